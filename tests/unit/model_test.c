@@ -1,5 +1,6 @@
 // The counting rules, one at a time.
 #include "tests/unit/model_script.h"
+#include "tracer/event/page_rows.h"
 
 #define SECOND UINT64_C(1000000000)
 
@@ -195,7 +196,9 @@ static void test_undefined_ids(void)
 {
 	static const uint32_t frame = 99;
 	static const struct call calls[] = { { .site = 99 }, { .thread = 99 }, { .type = 99 } };
-	static const struct page_accesses page = { .site = 99 };
+	g_autoptr(GString) bytes = g_string_new(NULL);
+	struct page_packer pages = { .bytes = bytes };
+	page_rows_add(&pages, (struct page_accesses){ .site = 99 });
 	static const struct leak_group group = { .kind = 99 };
 	const struct event events[] = {
 		{ .type = 99 },
@@ -209,7 +212,7 @@ static void test_undefined_ids(void)
 		{ EVENT_CALLS, .calls = { &calls[0], 1 } },
 		{ EVENT_CALLS, .calls = { &calls[1], 1 } },
 		{ EVENT_CALLS, .calls = { &calls[2], 1 } },
-		{ EVENT_ACCESSES, .accesses = { .pages = &page, .page_count = 1 } },
+		{ EVENT_ACCESSES, .accesses.pages = page_rows_of(&pages) },
 		{ EVENT_VERDICT, .verdict = { .groups = &group, .group_count = 1 } },
 		{ EVENT_END, .end.kind = 99 },
 	};

@@ -5,6 +5,7 @@
 
 #include "tests/unit/model_script.h"
 #include "tracer/base/short_name.h"
+#include "tracer/event/page_rows.h"
 #include "tracer/report/headline.h"
 #include "tracer/report/json.h"
 #include "tracer/report/text.h"
@@ -35,11 +36,13 @@ static struct script leaky_run(const char *function, bool selective)
 	script_allocate(&script, site, 0x1000, 2048);
 	script.time = 5000000;
 	script_allocate(&script, script_site(&script, MALLOC, "idle"), 0x2000, 100);
-	struct page_accesses pages[] = { { 0x1000, site, { 3, 1, 24, 8 } },
-					 { 0x1000, site, { 1, 0, 8, 0 } } };
+	g_autoptr(GString) bytes = g_string_new(NULL);
+	struct page_packer pages = { .bytes = bytes };
+	page_rows_add(&pages, (struct page_accesses){ 0x1000, site, { 3, 1, 24, 8 } });
+	page_rows_add(&pages, (struct page_accesses){ 0x1000, site, { 1, 0, 8, 0 } });
 	struct accessor accessor = { 0, 4, 1 };
-	script_send(&script,
-		    (struct event){ EVENT_ACCESSES, .accesses = { pages, 2, &accessor, 1 } });
+	script_send(&script, (struct event){ EVENT_ACCESSES,
+					     .accesses = { page_rows_of(&pages), &accessor, 1 } });
 	struct leak_group group = { site, 1, LEAK_LOST, 1, 2048 };
 	script_send(&script, (struct event){ EVENT_VERDICT, .verdict = { &group, 1, 8192 } });
 	script_send(&script, (struct event){ EVENT_END, .end = { 6000000, END_EXIT, 3 } });

@@ -1,6 +1,7 @@
 // Random event streams survive the trace file, and a cut or damaged file never passes for whole.
 #include <string.h>
 
+#include "tracer/event/page_rows.h"
 #include "tracer/heap/catalog.h"
 #include "tracer/trace/chunk.h"
 #include "tracer/trace/reader.h"
@@ -50,8 +51,8 @@ static void transcribe_tables(GString *out, const struct event *event)
 		}
 		return;
 	}
-	for (size_t i = 0; i < event->accesses.page_count; i++) {
-		const struct page_accesses *page = &event->accesses.pages[i];
+	for (struct page_cursor rows = { .rest = event->accesses.pages }; page_rows_next(&rows);) {
+		const struct page_accesses *page = &rows.row;
 		PUT(out, page->page, page->site, page->counts.loads, page->counts.stores,
 		    page->counts.bytes_loaded, page->counts.bytes_stored);
 	}
@@ -191,19 +192,21 @@ static void emit_frame(struct recording *recording)
 
 static void emit_tables(struct recording *recording, size_t count)
 {
-	struct page_accesses *pages = g_new(struct page_accesses, count);
+	g_autoptr(GString) bytes = g_string_new(NULL);
+	struct page_packer pages = { .bytes = bytes };
 	struct accessor *accessors = g_new(struct accessor, count);
 	struct leak_group *groups = g_new(struct leak_group, count);
 	for (size_t i = 0; i < count; i++) {
 		uint64_t a = any_number(recording), b = any_number(recording);
-		pages[i] = (struct page_accesses){ a * HEAP_PAGE_SIZE, b, { a, b, ~a, a ^ b } };
+		page_rows_add(&pages,
+			      (struct page_accesses){ a * HEAP_PAGE_SIZE, b, { a, b, ~a, a ^ b } });
 		accessors[i] = (struct accessor){ a, b, a + 1 };
 		groups[i] = (struct leak_group){ a, b, a % LEAK_KIND_COUNT, b + 1, a + 1 };
 	}
-	emit(recording, (struct event){ EVENT_ACCESSES, 1,
-					.accesses = { pages, count, accessors, count / 2 } });
+	emit(recording,
+	     (struct event){ EVENT_ACCESSES, 1,
+			     .accesses = { page_rows_of(&pages), accessors, count / 2 } });
 	emit(recording, (struct event){ EVENT_VERDICT, 2, .verdict = { groups, count, count } });
-	g_free(pages);
 	g_free(accessors);
 	g_free(groups);
 }

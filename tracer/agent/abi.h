@@ -179,13 +179,23 @@ static inline uint64_t tally_bytes(struct access_tally tally)
 	return bytes < 0 ? 0 : bytes;
 }
 
-// CELL_GROUP consecutive pages of one block share the record of their first cell.
-enum { CELL_GROUP = 1024, CELL_IS_GROUP = 1, CELL_IS_POOLED = 2 };
+enum { CELL_GROUP = 1024, CELL_SITE_BITS = 26 };
 
-struct cell {
-	uint64_t page; // Its address, plus CELL_ flags.
-	uint32_t site_plus_one; // 0 for no site.
-	uint32_t parent; // The shadow value that the block covers up.
+union cell_key {
+	uint64_t word;
+	struct {
+		uint64_t page : 35; // Its number.
+		uint64_t is_group : 1; // It stands for CELL_GROUP consecutive pages of one block.
+		uint64_t is_pooled : 1;
+		uint64_t has_parent : 1;
+		uint64_t site_plus_one : CELL_SITE_BITS; // 0 for no site.
+	};
+};
+
+// Few cells have a parent, so the page that holds those is seldom touched.
+struct cell_records {
+	union cell_key keys[CELL_GROUP];
+	uint32_t parents[CELL_GROUP]; // The shadow values that the blocks cover up.
 };
 
 static inline int32_t accessor_offset(uint32_t accessor)

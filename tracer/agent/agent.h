@@ -120,10 +120,21 @@ enum flavor current_flavor(const struct agent_thread *thread);
 	     (other) = pointer_to((uintptr_t)(other) + THREAD_STRIDE))       \
 		if ((other)->cell_bytes)
 
-HOT struct cell *cell_at(uint32_t value)
+struct cell {
+	union cell_key key;
+	uint32_t parent;
+};
+
+HOT struct cell_records *records_of(uint32_t id)
 {
-	return (struct cell *)pointer_to(agent_base() + CELLS_OFFSET) +
-	       value / sizeof(struct cell_counters);
+	return (struct cell_records *)pointer_to(agent_base() + CELLS_OFFSET) + id / CELL_GROUP;
+}
+
+HOT struct cell cell_at(uint32_t value)
+{
+	uint32_t id = value / sizeof(struct cell_counters);
+	union cell_key key = records_of(id)->keys[id % CELL_GROUP];
+	return (struct cell){ key, key.has_parent ? records_of(id)->parents[id % CELL_GROUP] : 0 };
 }
 
 // Its shadow value, without flags; 0 if memory has run out.

@@ -30,7 +30,6 @@ static bool grow_cell_counters(struct agent_thread *thread, struct agent_thread 
 static COLD bool grow_cells(struct agent_thread *thread, uint64_t needed)
 {
 	uint64_t capacity = (needed + needed / 2 + FIRST_CELL_CAPACITY) & -FIRST_CELL_CAPACITY;
-	uint64_t records = agent_base() + CELLS_OFFSET;
 	if (capacity > MAX_CELLS) {
 		ask(thread, REQUEST_OUT_OF_MEMORY, 0, 0);
 		return false;
@@ -40,8 +39,8 @@ static COLD bool grow_cells(struct agent_thread *thread, uint64_t needed)
 		if (!grow_cell_counters(thread, other, capacity))
 			return false;
 	}
-	if (!ask(thread, REQUEST_MAP, records + agent.cell_capacity * sizeof(struct cell),
-		 records + capacity * sizeof(struct cell)))
+	if (!ask(thread, REQUEST_MAP, (uintptr_t)records_of(agent.cell_capacity),
+		 (uintptr_t)records_of(capacity)))
 		return false;
 	agent.cell_capacity = capacity;
 	return true;
@@ -77,8 +76,7 @@ static uint32_t take_one_id(struct agent_thread *thread)
 // The top bits pick the slot, and the lowest take the place of the value's flags there.
 HOT uint64_t hash_cell(struct cell cell)
 {
-	return stack_hash_step(stack_hash_step(0, cell.page),
-			       (uint64_t)cell.parent << 32 | cell.site_plus_one);
+	return stack_hash_step(stack_hash_step(0, cell.key.word), cell.parent);
 }
 
 // The cell's value, or else 0 and the empty slot where it belongs.
@@ -96,9 +94,8 @@ HOT uint32_t probe_cells(const struct agent_thread *thread, uint64_t packed, str
 			continue;
 		// The program is about to use its new block.
 		__builtin_prefetch(pointer_to(gs_base(thread) + value));
-		const struct cell *known = cell_at(value);
-		if (known->page == cell.page && known->site_plus_one == cell.site_plus_one &&
-		    known->parent == cell.parent)
+		struct cell known = cell_at(value);
+		if (known.key.word == cell.key.word && known.parent == cell.parent)
 			return value;
 	}
 }
@@ -106,8 +103,8 @@ HOT uint32_t probe_cells(const struct agent_thread *thread, uint64_t packed, str
 static void list_cell(const struct agent_thread *thread, uint64_t packed, uint32_t value)
 {
 	uint32_t *slot;
-	probe_cells(thread, packed, *cell_at(value), &slot);
-	store_release(slot, value | (hash_cell(*cell_at(value)) & SHADOW_FLAGS));
+	probe_cells(thread, packed, cell_at(value), &slot);
+	store_release(slot, value | (hash_cell(cell_at(value)) & SHADOW_FLAGS));
 }
 
 static COLD bool grow_cell_table(struct agent_thread *thread)
@@ -135,6 +132,13 @@ HOT uint32_t look_up_cell(const struct agent_thread *thread, struct cell cell)
 	return packed ? probe_cells(thread, packed, cell, &slot) : 0;
 }
 
+static void record_cell(uint32_t id, struct cell cell)
+{
+	records_of(id)->keys[id % CELL_GROUP] = cell.key;
+	if (cell.parent)
+		records_of(id)->parents[id % CELL_GROUP] = cell.parent;
+}
+
 static COLD uint32_t create_cell(struct agent_thread *thread, struct cell cell)
 {
 	struct table *table = &agent.generation.cells;
@@ -142,11 +146,11 @@ static COLD uint32_t create_cell(struct agent_thread *thread, struct cell cell)
 	uint32_t value = look_up_cell(thread, cell);
 	if (!value &&
 	    (8 * table->count < 5 * table_length(table->slots) || grow_cell_table(thread))) {
-		uint32_t id = cell.page & CELL_IS_GROUP ? take_ids(thread, CELL_GROUP)
-							: take_one_id(thread);
+		uint32_t id =
+			cell.key.is_group ? take_ids(thread, CELL_GROUP) : take_one_id(thread);
 		value = id * sizeof(struct cell_counters);
 		if (value) {
-			*cell_at(value) = cell;
+			record_cell(id, cell);
 			list_cell(thread, table->slots, value);
 			table->count++;
 		}

@@ -100,11 +100,11 @@ static __attribute__((noinline)) uint64_t split_page(struct agent_thread *thread
 static uint32_t parent_of(uint32_t value, bool pooled)
 {
 	while (value > SHADOW_FLAGS) {
-		const struct cell *cell = cell_at(value);
-		bool is_block = cell->site_plus_one || value & (FIRST | LAST);
-		if (pooled ? !(cell->page & CELL_IS_POOLED) : !is_block)
+		struct cell cell = cell_at(value);
+		bool is_block = cell.key.site_plus_one || value & (FIRST | LAST);
+		if (pooled ? !cell.key.is_pooled : !is_block)
 			return value & ~(SHADOW_FLAGS & ~HAS_PARENT);
-		value = cell->parent;
+		value = cell.parent;
 	}
 	return 0;
 }
@@ -118,6 +118,15 @@ struct marking {
 	bool pooled;
 };
 
+HOT struct cell cell_for(const struct marking *block, uint64_t page, uint32_t parent)
+{
+	return (struct cell){ { .page = page / HEAP_PAGE_SIZE,
+				.is_pooled = block->pooled,
+				.has_parent = parent != 0,
+				.site_plus_one = block->site_plus_one },
+			      parent };
+}
+
 static COLD bool mark_group(struct agent_thread *thread, const struct marking *block,
 			    uint64_t *slots, uint64_t page)
 {
@@ -125,8 +134,9 @@ static COLD bool mark_group(struct agent_thread *thread, const struct marking *b
 		if (slots[i])
 			return false;
 	}
-	uint32_t value =
-		find_cell(thread, (struct cell){ page | CELL_IS_GROUP, block->site_plus_one, 0 });
+	struct cell cell = cell_for(block, page, 0);
+	cell.key.is_group = true;
+	uint32_t value = find_cell(thread, cell);
 	for (uint32_t i = 0; value && i < CELL_GROUP; i++)
 		slots[i] = SHADOW_WHOLE_PAGE | (value + i * sizeof(struct cell_counters));
 	return true;
@@ -138,9 +148,8 @@ HOT void mark_page(struct agent_thread *thread, const struct marking *block, uin
 	uint64_t entry = load_acquire(slot), page = from & -HEAP_PAGE_SIZE;
 	uint32_t covered = value_at(entry, from),
 		 parent = covered ? parent_of(covered, block->pooled) : 0;
-	struct cell cell = { page | (block->pooled ? CELL_IS_POOLED : 0), block->site_plus_one,
-			     parent };
-	uint32_t value = find_cell(thread, cell) | (parent ? HAS_PARENT : 0);
+	uint32_t value =
+		find_cell(thread, cell_for(block, page, parent)) | (parent ? HAS_PARENT : 0);
 	uint32_t first = from == block->start ? block->first : 0,
 		 last = to == block->end ? block->last : 0;
 	uint32_t kept = block->pooled ? FIRST | LAST : 0;
@@ -191,6 +200,10 @@ void host_block_begins(struct recorder *recorder, uint64_t block, uint64_t size,
 	if (!thread->cell_bytes || !site.watched || size < agent.settings.min_size || !size ||
 	    (block | size) >> 47)
 		return;
+	if ((site.id + 1) >> CELL_SITE_BITS) {
+		ask(thread, REQUEST_OUT_OF_MEMORY, 0, 0);
+		return;
+	}
 	unsigned shift = pooled ? POOL_SHIFT : 0;
 	mark(thread, &(struct marking){ block & -8, (block + size + 7) & -8, site.id + 1,
 					FIRST << shift, LAST << shift, pooled });
@@ -200,8 +213,7 @@ void host_block_begins(struct recorder *recorder, uint64_t block, uint64_t size,
 HOT uint32_t clear_values(uint32_t *values, uint32_t room, bool pooled, bool *ret_ended)
 {
 	uint32_t last = pooled ? LAST << POOL_SHIFT : LAST, kept = pooled ? FIRST | LAST : 0;
-	uint32_t parent =
-		values[0] & HAS_PARENT ? parent_of(cell_at(values[0])->parent, pooled) : 0;
+	uint32_t parent = values[0] & HAS_PARENT ? parent_of(cell_at(values[0]).parent, pooled) : 0;
 	uint32_t i = 0;
 	for (; !parent && i + 4 <= room; i += 4) {
 		value_pair *pairs = (value_pair *)&values[i];
@@ -231,7 +243,7 @@ struct ended_block host_block_ends(struct recorder *recorder, const struct activ
 		return ended;
 	if (call->hook.kind != KIND_FREE &&
 	    value / sizeof(struct cell_counters) >= agent.generation.first_cell)
-		ended.site = cell_at(value)->site_plus_one - 1;
+		ended.site = (uint32_t)cell_at(value).key.site_plus_one - 1;
 	for (uint64_t *slot; !done && (slot = page_slot(thread, at));) {
 		if (is_detailed(*slot)) {
 			uint32_t room = VALUES_PER_PAGE - at % HEAP_PAGE_SIZE / 8;

@@ -126,17 +126,11 @@ struct call_batch {
 	size_t count;
 };
 
-struct access_counts {
-	uint64_t loads;
-	uint64_t stores;
-	uint64_t bytes_loaded;
-	uint64_t bytes_stored;
-};
-
-struct page_accesses {
-	uint64_t page; // Its address.
-	uint32_t site; // NO_ID for memory from before an attach or a fork.
-	struct access_counts counts;
+// See page_rows.h.
+struct page_rows {
+	const uint8_t *bytes;
+	size_t size;
+	size_t count;
 };
 
 struct accessor {
@@ -147,8 +141,7 @@ struct accessor {
 
 // All accesses so far: it replaces the previous one. Entries with equal keys add up.
 struct accesses {
-	const struct page_accesses *pages;
-	size_t page_count;
+	struct page_rows pages;
 	const struct accessor *accessors;
 	size_t accessor_count;
 };

@@ -1,12 +1,13 @@
 #include "tracer/export/protobuf.h"
 
+#include "tracer/base/varint.h"
+
 enum { WIRE_VARINT = 0, WIRE_LENGTH_DELIMITED = 2 };
 
 void protobuf_varint(GString *out, uint64_t value)
 {
-	for (; value >= 0x80; value >>= 7)
-		g_string_append_c(out, (char)(value | 0x80));
-	g_string_append_c(out, (char)value);
+	uint8_t bytes[MAX_VARINT_SIZE];
+	g_string_append_len(out, (const char *)bytes, (gssize)varint_encode(value, bytes));
 }
 
 void protobuf_number(GString *out, unsigned field, uint64_t value)

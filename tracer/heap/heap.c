@@ -5,6 +5,7 @@
 #include <xxhash.h>
 
 #include "tracer/error.h"
+#include "tracer/event/page_rows.h"
 
 static guint hash_site(const void *key)
 {
@@ -40,7 +41,6 @@ struct heap *heap_new(const struct model *model, const GArray *observers,
 		.site_infos = g_hash_table_new_full(hash_site, same_site, g_free, NULL),
 		.owners = g_array_new(FALSE, FALSE, sizeof(struct owner)),
 		.peak_time = start,
-		.page_accesses = g_array_new(FALSE, FALSE, sizeof(struct page_accesses)),
 		.accessors = g_array_new(FALSE, FALSE, sizeof(struct accessor)),
 	};
 	history_init(&heap->history, start);
@@ -81,7 +81,7 @@ void heap_free(struct heap *heap)
 	history_clear(&heap->history);
 	misuse_log_clear(&heap->misuses);
 	occupancy_clear(&heap->final_occupancy);
-	g_array_unref(heap->page_accesses);
+	g_free((void *)heap->page_accesses.bytes);
 	g_array_unref(heap->accessors);
 	g_clear_pointer(&heap->verdict, g_array_unref);
 	g_free(heap);
@@ -177,8 +177,8 @@ static bool add_site(struct heap *heap, const struct site_info *info, GError **e
 
 static bool set_accesses(struct heap *heap, const struct accesses *accesses, GError **error)
 {
-	for (size_t i = 0; i < accesses->page_count; i++) {
-		uint32_t site = accesses->pages[i].site;
+	for (struct page_cursor cursor = { .rest = accesses->pages }; page_rows_next(&cursor);) {
+		uint32_t site = cursor.row.site;
 		if (site != NO_ID && !check_id(site, heap->sites->len, "site", error))
 			return false;
 	}
@@ -188,8 +188,9 @@ static bool set_accesses(struct heap *heap, const struct accesses *accesses, GEr
 			return false;
 	}
 	heap->has_accesses = true;
-	g_array_append_vals(g_array_set_size(heap->page_accesses, 0), accesses->pages,
-			    (guint)accesses->page_count);
+	g_free((void *)heap->page_accesses.bytes);
+	heap->page_accesses = accesses->pages;
+	heap->page_accesses.bytes = g_memdup2(accesses->pages.bytes, accesses->pages.size);
 	g_array_append_vals(g_array_set_size(heap->accessors, 0), accesses->accessors,
 			    (guint)accesses->accessor_count);
 	return true;

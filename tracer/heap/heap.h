@@ -57,7 +57,7 @@ struct heap {
 	struct occupancy final_occupancy; // Measured when the process ends.
 
 	bool has_accesses; // They have been read at least once.
-	GArray *page_accesses; // Of struct page_accesses.
+	struct page_rows page_accesses;
 	GArray *accessors; // Of struct accessor.
 	GArray *verdict; // Of struct leak_group; NULL unless one holds.
 	uint64_t resident_bytes;

@@ -3,6 +3,7 @@
 
 #include "tracer/base/order.h"
 #include "tracer/base/table.h"
+#include "tracer/event/page_rows.h"
 #include "tracer/heap/heap.h"
 #include "tracer/heap/profile.h"
 
@@ -217,12 +218,12 @@ static int by_accesses(const void *left, const void *right)
 // Adds the accesses to the totals, and returns one share for each page and site, in that order.
 static GArray *collect_shares(struct builder *builder)
 {
-	const GArray *entries = builder->heap->page_accesses;
+	struct page_cursor cursor = { .rest = builder->heap->page_accesses };
 	struct profile_process *process = builder->process;
-	GArray *shares = g_array_sized_new(FALSE, FALSE, sizeof(struct page_share), entries->len);
-	for (guint i = 0; i < entries->len; i++) {
-		const struct page_accesses *entry =
-			&g_array_index(entries, struct page_accesses, i);
+	GArray *shares =
+		g_array_sized_new(FALSE, FALSE, sizeof(struct page_share), cursor.rest.count);
+	while (page_rows_next(&cursor)) {
+		const struct page_accesses *entry = &cursor.row;
 		struct page_share share = { entry->page, entry->counts.loads, entry->counts.stores,
 					    site_index(builder, entry->site) };
 		if (!share.loads && !share.stores)

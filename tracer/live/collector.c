@@ -95,7 +95,6 @@ static void take_event(struct collector *collector, struct letter *letter,
 		       struct collected_process *process)
 {
 	struct event *event = &letter->message.event;
-	const uint64_t *sizes = letter->message.blob_sizes;
 	uint64_t ticks = letter->message.ticks;
 	switch (event->type) {
 	case EVENT_MODULE:
@@ -123,10 +122,8 @@ static void take_event(struct collector *collector, struct letter *letter,
 		break;
 	case EVENT_ACCESSES:
 		rings_drain(process->rings, ticks);
-		event->accesses =
-			(struct accesses){ letter->blobs[0],
-					   sizes[0] / sizeof(struct page_accesses),
-					   letter->blobs[1], sizes[1] / sizeof(struct accessor) };
+		event->accesses.pages.bytes = letter->blobs[0];
+		event->accesses.accessors = letter->blobs[1];
 		break;
 	case EVENT_NOTE:
 		event->note.text = letter->blobs[0];

@@ -1,5 +1,7 @@
 #include "tracer/trace/record.h"
 
+#include "tracer/event/page_rows.h"
+
 #include "tracer/options.h"
 #include "tracer/trace/calls.h"
 
@@ -136,17 +138,27 @@ static void code_calls(struct wire *wire, struct event *event)
 	event->calls.count = wire_bounded(wire, event->calls.count, MAX_COLUMN_LENGTH);
 }
 
-static void code_page(struct wire *wire, void *element, const void *previous)
+// They are held as they are stored, so reading only checks them.
+static struct page_rows code_pages(struct wire *wire, struct page_rows rows)
 {
-	struct page_accesses *page = element;
-	uint64_t before = ((const struct page_accesses *)previous)->page / HEAP_PAGE_SIZE;
-	uint64_t step = wire_number(wire, zigzag((int64_t)(page->page / HEAP_PAGE_SIZE - before)));
-	page->page = (before + unzigzag(step)) * HEAP_PAGE_SIZE;
-	page->site = code_id(wire, page->site);
-	page->counts.loads = wire_number(wire, page->counts.loads);
-	page->counts.stores = wire_number(wire, page->counts.stores);
-	page->counts.bytes_loaded = wire_number(wire, page->counts.bytes_loaded);
-	page->counts.bytes_stored = wire_number(wire, page->counts.bytes_stored);
+	rows.count = wire_bounded(wire, rows.count, MAX_TABLE_ROWS);
+	if (wire->out) {
+		wire_bytes(wire, (uint8_t *)rows.bytes, rows.size);
+		return rows;
+	}
+	struct page_packer packer = { .bytes = g_string_new(NULL) };
+	for (struct page_accesses row = { 0 }; packer.count < rows.count && !wire->stopped;) {
+		row.page += unzigzag(wire_number(wire, 0)) * HEAP_PAGE_SIZE;
+		row.site = code_id(wire, 0);
+		row.counts.loads = wire_number(wire, 0);
+		row.counts.stores = wire_number(wire, 0);
+		row.counts.bytes_loaded = wire_number(wire, 0);
+		row.counts.bytes_stored = wire_number(wire, 0);
+		page_rows_add(&packer, row);
+	}
+	rows = page_rows_of(&packer);
+	g_ptr_array_add(wire->scratch, g_string_free(packer.bytes, false));
+	return rows;
 }
 
 static void code_accessor(struct wire *wire, void *element, G_GNUC_UNUSED const void *previous)
@@ -159,12 +171,10 @@ static void code_accessor(struct wire *wire, void *element, G_GNUC_UNUSED const 
 
 static void code_accesses(struct wire *wire, struct event *event)
 {
-	static const struct wire_array pages = { sizeof(struct page_accesses), MAX_TABLE_ROWS,
-						 code_page };
 	static const struct wire_array accessors = { sizeof(struct accessor), MAX_TABLE_ROWS,
 						     code_accessor };
 	struct accesses *all = &event->accesses;
-	all->pages = wire_array(wire, &pages, all->pages, &all->page_count);
+	all->pages = code_pages(wire, all->pages);
 	all->accessors = wire_array(wire, &accessors, all->accessors, &all->accessor_count);
 }
 

@@ -5,7 +5,7 @@
 
 #include "tracer/error.h"
 
-enum { MAX_NUMBER_SIZE = 10, MAX_RECORD_STRINGS_SIZE = 64 << 20 };
+enum { MAX_RECORD_STRINGS_SIZE = 64 << 20 };
 
 union any_element {
 	char bytes[64];
@@ -48,12 +48,8 @@ static bool has_input(struct wire *wire)
 
 static void write_number(GByteArray *out, uint64_t value)
 {
-	uint8_t bytes[MAX_NUMBER_SIZE];
-	guint size = 0;
-	for (; value >= 0x80; value >>= 7)
-		bytes[size++] = (uint8_t)value | 0x80;
-	bytes[size++] = (uint8_t)value;
-	g_byte_array_append(out, bytes, size);
+	uint8_t bytes[MAX_VARINT_SIZE];
+	g_byte_array_append(out, bytes, varint_encode(value, bytes));
 }
 
 static uint64_t read_number(struct wire *wire)
@@ -62,8 +58,8 @@ static uint64_t read_number(struct wire *wire)
 	for (unsigned shift = 0; shift < 64 && has_input(wire); shift += 7) {
 		uint8_t byte = *wire->next++;
 		wire->left--;
-		value |= (uint64_t)(byte & 0x7f) << shift;
-		if (byte < 0x80)
+		value |= (uint64_t)(byte & ~VARINT_CONTINUES) << shift;
+		if (byte < VARINT_CONTINUES)
 			return value;
 	}
 	wire_reject(wire, "an overlong number");

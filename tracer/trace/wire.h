@@ -9,6 +9,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "tracer/base/varint.h"
 #include "tracer/trace/chunk.h"
 
 enum { MAX_STRING_SIZE = 8 << 20 };
@@ -50,14 +51,3 @@ struct wire_array {
 
 const void *wire_array(struct wire *wire, const struct wire_array *type, const void *elements,
 		       size_t *count);
-
-// Small differences of either sign become small numbers.
-static inline uint64_t zigzag(int64_t difference)
-{
-	return (uint64_t)difference << 1 ^ (uint64_t)(difference >> 63);
-}
-
-static inline uint64_t unzigzag(uint64_t number)
-{
-	return number >> 1 ^ -(number & 1);
-}

@@ -91,7 +91,7 @@ static void add_record(struct wire *wire, const struct event *event)
 static bool is_oversized(const struct event *event)
 {
 	if (event->type == EVENT_ACCESSES)
-		return MAX(event->accesses.page_count, event->accesses.accessor_count) >
+		return MAX(event->accesses.pages.count, event->accesses.accessor_count) >
 		       MAX_TABLE_ROWS;
 	return event->type == EVENT_VERDICT && event->verdict.group_count > MAX_TABLE_ROWS;
 }

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "tracer/base/bisect.h"
+#include "tracer/event/page_rows.h"
 #include "tracer/process/agent_link.h"
 #include "tracer/process/procfs.h"
 #include "tracer/process/registry.h"
@@ -11,20 +12,20 @@
 #include "tracer/process/uplink.h"
 #include "tracer/translate/probe.h"
 
-enum { PAGES_AT_ONCE = 64, PAGEMAP_BATCH = 4096, CELLS_AT_ONCE = 32 * CELL_GROUP };
+enum { PAGES_AT_ONCE = 64, PAGEMAP_BATCH = 4096, CELLS_AT_ONCE = 8 * CELL_GROUP };
 #define PAGE_IN_USE (UINT64_C(3) << 62) // Present or swapped.
 
 struct harvest {
 	struct space *space;
 	int pagemap_fd;
 	uint32_t first_cell;
-	GArray *pages;
+	struct page_packer pages;
 	uint64_t *accessor_counts;
 	// All threads' counters for some cells, added up. NULL while they are all zero.
 	struct cell_counters *sums;
 	int64_t sums_offset; // From the GS base.
-	uint64_t records_start; // The cell that `records` begins with.
-	struct cell records[CELL_GROUP];
+	uint64_t keys_group; // The group of cells that `keys` holds.
+	union cell_key keys[CELL_GROUP];
 };
 
 typedef void counter_visitor(struct harvest *harvest, int64_t gs_offset, const uint64_t *words,
@@ -59,19 +60,19 @@ static void visit_counters(struct harvest *harvest, uint64_t gs_base, int64_t fr
 
 static struct page_accesses describe_cell(struct harvest *harvest, uint64_t id)
 {
-	uint64_t member = id % CELL_GROUP;
-	if (harvest->records_start != id - member) {
-		harvest->records_start = id - member;
+	if (harvest->keys_group != id / CELL_GROUP) {
+		harvest->keys_group = id / CELL_GROUP;
 		space_read(harvest->space,
 			   harvest->space->agent->base + CELLS_OFFSET +
-				   harvest->records_start * sizeof(struct cell),
-			   harvest->records, sizeof(harvest->records));
+				   harvest->keys_group * sizeof(struct cell_records),
+			   harvest->keys, sizeof(harvest->keys));
 	}
-	bool in_group = harvest->records[0].page & CELL_IS_GROUP;
-	const struct cell *cell = &harvest->records[in_group ? 0 : member];
+	uint64_t member = id % CELL_GROUP;
+	bool in_group = harvest->keys[0].is_group;
+	union cell_key key = harvest->keys[in_group ? 0 : member];
 	return (struct page_accesses){
-		.page = (cell->page & -HEAP_PAGE_SIZE) + (in_group ? member * HEAP_PAGE_SIZE : 0),
-		.site = id < harvest->first_cell ? NO_ID : cell->site_plus_one - 1,
+		.page = ((uint64_t)key.page + (in_group ? member : 0)) * HEAP_PAGE_SIZE,
+		.site = id < harvest->first_cell ? NO_ID : (uint32_t)key.site_plus_one - 1,
 	};
 }
 
@@ -99,7 +100,7 @@ static void list_sums(struct harvest *harvest)
 		struct page_accesses page =
 			describe_cell(harvest, harvest->sums_offset / sizeof(*sums) + i);
 		page.counts = counts;
-		g_array_append_val(harvest->pages, page);
+		page_rows_add(&harvest->pages, page);
 	}
 }
 
@@ -146,15 +147,15 @@ void harvest_accesses(struct space *space)
 		    sizeof(generation))
 		return;
 	const GArray *probes = link->cache->probes;
-	g_autoptr(GArray) pages = g_array_new(false, false, sizeof(struct page_accesses));
+	g_autoptr(GString) pages = g_string_new(NULL);
 	g_autoptr(GArray) accessors = g_array_new(false, false, sizeof(struct accessor));
 	g_autofree uint64_t *counts = g_new0(uint64_t, probes->len + 1);
 	struct harvest harvest = { space,
 				   proc_open(space_witness(space), "pagemap", O_RDONLY),
 				   generation.first_cell,
-				   pages,
+				   { .bytes = pages },
 				   .accessor_counts = counts,
-				   .records_start = UINT64_MAX };
+				   .keys_group = UINT64_MAX };
 	read_cells(&harvest);
 	read_accessors(&harvest);
 	if (harvest.pagemap_fd >= 0)
@@ -171,11 +172,13 @@ void harvest_accesses(struct space *space)
 				1);
 	}
 	// Memory that vanished meanwhile has read as zeros.
-	if (space_peek(space, AGENT_ADDRESS(link, thread_stride)))
-		uplink_send_event(space->supervisor->uplink,
-				  (struct event){ .type = EVENT_ACCESSES, .process = space->id },
-				  &(struct attachments){
-					  .blobs = { array_blob(pages), array_blob(accessors) } });
+	if (!space_peek(space, AGENT_ADDRESS(link, thread_stride)))
+		return;
+	struct accesses accesses = { page_rows_of(&harvest.pages), NULL, accessors->len };
+	uplink_send_event(space->supervisor->uplink,
+			  (struct event){ EVENT_ACCESSES, space->id, .accesses = accesses },
+			  &(struct attachments){
+				  .blobs = { { pages->str, pages->len }, array_blob(accessors) } });
 }
 
 void take_back_counts(const struct thread *thread, uint32_t offset, const uint64_t probed_cells[2])
