@@ -6,14 +6,15 @@
 // function, or starts in the middle of one, ends up misaligned and is dropped.
 #include "unwind/code_analysis.h"
 
-#include <capstone/capstone.h>
-#include <glib.h>
+#include "unwind/module_private.h"
+#include "unwind/stack_effect.h"
 
 enum {
 	MAX_INSTRUCTIONS = 20000, // For each direction.
+	PROLOGUE_STRETCH = 1024,
 	MAX_PROLOGUE_DISTANCE = 16384,
 	MAX_ENTRY_CODE_SIZE = 256,
-	MAX_INSTRUCTION_SIZE = 15,
+	LEAD_IN = 128, // Decoding falls into step with the real instructions within this.
 };
 
 // A number, relative to a register as it was where the search began.
@@ -34,39 +35,13 @@ struct path {
 };
 
 struct analysis {
-	const struct elf_file *file;
-	csh capstone;
-	cs_insn *insn; // The last one decoded.
+	struct module *module;
 	size_t budget;
-	uint64_t window_start;
-	size_t window_size;
-	uint8_t window[1024];
 };
 
-static bool decode_at(struct analysis *analysis, uint64_t pc)
+static bool ends_flow(struct stack_effect effect)
 {
-	if (pc < analysis->window_start ||
-	    pc + MAX_INSTRUCTION_SIZE > analysis->window_start + analysis->window_size) {
-		analysis->window_start = pc;
-		analysis->window_size = elf_file_read(analysis->file, pc, sizeof(analysis->window),
-						      analysis->window);
-	}
-
-	const uint8_t *code = analysis->window + (pc - analysis->window_start);
-	size_t size = analysis->window_size - (pc - analysis->window_start);
-
-	return cs_disasm_iter(analysis->capstone, &code, &size, &pc, analysis->insn);
-}
-
-static bool ends_flow(const cs_insn *insn)
-{
-	return insn->id == X86_INS_RET || insn->id == X86_INS_JMP || insn->id == X86_INS_HLT ||
-	       insn->id == X86_INS_UD2 || insn->id == X86_INS_INT3;
-}
-
-static bool is_indirect_jump(const cs_insn *insn)
-{
-	return insn->id == X86_INS_JMP && insn->detail->x86.operands[0].type != X86_OP_IMM;
+	return effect.kind >= EFFECT_JUMP || effect.kind == EFFECT_UNDECODABLE;
 }
 
 static bool is_first_rbp(struct value value)
@@ -82,23 +57,18 @@ static struct value plus(struct value value, int64_t amount)
 	return value;
 }
 
-static struct value value_of(const struct path *path, x86_reg reg)
+static struct value value_of(const struct path *path, enum effect_operand operand)
 {
-	if (reg == X86_REG_RSP)
+	if (operand == OPERAND_RSP)
 		return path->rsp;
-	return reg == X86_REG_RBP ? path->rbp : (struct value){ .base = UNKNOWN };
+	return operand == OPERAND_RBP ? path->rbp : (struct value){ .base = UNKNOWN };
 }
 
-static bool is_register(const cs_x86_op *operand, x86_reg reg)
-{
-	return operand->type == X86_OP_REG && operand->reg == reg;
-}
-
-static void push(struct path *path, const cs_x86_op *operand)
+static void push(struct path *path, bool of_rbp)
 {
 	path->rsp = plus(path->rsp, -8);
 	// A later push of rbp passes an argument.
-	if (is_register(operand, X86_REG_RBP) && path->pushed_rbp_slot.base == UNKNOWN &&
+	if (of_rbp && path->pushed_rbp_slot.base == UNKNOWN &&
 	    (path->rbp.loaded || is_first_rbp(path->rbp))) {
 		path->pushed_rbp = path->rbp;
 		path->pushed_rbp_slot = path->rsp;
@@ -122,33 +92,6 @@ static void pop(struct path *path, bool into_rbp)
 	path->rsp = plus(path->rsp, 8);
 }
 
-// What an instruction leaves in the register that is its first operand.
-static struct value result_of(const struct path *path, const cs_insn *insn)
-{
-	const cs_x86_op *source = &insn->detail->x86.operands[1];
-	struct value old = value_of(path, insn->detail->x86.operands[0].reg);
-
-	if (insn->id == X86_INS_ADD && source->type == X86_OP_IMM)
-		return plus(old, source->imm);
-	if (insn->id == X86_INS_SUB && source->type == X86_OP_IMM)
-		return plus(old, -source->imm);
-	if (insn->id == X86_INS_MOV && source->type == X86_OP_REG)
-		return plus(value_of(path, source->reg), 0);
-	if (insn->id == X86_INS_LEA && source->mem.index == X86_REG_INVALID)
-		return plus(value_of(path, source->mem.base), source->mem.disp);
-	return (struct value){ .base = UNKNOWN };
-}
-
-static void assign(struct path *path, const cs_insn *insn)
-{
-	const cs_x86_op *target = &insn->detail->x86.operands[0];
-
-	if (is_register(target, X86_REG_RSP))
-		path->rsp = result_of(path, insn);
-	else if (is_register(target, X86_REG_RBP) || is_register(target, X86_REG_EBP))
-		path->rbp = result_of(path, insn);
-}
-
 // Whether rsp may be what it is at a call, after `pushed` more bytes.
 static bool is_aligned(const struct path *path, int pushed)
 {
@@ -156,68 +99,66 @@ static bool is_aligned(const struct path *path, int pushed)
 	       ((path->rsp.offset - pushed) & 15) == path->call_alignment;
 }
 
-// Moves `path` past `insn`, and queues the path of a jump. False if the path ends here.
-static bool execute(struct path *path, const cs_insn *insn, bool is_jump, GArray *queue)
+// Moves `path` past the instruction, and queues the path of a jump. False if the path ends here.
+static bool execute(struct path *path, struct stack_effect effect, GArray *queue)
 {
-	const cs_x86_op *operand = &insn->detail->x86.operands[0];
-
-	path->pc += insn->size;
-	if (is_jump && operand->type == X86_OP_IMM) {
+	path->pc += effect.size;
+	switch (effect.kind) {
+	case EFFECT_BRANCH:
+	case EFFECT_JUMP:
 		g_array_append_val(queue, *path);
-		g_array_index(queue, struct path, queue->len - 1).pc = operand->imm;
-	}
-	switch (insn->id) {
-	case X86_INS_CALL:
+		g_array_index(queue, struct path, queue->len - 1).pc += effect.amount;
+		break;
+	case EFFECT_CALL:
 		path->has_called = true;
 		if (path->call_alignment < 0 && path->rsp.base == FIRST_RSP)
 			path->call_alignment = (int)(path->rsp.offset & 15);
 		return is_aligned(path, 0);
-	case X86_INS_PUSH:
-	case X86_INS_PUSHFQ:
-		push(path, operand);
+	case EFFECT_PUSH:
+		push(path, effect.source == OPERAND_RBP);
 		break;
-	case X86_INS_POP:
-	case X86_INS_POPFQ:
-		pop(path, is_register(operand, X86_REG_RBP));
+	case EFFECT_POP:
+		pop(path, effect.target == OPERAND_RBP);
 		break;
-	case X86_INS_LEAVE:
+	case EFFECT_LEAVE:
 		path->rsp = plus(path->rbp, 0);
 		pop(path, true);
 		break;
-	case X86_INS_CMP:
-	case X86_INS_TEST:
-	case X86_INS_JMP:
+	case EFFECT_ASSIGN:
+		*(effect.target == OPERAND_RSP ? &path->rsp : &path->rbp) =
+			plus(value_of(path, effect.source), effect.amount);
 		break;
 	default:
-		assign(path, insn);
+		break;
 	}
-	return !ends_flow(insn);
+	return !ends_flow(effect);
 }
 
-// Whether `insn` pops the word that rbp pointed at: the end of a frame with a frame pointer.
-static bool pops_frame(const struct path *path, const cs_insn *insn)
+// Whether it pops the word that rbp pointed at: the end of a frame with a frame pointer.
+static bool pops_frame(const struct path *path, struct stack_effect effect)
 {
-	if (insn->id == X86_INS_LEAVE)
+	if (effect.kind == EFFECT_LEAVE)
 		return is_first_rbp(path->rbp);
-	return insn->id == X86_INS_POP && is_register(insn->detail->x86.operands, X86_REG_RBP) &&
-	       is_first_rbp(path->rsp);
+	return effect.kind == EFFECT_POP && effect.target == OPERAND_RBP && is_first_rbp(path->rsp);
 }
 
 // For a path that began at the frame's pc. An indirect jump with the stack unwound is a tail call.
-static bool recipe_at_return(const struct path *path, const cs_insn *insn, struct recipe *ret)
+static bool recipe_at_return(const struct path *path, struct stack_effect effect,
+			     struct recipe *ret)
 {
-	bool jumps_away = is_indirect_jump(insn) && path->call_alignment >= 0;
+	bool returns = effect.kind == EFFECT_RETURN;
+	bool jumps_away = effect.kind == EFFECT_INDIRECT_JUMP && path->call_alignment >= 0;
 	int64_t cfa = path->rsp.offset + 8;
 	bool rbp_restored = path->rbp.loaded && path->rbp.base == path->rsp.base;
 	// Not all code keeps to the ABI. Straying at the frame's own call would give a CFA of 8.
-	bool cannot_have_strayed = !path->has_called && insn->id == X86_INS_RET && cfa > 8;
+	bool cannot_have_strayed = !path->has_called && returns && cfa > 8;
 
 	// Interpreters go on to pop their arguments, by amounts that only a run can tell.
-	if (pops_frame(path, insn)) {
+	if (pops_frame(path, effect)) {
 		*ret = recipe_make(RECIPE_RBP, 16, -16);
 		return true;
 	}
-	if ((insn->id != X86_INS_RET && !jumps_away) || path->rsp.base == UNKNOWN || cfa <= 0 ||
+	if ((!returns && !jumps_away) || path->rsp.base == UNKNOWN || cfa <= 0 ||
 	    !(is_aligned(path, 8) || cannot_have_strayed) ||
 	    !(is_first_rbp(path->rbp) || rbp_restored))
 		return false;
@@ -262,19 +203,17 @@ static bool search(struct analysis *analysis, uint64_t start, int call_alignment
 		// A path that has strayed must not bar the way for one that has not.
 		while (analysis->budget > 0 &&
 		       g_hash_table_add(visited,
-					GSIZE_TO_POINTER(path.pc * 2 + is_aligned(&path, 0))) &&
-		       decode_at(analysis, path.pc)) {
-			const cs_insn *insn = analysis->insn;
-			bool is_jump = cs_insn_group(analysis->capstone, insn, CS_GRP_JUMP);
+					GSIZE_TO_POINTER(path.pc * 2 + is_aligned(&path, 0)))) {
+			struct stack_effect effect = stack_effect_at(analysis->module, path.pc);
 
 			analysis->budget--;
-			if (!goal && recipe_at_return(&path, insn, ret))
+			if (!goal && recipe_at_return(&path, effect, ret))
 				return true;
 			// A jump table may lead anywhere in its function.
-			if (goal && is_indirect_jump(insn) && is_aligned(&path, 0) &&
+			if (goal && effect.kind == EFFECT_INDIRECT_JUMP && is_aligned(&path, 0) &&
 			    recipe_after_prologue(&path, ret))
 				return true;
-			if (!execute(&path, insn, is_jump, queue))
+			if (!execute(&path, effect, queue))
 				break;
 			if (goal && path.pc == goal && recipe_after_prologue(&path, ret))
 				return true;
@@ -283,72 +222,72 @@ static bool search(struct analysis *analysis, uint64_t start, int call_alignment
 	return false;
 }
 
-// Tries each place before `offset` that the code before it may not run into, nearest first.
-// Decoding falls into step with the real instructions within a few of them.
-static bool search_from_prologue(struct analysis *analysis, uint64_t offset, struct recipe *ret)
+// The places from `start` to `end` that the code before them may not run into.
+static GArray *find_starts(struct module *module, uint64_t lowest, uint64_t start, uint64_t end)
 {
-	const Elf64_Phdr *segment = elf_file_segment_at(analysis->file, offset - 1);
-	g_autoptr(GArray) starts = g_array_new(false, false, sizeof(uint64_t));
+	GArray *starts = g_array_new(false, false, sizeof(uint64_t));
 	bool may_start = true;
 
-	if (!segment)
-		return false;
-	for (uint64_t pc = offset - MIN(offset - segment->p_vaddr, MAX_PROLOGUE_DISTANCE);
-	     pc < offset;) {
-		// Zeros fill the gaps between sections.
-		if (!decode_at(analysis, pc) || (may_start && analysis->insn->bytes[0] == 0)) {
+	for (uint64_t pc = start - MIN(start - lowest, LEAD_IN); pc < end;) {
+		struct stack_effect effect = stack_effect_at(module, pc);
+
+		if (effect.kind == EFFECT_UNDECODABLE ||
+		    (may_start && effect.kind == EFFECT_ZEROS)) {
 			pc++;
 			continue;
 		}
-		if (analysis->insn->id != X86_INS_NOP) {
-			if (may_start)
+		if (effect.kind != EFFECT_NOP) {
+			if (may_start && pc >= start)
 				g_array_append_val(starts, pc);
-			may_start = ends_flow(analysis->insn) || analysis->insn->id == X86_INS_CALL;
+			may_start = ends_flow(effect) || effect.kind == EFFECT_CALL;
 		}
-		pc += analysis->insn->size;
+		pc += effect.size;
 	}
+	return starts;
+}
+
+// Tries each possible start of the function, nearest first.
+static bool search_from_prologue(struct analysis *analysis, uint64_t offset, struct recipe *ret)
+{
+	const Elf64_Phdr *segment = elf_file_segment_at(analysis->module->file, offset - 1);
+
 	analysis->budget = MAX_INSTRUCTIONS;
-	for (size_t i = starts->len; i-- > 0;) {
-		if (search(analysis, g_array_index(starts, uint64_t, i), 8, offset, ret))
-			return true;
+	for (uint64_t end = offset, start; segment && end > segment->p_vaddr &&
+					   offset - end < MAX_PROLOGUE_DISTANCE && analysis->budget;
+	     end = start) {
+		start = end - MIN(end - segment->p_vaddr, PROLOGUE_STRETCH);
+
+		g_autoptr(GArray) starts =
+			find_starts(analysis->module, segment->p_vaddr, start, end);
+
+		for (size_t i = starts->len; i-- > 0;) {
+			if (search(analysis, g_array_index(starts, uint64_t, i), 8, offset, ret))
+				return true;
+		}
 	}
 	return false;
 }
 
 // The kernel jumps to the entry point, so the code that runs straight on from it has no caller.
-static bool follows_entry_point(struct analysis *analysis, uint64_t offset)
+static bool follows_entry_point(struct module *module, uint64_t offset)
 {
-	uint64_t pc = analysis->file->header->e_entry;
+	uint64_t pc = module->file->header->e_entry;
 
 	if (pc == 0 || offset - pc > MAX_ENTRY_CODE_SIZE)
 		return false;
-	while (pc < offset && decode_at(analysis, pc) && !ends_flow(analysis->insn))
-		pc += analysis->insn->size;
+	while (pc < offset && !ends_flow(stack_effect_at(module, pc)))
+		pc += stack_effect_at(module, pc).size;
 	return pc == offset;
 }
 
-// Opening capstone takes longer than most analyses, so one handle serves them all. 0 on failure.
-static csh shared_capstone(void)
+struct recipe analyse_frame(struct module *module, uint64_t offset, bool exact)
 {
-	static csh handle;
-
-	if (!handle && cs_open(CS_ARCH_X86, CS_MODE_64, &handle) == CS_ERR_OK)
-		cs_option(handle, CS_OPT_DETAIL, CS_OPT_ON);
-	return handle;
-}
-
-struct recipe analyse_frame(const struct elf_file *file, uint64_t offset, bool exact)
-{
-	struct analysis analysis = { file, shared_capstone(), .budget = MAX_INSTRUCTIONS };
+	struct analysis analysis = { module, MAX_INSTRUCTIONS };
 	struct recipe recipe = { .kind = RECIPE_GUESS };
 
-	if (!analysis.capstone)
-		return recipe;
-	analysis.insn = cs_malloc(analysis.capstone);
-	if (follows_entry_point(&analysis, offset))
+	if (follows_entry_point(module, offset))
 		recipe.kind = RECIPE_OUTERMOST;
 	else if (!search(&analysis, offset, exact ? -1 : 0, 0, &recipe))
 		search_from_prologue(&analysis, offset, &recipe);
-	cs_free(analysis.insn, 1);
 	return recipe;
 }

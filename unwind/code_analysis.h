@@ -1,8 +1,7 @@
 // Derives recipes from machine code that has no call frame information, such as musl's.
 #pragma once
 
-#include "unwind/elf_file.h"
 #include "unwind/recipe.h"
 
 // As module_recipe(). RECIPE_GUESS if the code does not tell.
-struct recipe analyse_frame(const struct elf_file *file, uint64_t offset, bool exact);
+struct recipe analyse_frame(struct module *module, uint64_t offset, bool exact);

@@ -7,6 +7,7 @@
 
 #include "unwind/cfi.h"
 #include "unwind/debug_file.h"
+#include "unwind/stack_effect.h"
 
 struct module *module_open(int fd, const char *path, int root_fd)
 {
@@ -39,6 +40,7 @@ void module_unref(struct module *module)
 		return;
 	symbolizer_destroy(module->symbolizer);
 	g_clear_pointer(&module->frame_rules, g_hash_table_unref);
+	stack_effects_destroy(module->stack_effects);
 	cfi_destroy(module->cfi);
 	elf_file_close(module->mini_debug_file);
 	elf_file_close(module->debug_file);

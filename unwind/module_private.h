@@ -22,6 +22,7 @@ struct module {
 	struct elf_file *mini_debug_file;
 	struct cfi *cfi;
 	GHashTable *frame_rules;
+	struct stack_effects *stack_effects;
 	struct symbolizer *symbolizer;
 	bool has_read_dynamic_symbols;
 	bool has_sought_debug_file;

@@ -63,7 +63,7 @@ static struct frame_rule derive_rule(struct module *module, uint64_t offset, boo
 	if (described)
 		rule.entry = cfi_entry_at(cfi, instruction);
 	else
-		rule.recipe = analyse_frame(module->file, offset, exact);
+		rule.recipe = analyse_frame(module, offset, exact);
 	return rule;
 }
 

@@ -26,7 +26,7 @@ static bool is_equivalent(struct recipe derived, struct recipe described)
 static void check_call(struct tally *tally, uint64_t return_address)
 {
 	struct recipe described = module_recipe(tally->module, return_address, false);
-	struct recipe derived = analyse_frame(tally->module->file, return_address, false);
+	struct recipe derived = analyse_frame(tally->module, return_address, false);
 
 	if (described.kind != RECIPE_RSP && described.kind != RECIPE_RBP)
 		return;
