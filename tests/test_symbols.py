@@ -67,6 +67,12 @@ def test_split_dwarf(compiler, mode, tmp_path):
     check_portable_leak(launched([tmp_path / "a.out"], mode), mode, launched)
 
 
+def test_exported_names_outlive_a_partial_strip(tmp_path):
+    program = Path(shutil.copy(build(SOURCE, "-rdynamic"), tmp_path / "program"))
+    shell("objcopy --strip-debug --strip-symbol=main program", tmp_path)
+    assert "main" in nodes_site(launched([program], "watch")).functions
+
+
 def test_mini_debug_info(program, mode):
     shell(
         "objcopy --strip-debug program; objcopy --only-keep-debug program mini; xz mini;"

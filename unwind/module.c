@@ -173,10 +173,20 @@ static void visit_table(struct module *module, struct symbol_table table,
 	}
 }
 
+// It does unless it was stripped to some chosen names. The linker adds a few dynamic ones.
+static bool repeats_dynamic_symbols(const struct elf_file *file, struct symbol_table table)
+{
+	return table.count > table.local_count &&
+	       100 * (table.count - table.local_count) >= 99 * count_dynamic_symbols(file);
+}
+
 static void visit_tables(struct module *module, bool thorough, const struct symbol_visitor *visitor)
 {
-	visit_table(module, *dynamic_symbols(module), visitor);
-	visit_table(module, symbol_table_static(module->file), visitor);
+	struct symbol_table all = symbol_table_static(module->file);
+
+	if (!repeats_dynamic_symbols(module->file, all))
+		visit_table(module, *dynamic_symbols(module), visitor);
+	visit_table(module, all, visitor);
 	if (!thorough)
 		return;
 

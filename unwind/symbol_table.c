@@ -58,7 +58,7 @@ static size_t count_by_gnu_hash(const struct elf_file *file, uint64_t address)
 	return 0;
 }
 
-static size_t count_dynamic_symbols(const struct elf_file *file)
+size_t count_dynamic_symbols(const struct elf_file *file)
 {
 	uint64_t hash = dynamic_value(file, DT_HASH);
 	uint64_t gnu_hash = dynamic_value(file, DT_GNU_HASH);
@@ -114,6 +114,7 @@ struct symbol_table symbol_table_static(const struct elf_file *file)
 	return checked((struct symbol_table){
 		.symbols = symbols->d_buf,
 		.count = symbols->d_size / sizeof(Elf64_Sym),
+		.local_count = elf64_getshdr(section)->sh_info,
 		.strings = strings->d_buf,
 		.strings_size = strings->d_size,
 		.has_versions = true,
