@@ -73,17 +73,28 @@ ALLOCATORS = {
 }
 
 
+def trace_under(allocator, source, mode):
+    compiler, flags, library = ALLOCATORS[allocator]
+    program = build(source, *flags, cc=compiler)
+    return last_process(launched([program], mode, library and {"LD_PRELOAD": library}))
+
+
 @pytest.mark.parametrize("allocator", ALLOCATORS)
 def test_every_kind_under_every_allocator(allocator, mode):
-    compiler, flags, library = ALLOCATORS[allocator]
-    program = build("leak_kinds.c", *flags, cc=compiler)
-    process = last_process(launched([program], mode, library and {"LD_PRELOAD": library}))
+    process = trace_under(allocator, "leak_kinds.c", mode)
     assert {function: kinds_in(process, function) for function in EXPECTED} == EXPECTED
     assert process["misuses"] == []
     # Nothing of the runtime's is blamed.
     ours = [site for function in [*EXPECTED, "resize"] for site in process.sites_in(function)]
     for kind in ["lost", "indirect", "possible"]:
         assert process["leaks"][kind]["bytes"] == sum(each["leaks"][kind]["bytes"] for each in ours)
+
+
+@pytest.mark.parametrize("allocator", [name for name in ALLOCATORS if "malloc" in name])
+def test_blocks_on_round_addresses(allocator, mode):
+    process = trace_under(allocator, "round_addresses.c", mode)
+    assert kinds_in(process, "lose") == {"lost": 300}
+    assert kinds_in(process, "keep") == {"reachable": 200}
 
 
 @pytest.mark.parametrize(

@@ -3,13 +3,14 @@
 #include "tracer/base/table.h"
 #include "tracer/heap/chunk_links.h"
 #include "tracer/heap/interior.h"
+#include "tracer/heap/jemalloc_cache.h"
 #include "tracer/heap/ranges.h"
 
 enum { BATCH_SIZE = 64 };
 
 struct graph_reader {
-	struct pointer_graph
-		graph; // Until the end, first_edges[i + 1] counts the edges of source i.
+	// Until the end, first_edges[i + 1] counts the edges of source i.
+	struct pointer_graph graph;
 	const struct block_index *index;
 	const struct snapshot *snapshot;
 	struct scanner *scanner;
@@ -18,10 +19,21 @@ struct graph_reader {
 	uint32_t source;
 	// Words that may be pointers, waiting to be looked up together.
 	uint64_t words[BATCH_SIZE];
+	uint64_t places[BATCH_SIZE];
 	uint32_t sources[BATCH_SIZE];
 	bool may_be_links[BATCH_SIZE];
 	size_t word_count;
 };
+
+// Whether the word at `index` in the batch, which points `offset` bytes into a block, was written
+// by the allocator.
+static bool is_the_allocators(const struct graph_reader *reader, size_t index, uint64_t offset)
+{
+	uint64_t word = reader->words[index];
+	return (offset && reader->may_be_links[index] && leads_to_chunk(reader->scanner, word)) ||
+	       (word % JEMALLOC_KEY_ALIGNMENT == 0 &&
+		is_jemalloc_key(reader->snapshot, reader->scanner, reader->places[index]));
+}
 
 static void resolve_words(struct graph_reader *reader)
 {
@@ -36,8 +48,7 @@ static void resolve_words(struct graph_reader *reader)
 		if (targets[i] == NO_ID || targets[i] == reader->sources[i])
 			continue;
 		uint64_t offset = reader->words[i] - reader->index->blocks[targets[i]].address;
-		if (offset && reader->may_be_links[i] &&
-		    leads_to_chunk(reader->scanner, reader->words[i]))
+		if (is_the_allocators(reader, i, offset))
 			continue;
 		graph->edges[reader->edge_count++] =
 			(struct edge){ targets[i], MIN(offset, UINT32_MAX) };
@@ -58,6 +69,7 @@ static void add_words(void *context, uint64_t address, const uint64_t *words, si
 		if (!block_index_may_hold(index, words[i]) || (i && words[i] == words[i - 1]))
 			continue;
 		reader->words[reader->word_count] = words[i];
+		reader->places[reader->word_count] = address + i * sizeof(*words);
 		reader->sources[reader->word_count] = source;
 		reader->may_be_links[reader->word_count] =
 			may_be_chunk_link(address, words, count, i);
