@@ -5,6 +5,9 @@
 
 enum { FREED = FAMILY_COUNT, STATE_SHIFT = 56, MAX_ERRNO = 4095, PREFETCH_WORDS = 64 };
 #define LINK_REACH (UINT64_C(1) << 36)
+// No heap lies below. A smaller word may be a size, by which the leak check knows glibc's other
+// links.
+#define LOWEST_LINK (UINT64_C(2) << 20)
 
 // Alerts the reader each quarter of a ring, and waits while the ring is full.
 static __attribute__((noinline)) void pass_checkpoint(struct recorder *recorder)
@@ -203,7 +206,7 @@ static void clear_links(struct recorder *recorder, const struct active_call *cal
 		return;
 	host_peek_words(recorder, block, words, count);
 	for (uint64_t i = 0; i < MAX_LINK_WORDS; i++) {
-		if (words[i] - block + LINK_REACH < 2 * LINK_REACH && words[i])
+		if (words[i] - block + LINK_REACH < 2 * LINK_REACH && words[i] >= LOWEST_LINK)
 			host_clear_word(recorder, block + 8 * i);
 	}
 }
