@@ -97,6 +97,11 @@ def test_blocks_on_round_addresses(allocator, mode):
     assert kinds_in(process, "keep") == {"reachable": 200}
 
 
+@pytest.mark.parametrize("flags", [[], ["-static"]])
+def test_only_links_are_cleared(flags, mode):
+    assert trace(build("recycled_block.c", *flags), mode=mode).status == 0
+
+
 @pytest.mark.parametrize(
     "scenario", ["detached", "unjoined", "no-guard", "own-stack", "main-exits", "coroutine"]
 )

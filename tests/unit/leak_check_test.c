@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "tests/unit/model_script.h"
+#include "tracer/heap/jemalloc_cache.h"
 #include "tracer/heap/leak_check.h"
 
 enum { WORDS = HEAP_PAGE_SIZE / 8, BLOCK_WORDS = 8, BLOCK_SIZE = 48 };
@@ -180,6 +181,27 @@ static void test_innermost_block_gets_the_pointer(void)
 	space_end(&space);
 }
 
+static void test_jemalloc_cache_needs_its_whole_shape(void)
+{
+	enum { ENTRIES = 24, INDEXED = 3, EVICTED = 20 };
+	struct space space;
+	space_begin(&space, ORIGIN_EXEC);
+	struct scanner *scanner = scanner_new(&space.snapshot);
+	// At the very start of a mapping.
+	uint64_t(*cache)[2] = (void *)space.pages[STACK];
+	for (size_t i = 0; i < ENTRIES; i++)
+		cache[i][0] = 1;
+	cache[INDEXED][0] = cache[EVICTED][0] = (uint64_t)INDEXED * JEMALLOC_KEY_ALIGNMENT;
+	cache[INDEXED][1] = cache[EVICTED][1] = address_of(space.pages[HEAP]);
+	g_assert_true(is_jemalloc_key(&space.snapshot, scanner, address_of(cache[INDEXED])));
+	g_assert_true(is_jemalloc_key(&space.snapshot, scanner, address_of(cache[EVICTED])));
+	g_assert_false(is_jemalloc_key(&space.snapshot, scanner, address_of(cache[ENTRIES])));
+	cache[INDEXED][0] += JEMALLOC_KEY_ALIGNMENT;
+	g_assert_false(is_jemalloc_key(&space.snapshot, scanner, address_of(cache[INDEXED])));
+	scanner_free(scanner);
+	space_end(&space);
+}
+
 static void test_unreadable_memory_fails(void)
 {
 	struct space space;
@@ -203,6 +225,7 @@ int main(int argc, char **argv)
 	g_test_add_func("/leak-check/unseen-memory",
 			test_unseen_memory_is_a_root_only_after_attach);
 	g_test_add_func("/leak-check/innermost-block", test_innermost_block_gets_the_pointer);
+	g_test_add_func("/leak-check/jemalloc-cache", test_jemalloc_cache_needs_its_whole_shape);
 	g_test_add_func("/leak-check/unreadable-memory", test_unreadable_memory_fails);
 	return g_test_run();
 }

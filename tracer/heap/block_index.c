@@ -9,8 +9,8 @@ enum { ZONE_PAGES = 256, ZONE_SIZE = ZONE_PAGES * HEAP_PAGE_SIZE, NEIGHBOURS = 4
 
 struct zone {
 	uint64_t number;
-	uint32_t firsts[ZONE_PAGES +
-			1]; // How many blocks begin before each page, and before its end.
+	// How many blocks begin before each page, and before the zone's end.
+	uint32_t firsts[ZONE_PAGES + 1];
 };
 
 struct block_walk {

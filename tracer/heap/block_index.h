@@ -13,8 +13,7 @@ struct indexed_block {
 	uint64_t size;
 	uint32_t outer; // The block around it, or NO_ID.
 	uint32_t owner : 30;
-	enum block_state
-		state : 2; // Freed only for a pool block, which is a hole in its outer one.
+	enum block_state state : 2; // Freed only for a pool block: a hole in its outer one.
 };
 
 enum { GRANULE_SIZE = 1 << 13, GRANULE_COUNT = 1 << 18 };
@@ -26,8 +25,8 @@ struct block_index {
 	struct map zone_numbers; // From address / ZONE_SIZE to an index in `zones`, plus one.
 	uint64_t low; // Every block lies within these.
 	uint64_t high;
-	uint8_t *granules; // A bit for each that a block lies in, by its number modulo
-			   // GRANULE_COUNT.
+	// A bit for each granule that a block lies in, by its number modulo GRANULE_COUNT.
+	uint8_t *granules;
 };
 
 void block_index_init(struct block_index *index, const struct heap *heap);

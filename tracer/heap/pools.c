@@ -1,5 +1,7 @@
 #include "tracer/heap/pools.h"
 
+#include "tracer/base/order.h"
+
 // Pools within pools go no deeper, which bounds every walk outwards.
 enum { MAX_NESTING = 16 };
 
@@ -20,9 +22,8 @@ static int compare_blocks(const void *left, const void *right, void *unused G_GN
 {
 	const struct pool_block *a = left;
 	const struct pool_block *b = right;
-	if (a->record.address != b->record.address)
-		return a->record.address < b->record.address ? -1 : 1;
-	return (int)a->level - (int)b->level;
+	return a->record.address != b->record.address ? ORDER(a->record.address, b->record.address)
+						      : ORDER(a->level, b->level);
 }
 
 struct pools *pools_new(pools_evicted *evicted, void *context)

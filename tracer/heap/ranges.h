@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "tracer/heap/snapshot.h"
+#include "tracer/base/range.h"
 
 GArray *ranges_new(void);
 // Ignores an empty range. Ranges added in order of address keep the set normal.

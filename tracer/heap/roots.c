@@ -3,17 +3,10 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "tracer/heap/main_arena.h"
 #include "tracer/heap/ranges.h"
 #include "tracer/heap/runtime.h"
 #include "tracer/heap/stack_roots.h"
-
-// glibc's struct malloc_state, in bytes.
-enum {
-	ARENA_BINS_OFFSET = 112,
-	ARENA_LAST_BIN = 252 * 8, // From the first bin.
-	ARENA_HEAP_ALIGNMENT = 64 << 20, // Each arena but the main one sits just above a multiple.
-	CHUNK_HEADER_SIZE = 16,
-};
 
 struct surveyor {
 	const struct heap *heap;
@@ -44,29 +37,6 @@ static GArray *written_memory(const struct snapshot *snapshot)
 			ranges_add(set, mapping->start, mapping->end);
 	}
 	return set;
-}
-
-// The main arena points at chunk headers, which lie in the last bytes of the block before. It has
-// no exported name, but its last bin is always empty, so both links point just before the bin;
-// after a bitmap comes the next arena, which is the main one itself if there is no other.
-static void find_main_arena(void *context, uint64_t address, const uint64_t *words, size_t count)
-{
-	struct surveyor *surveyor = context;
-	for (size_t i = 0; i < count; i++) {
-		uint64_t last_bin = address + i * sizeof(*words);
-		uint64_t tail[5];
-		if (words[i] != last_bin - CHUNK_HEADER_SIZE ||
-		    !scanner_read(surveyor->scanner, last_bin, tail, sizeof(tail)) ||
-		    tail[1] != tail[0])
-			continue;
-		uint64_t bins = last_bin - ARENA_LAST_BIN;
-		uint64_t next = tail[4];
-		if (next < bins && bins - next <= ARENA_BINS_OFFSET)
-			ranges_add(surveyor->excluded, next, last_bin);
-		else if (next > ARENA_HEAP_ALIGNMENT &&
-			 next % ARENA_HEAP_ALIGNMENT < ARENA_BINS_OFFSET)
-			ranges_add(surveyor->excluded, bins - ARENA_BINS_OFFSET, last_bin);
-	}
 }
 
 static bool defines_malloc(const struct heap *heap, uint32_t module)
@@ -103,7 +73,7 @@ static void exclude_allocator_data(struct surveyor *surveyor, const GArray *writ
 		     j < written->len && range_at(written, j).start < image->end; j++) {
 			struct range data = { MAX(range_at(written, j).start, image->start),
 					      MIN(range_at(written, j).end, image->end) };
-			scanner_scan(surveyor->scanner, data, find_main_arena, surveyor);
+			add_main_arena(surveyor->scanner, data, surveyor->excluded);
 		}
 	}
 }

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "tracer/base/libraries.h"
+#include "tracer/base/range.h"
 #include "tracer/base/text.h"
-#include "tracer/heap/snapshot.h"
 
 // In a static program only their names set these apart. Tail calls hide the first few.
 static const char *const cache_flushers[] = {

@@ -18,8 +18,7 @@ enum site_role {
 	ROLE_ORDINARY,
 	ROLE_HOUSEKEEPING, // For the runtime's own needs, such as a locale. Checked like any other.
 	ROLE_RUNTIME, // The runtime keeps these blocks for itself, and may point into their middle.
-	ROLE_STDIO_BUFFER, // Likewise, and what looks like a pointer in one is left from an older
-			   // block.
+	ROLE_STDIO_BUFFER, // Likewise, and any pointer in one is left from an older block.
 };
 
 // Tells the roles of sites. Reads symbols but no debug information.
