@@ -68,6 +68,7 @@ ALLOCATORS = {
     "jemalloc": ("gcc", [], "libjemalloc.so.2"),
     "jemalloc-static": ("gcc", ["-l:libjemalloc.a", "-lm"], None),
     "tcmalloc": ("gcc", [], "libtcmalloc_minimal.so.4"),
+    "tcmalloc-static": ("gcc", ["-l:libtcmalloc_minimal.a", "-lstdc++", "-lm"], None),
     "mimalloc": ("gcc", [], "libmimalloc.so.2"),
     "own": ("gcc", [PROGRAMS / "bump_malloc.c"], None),
 }

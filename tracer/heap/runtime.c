@@ -24,6 +24,7 @@ static const struct {
 	{ "allocate_dtv", ROLE_RUNTIME },
 	{ "tls_get_addr_tail", ROLE_RUNTIME },
 	{ "_GLOBAL__sub_I_eh_alloc", ROLE_RUNTIME },
+	{ "_ZN15MallocExtension", ROLE_RUNTIME }, // A static tcmalloc drops its first one.
 	{ "_IO_file_doallocate", ROLE_STDIO_BUFFER },
 	{ "_IO_wfile_doallocate", ROLE_STDIO_BUFFER },
 	{ "setlocale", ROLE_HOUSEKEEPING },
