@@ -108,7 +108,9 @@ static struct thread *frozen_thread(const struct space *space)
 static void detach(struct space *space, struct thread *worker)
 {
 	breakpoints_restore(space, worker);
-	if (space->agent)
+	if (space->agent_is_stuck)
+		agent_set(space, supervised, false);
+	else if (space->agent)
 		agent_remove(worker);
 	trap_mask_restore_action(worker);
 	FOR_EACH_THREAD(thread, space)

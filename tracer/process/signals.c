@@ -13,6 +13,7 @@
 #include "tracer/process/restart.h"
 #include "tracer/process/space.h"
 #include "tracer/process/storm.h"
+#include "tracer/process/stuck.h"
 #include "tracer/process/thread.h"
 
 // A held signal can be delivered only in place of another. Nothing uses this one.
@@ -67,6 +68,7 @@ void steer(struct thread *thread, const siginfo_t *held)
 	thread->own_mask = thread_mask(thread);
 	thread_set_mask(thread, ~AGENT_FAULTS);
 	slot_set(thread, stop, true);
+	stuck_start_watching(thread);
 	thread_resume(thread, 0);
 }
 
@@ -76,15 +78,26 @@ static void end_steering(struct thread *thread)
 	thread_set_mask(thread, thread->own_mask);
 }
 
+// Should the thread be merely slow, it finds its own way out, as after the supervisor's death.
+static void abandon_steering(struct thread *thread)
+{
+	end_steering(thread);
+	if (thread->held.si_signo)
+		tgkill(thread->tgid, thread->tid, thread->held.si_signo);
+	thread->space->agent_is_stuck = true;
+	space_give_up(thread->space,
+		      "a thread was stuck in the agent, whose memory it may have damaged");
+}
+
 bool keep_steering(struct thread *thread, bool at_event_stop)
 {
 	bool parked = thread_is_parked(thread);
 	if (parked && thread->held.si_signo && !thread->carrier_sent) {
 		thread_set_mask(thread, ~(AGENT_FAULTS | signal_bit(CARRIER)));
 		thread->carrier_sent = tgkill(thread->tgid, thread->tid, CARRIER) == 0;
-	} else if (parked && !thread->held.si_signo) {
+	} else if (parked ? !thread->held.si_signo : thread_is_stuck(thread)) {
 		if (at_event_stop) {
-			end_steering(thread);
+			(parked ? end_steering : abandon_steering)(thread);
 			return true;
 		}
 		thread_interrupt(thread);

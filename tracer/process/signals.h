@@ -10,5 +10,6 @@ void steer(struct thread *thread, const siginfo_t *held);
 // Has the thread run one original instruction.
 void step_original(struct thread *thread);
 
-// For any stop of a thread that is being steered. True if it has arrived and need not be resumed.
+// For any stop of a thread that is being steered. True if that is over, and the stop is the
+// caller's to deal with.
 bool keep_steering(struct thread *thread, bool at_event_stop);

@@ -84,6 +84,8 @@ struct thread {
 	bool carrier_sent;
 	uint64_t own_mask; // While we have changed it.
 	siginfo_t held; // si_signo is 0 if there is none.
+	int64_t next_look; // At how it is getting on; see stuck.h.
+	unsigned looks;
 
 	GArray *suspensions;
 	bool returning_to_call; // From the handler of the last suspension.
@@ -107,6 +109,7 @@ struct space {
 	enum engine engine;
 	bool unwanted; // To be let go unreported, as by --no-follow.
 	bool gave_up;
+	bool agent_is_stuck; // Threads are let go inside it, so it must stay mapped.
 	uint64_t vetted_filters; // How many seccomp filters are known to allow our system calls.
 	bool hides_rseq; // It has run from the cache since its exec, and was refused rseq.
 	bool ignores_sigtrap; // As the program believes.

@@ -37,7 +37,7 @@ static void on_event_stop(struct thread *thread)
 		thread_enter(thread);
 		trap_mask_lift(thread);
 		thread_release(thread);
-	} else if (!thread_leave(thread)) {
+	} else if (!thread_leave(thread) && !space->agent_is_stuck) {
 		steer(thread, NULL);
 	} else if (thread->must_leave) {
 		let_vfork_child_go(thread);

@@ -17,6 +17,7 @@
 #include "tracer/process/restart.h"
 #include "tracer/process/stops.h"
 #include "tracer/process/storm.h"
+#include "tracer/process/stuck.h"
 #include "tracer/process/uplink.h"
 #include "tracer/watch/harvest.h"
 
@@ -103,6 +104,7 @@ static void run_timers(struct supervisor *supervisor, int64_t now)
 		{
 			restart_check_deadline(thread, now);
 			storm_check_deadline(thread, now);
+			stuck_check_deadline(thread, now);
 		}
 	}
 }
