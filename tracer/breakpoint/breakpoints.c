@@ -199,6 +199,8 @@ bool would_copy_rseq(struct space *space, bool copies_all)
 
 void breakpoints_arm(struct space *space)
 {
+	if (space->agent)
+		agent_make_room(space);
 	if (space->engine == ENGINE_NONE || space->gave_up)
 		return;
 	if (space->engine == ENGINE_PATCHES) {

@@ -10,6 +10,7 @@
 
 #include "tracer/error.h"
 #include "tracer/process/inject.h"
+#include "tracer/process/jobs.h"
 #include "tracer/process/pool.h"
 #include "tracer/process/procfs.h"
 #include "tracer/process/regions.h"
@@ -264,6 +265,31 @@ bool agent_map(struct injection *injection, uint64_t start, uint64_t size)
 	link->latest_mappings[link->mapping_count++ % G_N_ELEMENTS(link->latest_mappings)] =
 		(struct range){ start, start + size };
 	return true;
+}
+
+// Every process that shares the cache may reach new code through a link, so all must map it.
+// They start early, so that seldom does one have to wait for another.
+bool agent_make_room(struct space *space)
+{
+	struct cache *cache = space->agent->cache;
+	if (!cache_has_room(cache, cache->size / 8 * 7) && !cache_grow(cache) &&
+	    !cache_has_room(cache, cache->size)) {
+		space_give_up(space, "its code outgrew the tracer's code cache");
+		return false;
+	}
+	uint64_t limit = cache->size;
+	FOR_EACH_SPACE(other, space->supervisor)
+	{
+		if (other->agent && other->agent->cache == cache &&
+		    other->agent->cache_window < cache->size && !other->anchor) {
+			space_request(other, JOB_GROW_CACHE);
+			limit = MIN(limit, other->agent->cache_window);
+		}
+	}
+	if (cache_has_room(cache, limit))
+		return true;
+	space_request(space, JOB_REENTER);
+	return false;
 }
 
 bool agent_widen_cache(struct thread *thread)

@@ -47,6 +47,9 @@ void agent_own_all_code(struct space *space);
 
 // Adds zeroed memory to one of the agent's parts.
 bool agent_map(struct injection *injection, uint64_t start, uint64_t size);
+// Call before adding to the cache. Unless this gives up on the process, the cache then has room.
+// False if a process has yet to map that room, so that no translation may go there.
+bool agent_make_room(struct space *space);
 // Maps the part of the cache that has been added.
 bool agent_widen_cache(struct thread *thread);
 

@@ -36,31 +36,6 @@ static size_t read_code(void *space, uint64_t page, void *buffer, size_t size)
 	return breakpoints_read_original(space, page, buffer, size);
 }
 
-// Every process that shares the cache may reach new code through a link, so all must map it.
-// They start early, so that seldom does one have to wait for another.
-static bool make_room(struct space *space)
-{
-	struct cache *cache = space->agent->cache;
-	if (!cache_has_room(cache, cache->size / 8 * 7) && !cache_grow(cache) &&
-	    !cache_has_room(cache, cache->size)) {
-		space_give_up(space, "its code outgrew the tracer's code cache");
-		return false;
-	}
-	uint64_t limit = cache->size;
-	FOR_EACH_SPACE(other, space->supervisor)
-	{
-		if (other->agent && other->agent->cache == cache &&
-		    other->agent->cache_window < cache->size && !other->anchor) {
-			space_request(other, JOB_GROW_CACHE);
-			limit = MIN(limit, other->agent->cache_window);
-		}
-	}
-	if (cache_has_room(cache, limit))
-		return true;
-	space_request(space, JOB_REENTER);
-	return false;
-}
-
 static uint64_t serve_translation(struct thread *thread, uint64_t key, bool changed)
 {
 	struct space *space = thread->space;
@@ -68,7 +43,7 @@ static uint64_t serve_translation(struct thread *thread, uint64_t key, bool chan
 	if (key_flavor(key) < FLAVOR_PROGRAM || key_flavor(key) > FLAVOR_ENTERED)
 		return 0;
 	struct region *region = regions_find(space, key_pc(key));
-	if (!make_room(space))
+	if (!agent_make_room(space))
 		return 0;
 	struct translation_context context = {
 		.cache = link->cache,
