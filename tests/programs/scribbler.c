@@ -1,26 +1,120 @@
-// Usage: scribbler SEED
-// Overwrites the memory that it shares with the tracer with nonsense, then exits with 7.
+// Usage: scribbler PART SEED WORDS
+// Again and again, overwrites so many words in one part of the tracer's memory with nonsense, and
+// carries on allocating, with threads, children and signals. Exits with 7 if it survives.
 #include "tests/stress/stress.h"
+#include "tracer/agent/abi.h"
+
+enum { ROUNDS = 12, MAX_PAGES = 1 << 14, PAGE_WORDS = PAGE / 8 };
+
+static uint64_t seed;
+
+static uint64_t random_below(uint64_t limit)
+{
+	return (next_random(&seed) >> 16) % limit;
+}
+
+// A value near the true one gets past more checks than a random one.
+static void spoil(volatile uint64_t *word)
+{
+	uint64_t noise = next_random(&seed), old = *word;
+	const uint64_t choices[] = {
+		noise,
+		noise >> random_below(64),
+		old ^ UINT64_C(1) << random_below(64),
+		UINT64_MAX,
+		old + random_below(256) - 128,
+		old ^ UINT64_C(1) << random_below(20),
+		(uintptr_t)word,
+		0,
+	};
+	*word = choices[random_below(sizeof choices / sizeof *choices)];
+}
+
+// Most of the memory is unused, so this keeps to pages that are there and prefers words in use.
+static void scribble(struct range range, int count)
+{
+	static uint64_t pages[MAX_PAGES];
+	size_t present = 0;
+	unsigned char state;
+	for (uint64_t at = range.start & -PAGE;
+	     at < range.end && present < MAX_PAGES && !mincore((void *)at, PAGE, &state);
+	     at += PAGE) {
+		if (state & 1)
+			pages[present++] = at;
+	}
+	while (present && count--) {
+		uint64_t page = pages[random_below(present)], *word = NULL;
+		uint64_t start = page > range.start ? page : range.start;
+		uint64_t end = page + PAGE < range.end ? page + PAGE : range.end;
+		for (int tries = random_below(4) ? 100 : 1; tries-- && !(word && *word);)
+			word = (uint64_t *)start + random_below((end - start) / 8);
+		spoil(word);
+	}
+}
+
+static uint64_t agent_base(void)
+{
+	char line[512];
+	FILE *maps = fopen("/proc/self/maps", "r");
+	while (fgets(line, sizeof line, maps)) {
+		if (strstr(line, " r-xp ") && strstr(line, "memfd:ptrace-mtrace"))
+			return strtoull(line, NULL, 16);
+	}
+	return 0;
+}
+
+static struct range find_part(const char *name)
+{
+	const uint64_t base = agent_base(), data = base - AGENT_DATA_SIZE,
+		       channel = base + POOL_OFFSET + POOL_HEADER_SIZE, gs = gs_base_of(base, 0);
+	const struct {
+		const char *name;
+		uint64_t start, size;
+	} parts[] = {
+		{ "bells", base + POOL_OFFSET, sizeof(struct pool_header) },
+		{ "positions", channel, offsetof(struct channel, mailbox) },
+		{ "mailbox", channel + offsetof(struct channel, mailbox), sizeof(struct mailbox) },
+		{ "rings", channel + CHANNEL_HEADER_SIZE, GIB },
+		{ "agent", data + PAGE, offsetof(struct agent, chunks[2]) - PAGE },
+		{ "lock", data + offsetof(struct agent, generation.lock), 8 },
+		{ "jumps", data + offsetof(struct agent, code), AGENT_DATA_SIZE },
+		{ "thread", gs - THREAD_SIZE, offsetof(struct agent_thread, inner_jumps) },
+		{ "recorder", gs + THREAD_FIELD(recorder), offsetof(struct recorder, recent) },
+		{ "memo", gs + THREAD_FIELD(memo), -THREAD_FIELD(memo) },
+		{ "tables", base + ARENA_OFFSET, GIB },
+		{ "directory", gs + SHADOW_DIRECTORY, SHADOW_DIRECTORY_SIZE },
+		{ "cells", base + CELLS_OFFSET, GIB },
+		{ "counters", gs, GIB },
+		{ "accessors", gs + SHADOW_DIRECTORY - 4 * PAGE, 4 * PAGE },
+	};
+	for (size_t i = 0; i < sizeof parts / sizeof *parts; i++) {
+		uint64_t start = parts[i].start, end = start + parts[i].size;
+		if (strcmp(name, parts[i].name) == 0)
+			return (struct range){ start, start < base && end > base ? base : end };
+	}
+	exit(1);
+}
+
+static void tick(int sig, siginfo_t *info, void *context)
+{
+}
 
 int main(int argc, char **argv)
 {
-	uint64_t seed = strtoull(argv[1], NULL, 10), *start = NULL, *end = NULL;
-	char line[512];
-	FILE *maps = fopen("/proc/self/maps", "r");
-	while (!start && fgets(line, sizeof line, maps)) {
-		if (strstr(line, " rw-s ") && strstr(line, "ptrace-mtrace"))
-			CHECK_EQ(sscanf(line, "%p-%p", (void **)&start, (void **)&end), 2);
-	}
-	CHECK(start);
-	// The pool's header, the first channel's, and the records that are yet to be read.
-	for (int round = 0; round < 20; round++) {
+	static int never;
+	struct range range = find_part(argv[1]);
+	seed = strtoull(argv[2], NULL, 10);
+	if (random_below(2))
+		start_thread(churn_until, (intptr_t)&never);
+	on_signal(SIGALRM, tick, SA_RESTART);
+	alarm_every(random_below(2) * 2000);
+	for (int round = 0; round < ROUNDS; round++) {
 		churn(round, 50);
-		for (int i = 0; i < 2000; i++) {
-			uint64_t value = next_random(&seed), place = next_random(&seed) >> 20;
-			start[place % (i % 8 ? 1024 + 500 * (round + 1) : 544)] =
-				value >> value % 64;
-		}
-		usleep(1000);
+		scribble(range, atoi(argv[3]));
+		KEEP(malloc(random_below(100000)));
+		if (random_below(ROUNDS) == 0 && fork() == 0)
+			continue;
+		usleep(500);
 	}
 	return 7;
 }
