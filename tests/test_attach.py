@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import os
 import random
+import re
 import select
 import signal
 import time
@@ -156,6 +157,15 @@ def test_report_on_request(service, mode):
             assert interim["totals"]["live_blocks"] == 10 * batches
             service.ask("g")
         assert detach(process)["totals"]["live_blocks"] == 30
+
+
+def test_leak_check_leaves_pages_shared_with_a_fork(service):
+    service.ask("s")
+    with attached_without_reports(service.pid, "breakpoint-only") as process:
+        service.ask("l")
+        assert detach(process)["leaks"]["lost"]["blocks"] == 10
+    usage = Path(f"/proc/{service.pid}/smaps_rollup").read_text()
+    assert int(re.search(r"Shared_Dirty: +(\d+) kB", usage)[1]) >= 8 << 10
 
 
 def test_target_exits(service, mode):

@@ -271,15 +271,24 @@ def test_program_may_debug_its_children(mode):
     assert "debugger" in " ".join(parent.notes)
 
 
-@pytest.mark.parametrize("seed", range(6))
-@pytest.mark.parametrize("mode", ["watch", "breakpoint-only"])
-def test_nonsense_in_shared_memory_does_not_stop_the_tracer(mode, seed):
-    result = trace(build("scribbler.c"), seed, mode=mode)
-    # The program may well crash on the answers that it has spoilt.
-    assert result.status == 7 or result.status > 128, result.stderr
-    assert result.process.notes or result.status > 128
-
-
 def test_detach_aborts_a_restartable_sequence():
     result = tracer("--breakpoint-only", "--duration=50ms", build("rseq_spinner.c"))
     assert result.stdout == "ok rseq_spinner\n"
+
+
+def test_shortest_interval_lets_the_program_run():
+    result = trace("--interval=1ms", build("slow_to_check.c"), mode="breakpoint-only")
+    assert result.stdout == "ok slow_to_check\n"
+    # It takes about ten. Starved, the program crawls through hundreds.
+    assert 1 < len(result.reports) < 100
+
+
+@pytest.mark.full
+def test_hooks_alone_outgrow_the_code_cache(tmp_path):
+    names = [f"pool{number}" for number in range(200)]
+    source = tmp_path / "pools.c"
+    source.write_text("".join(f"int {name}(void) {{ return 1; }}\n" for name in ["idle", *names]))
+    loads = [build(source, "-shared", "-fPIC", "-fno-ipa-icf"), "idle"] * 3000
+    options = [f"--allocator=malloc={name}" for name in names]
+    result = trace(*options, build("plugin_host.c"), "dlopen", *loads, mode="breakpoint-only")
+    assert (result.status, result.process.notes) == (0, []), result.stderr

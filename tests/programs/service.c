@@ -5,7 +5,7 @@
 #include <malloc.h>
 #include <sys/epoll.h>
 
-enum { BATCH = 10, OLD_SIZE = 4 * PAGE };
+enum { BATCH = 10, OLD_SIZE = 4 * PAGE, SHARED_SIZE = 8 << 20 };
 void *old_blocks[BATCH];
 char *old_array;
 void **cache;
@@ -47,8 +47,17 @@ NOINLINE static void wipe_dead_stack(void)
 	explicit_bzero(area, sizeof area);
 }
 
+static void share_with_child(void)
+{
+	memset(xmalloc(SHARED_SIZE), 1, SHARED_SIZE);
+	if (fork() == 0)
+		pause();
+}
+
 static void obey(char command)
 {
+	if (command == 's')
+		share_with_child();
 	if (command == 'l')
 		lose_blocks();
 	if (command == 'c')

@@ -1,0 +1,52 @@
+// Every byte of code in a cache leads back to the mark that it was emitted under.
+#include <sys/mman.h>
+
+#include "tracer/translate/cache.h"
+
+enum { MARK_COUNT = 5000 };
+
+static void check_mark(struct cache *cache, uint32_t offset, const struct mark *expected)
+{
+	g_autoptr(GArray) marks = cache_marks_around(cache, offset);
+	struct mark found = mark_at(marks, offset);
+	g_assert_cmpmem(&found, sizeof(found), expected, sizeof(*expected));
+}
+
+// Steps both small enough to be packed and too large. Returns the mark of the last instructions.
+static struct mark emit_random_code(struct output *out)
+{
+	int reach = g_test_rand_bit() ? 130 : 1 << 20;
+	mark_boundary(out, out->state.key + g_test_rand_int_range(-reach, reach));
+	mark_flags(out, g_test_rand_int_range(0, 256) & ~MARK_VERBATIM, 0);
+	if (g_test_rand_int_range(0, 4) == 0)
+		mark_stack(out, g_test_rand_int_range(-200, 200));
+	if (g_test_rand_bit())
+		borrow_register(out, g_test_rand_int_range(0, GPR_COUNT),
+				g_test_rand_int_range(IN_R10, ON_STACK + 1));
+	mark_owed_return_address(out, g_test_rand_bit());
+	for (int i = g_test_rand_int_range(1, 300); i > 0; i--)
+		emit_return(&out->code);
+	return out->state;
+}
+
+// No unit is translated here, as none is before a patch's code first runs.
+static void test_code_outside_units(void)
+{
+	struct cache *cache = cache_create(memfd_create("cache", MFD_ALLOW_SEALING), GIB);
+	g_autofree struct mark *marks = g_new(struct mark, MARK_COUNT);
+	for (int i = 0; i < MARK_COUNT; i++) {
+		marks[i] = emit_random_code(&cache->out);
+		if (g_test_rand_int_range(0, 50) == 0)
+			check_mark(cache, output_offset(&cache->out) - 1, &marks[i]);
+	}
+	for (int i = 0; i < MARK_COUNT; i++)
+		check_mark(cache, marks[i].at, &marks[i]);
+	cache_unref(cache);
+}
+
+int main(int argc, char **argv)
+{
+	g_test_init(&argc, &argv, NULL);
+	g_test_add_func("/marks/code-outside-units", test_code_outside_units);
+	return g_test_run();
+}
