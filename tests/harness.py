@@ -18,6 +18,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 TESTS = ROOT / "tests"
 PROGRAMS = TESTS / "programs"
+STRESS_SOURCES = sorted([*TESTS.glob("stress/*.c"), *TESTS.glob("stress/*.cc")])
 BUILD = ROOT / os.environ.get("BUILD", "build")
 TRACER = BUILD / "ptrace-mtrace"
 MODES = {"watch": [], "breakpoint-only": ["--breakpoint-only"], "no-agent": ["--no-agent"]}

@@ -14,7 +14,7 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from harness import MODES, TESTS, TRACER, build, run, start
+from harness import MODES, STRESS_SOURCES, TRACER, build, run, start
 
 PATIENCE = 30  # Seconds.
 
@@ -70,8 +70,8 @@ def main():
     parser.add_argument("seconds", type=float)
     parser.add_argument("names", nargs="*", help="of programs in tests/stress; by default, all")
     options = parser.parse_args()
-    sources = sorted([*TESTS.glob("stress/*.c"), *TESTS.glob("stress/*.cc")])
-    built = [build(each) for each in sources if not options.names or each.stem in options.names]
+    names = options.names
+    built = [build(each) for each in STRESS_SOURCES if not names or each.stem in names]
     programs = [program for program in built if run([program]).status == 0]
     deadline = time.monotonic() + options.seconds
     workers = 2 * os.cpu_count()

@@ -2,13 +2,12 @@
 
 import pytest
 
-from harness import TESTS, build, run, trace
+from harness import STRESS_SOURCES, build, run, trace
 
-SOURCES = sorted([*TESTS.glob("stress/*.c"), *TESTS.glob("stress/*.cc")])
 UNSUPPORTED = 77  # The exit status of skip() in stress.h.
 
 
-@pytest.fixture(params=SOURCES, ids=lambda source: source.stem)
+@pytest.fixture(params=STRESS_SOURCES, ids=lambda source: source.stem)
 def program(request):
     program = build(request.param)
     untraced = run([program])
