@@ -34,12 +34,12 @@ struct breakpoints {
 	GHashTable *by_address;
 	struct map cached_hooks; // From an address to the offset of its cached_hook.
 	GHashTable *exits; // For traps: from a function's address to a GArray of its ways out.
-	GArray *islands; // For patches: spans of the pages we have mapped, each as far as it is
-			 // used.
-	struct map
-		slack_used; // For traps: from the end of a code segment to how much lies past it.
+	// For patches: spans of the pages we have mapped, each as far as it is used.
+	GArray *islands;
+	// For traps: from the end of a code segment to how much lies past it.
+	struct map slack_used;
 	struct map sites; // For traps: from a stack's hash to its site, plus one.
-	uint64_t program_break;
+	uint64_t program_break; // For traps: as the last brk call left it.
 };
 
 // A copy of `parent`, or empty if that is NULL.

@@ -83,10 +83,9 @@ static bool has_far_jump_inside(const struct space *space, const struct mapping 
 {
 	g_autofree bool *may_be_inside = g_new0(bool, UINT16_MAX + 1); // By an address's low bits.
 	for (size_t i = 0; i < plans->len; i++) {
+		uint64_t address = g_array_index(plans, struct plan, i).breakpoint->address;
 		for (size_t skipped = 1; skipped < JUMP_SIZE; skipped++)
-			may_be_inside[(
-				uint16_t)(g_array_index(plans, struct plan, i).breakpoint->address +
-					  skipped)] = true;
+			may_be_inside[(uint16_t)(address + skipped)] = true;
 	}
 	g_autofree uint8_t *code = g_malloc(SCAN_STEP + FAR_JUMP_SIZE);
 	for (uint64_t start = mapping->start; start < mapping->end; start += SCAN_STEP) {

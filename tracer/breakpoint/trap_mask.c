@@ -1,6 +1,5 @@
 #include "tracer/breakpoint/trap_mask.h"
 
-#include <errno.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 

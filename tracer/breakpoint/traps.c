@@ -35,17 +35,15 @@ static bool awaits_return(const struct thread *thread)
 	return stack && stack->depth && !returns_unseen(thread->space, &stack->calls[0]);
 }
 
-bool trap_plant(struct space *space, struct breakpoint *breakpoint)
+void trap_plant(struct space *space, struct breakpoint *breakpoint)
 {
 	if (breakpoint->length)
-		return true;
-	if ((breakpoint->insn.length ||
-	     decode_original(space, breakpoint->address, &breakpoint->insn)) &&
-	    can_displace(&breakpoint->insn) &&
-	    breakpoint_write(space, breakpoint, &(uint8_t){ INT3 }, 1))
-		return true;
-	space_give_up(space, "a breakpoint could not be set in its allocator");
-	return false;
+		return;
+	bool is_decoded = breakpoint->insn.length ||
+			  decode_original(space, breakpoint->address, &breakpoint->insn);
+	if (!is_decoded || !can_displace(&breakpoint->insn) ||
+	    !breakpoint_write(space, breakpoint, &(uint8_t){ INT3 }, 1))
+		space_give_up(space, "a breakpoint could not be set in its allocator");
 }
 
 // Calls are not followed: what they call comes back. Other allocator functions are followed when

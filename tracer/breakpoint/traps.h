@@ -7,7 +7,8 @@
 
 #include "tracer/breakpoint/breakpoints.h"
 
-bool trap_plant(struct space *space, struct breakpoint *breakpoint);
+// Gives up on the process if it cannot.
+void trap_plant(struct space *space, struct breakpoint *breakpoint);
 
 // At a SIGTRAP. True if it was ours alone, and the thread is ready to go on.
 bool handle_trap(struct thread *thread, const siginfo_t *info);

@@ -13,7 +13,7 @@ struct agent_link {
 	struct regions *regions;
 	struct range forget; // These two go with the next answer; see struct mailbox.
 	bool forget_jumps;
-	struct range latest_mappings[4];
+	struct range latest_mappings[4]; // A ring of what agent_map() has added.
 	unsigned mapping_count;
 	bool counts_accesses;
 	bool counts_thread_locals;

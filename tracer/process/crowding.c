@@ -24,6 +24,12 @@ static bool has_one_processor(void)
 	       CPU_COUNT(&processors) == 1;
 }
 
+struct crowding crowding_start(void)
+{
+	return has_one_processor() ? (struct crowding){ .is_crowded = true, .next_look = INT64_MAX }
+				   : (struct crowding){ 0 };
+}
+
 // Only polling shows whether there is room for it, so each rest ends in a trial.
 void crowding_update(struct crowding *crowding, int64_t now)
 {
@@ -34,7 +40,7 @@ void crowding_update(struct crowding *crowding, int64_t now)
 		!crowding->is_crowded && 3 * (waited - crowding->waited) > now - crowding->since;
 	if (!crowding->is_crowded)
 		crowding->rest = failed ? CLAMP(2 * crowding->rest, TRIAL, LONGEST_REST) : 0;
-	crowding->is_crowded = failed || has_one_processor();
+	crowding->is_crowded = failed;
 	crowding->since = now;
 	crowding->waited = waited;
 	crowding->next_look = now + (failed ? crowding->rest : TRIAL);

@@ -7,7 +7,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-// Zeroed to begin with. Times are in microseconds.
+// Times are in microseconds.
 struct crowding {
 	bool is_crowded;
 	int64_t since;
@@ -16,5 +16,6 @@ struct crowding {
 	int64_t rest; // How long we last went without polling.
 };
 
+struct crowding crowding_start(void);
 // Call while there is work.
 void crowding_update(struct crowding *crowding, int64_t now);

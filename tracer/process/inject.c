@@ -12,7 +12,7 @@
 #include "tracer/process/space.h"
 #include "tracer/process/thread.h"
 
-enum { ZOMBIE_POLL = 20000000 };
+enum { ZOMBIE_POLL_NANOSECONDS = 20000000 };
 
 static uint64_t search_mapping(const struct space *space, const struct mapping *mapping)
 {
@@ -41,18 +41,24 @@ uint64_t find_syscall_instruction(struct space *space)
 	return space->syscall_instruction;
 }
 
-// False if it has died unreported, as a killed leader does until its threads have been let go.
-static bool await_thread(struct supervisor *supervisor, struct wait_result *result)
+// False if none came in time.
+static bool await_sigchld(void)
 {
 	sigset_t child;
 	sigemptyset(&child);
 	sigaddset(&child, SIGCHLD);
+	return sigtimedwait(&child, NULL,
+			    &(struct timespec){ .tv_nsec = ZOMBIE_POLL_NANOSECONDS }) > 0;
+}
+
+// False if it has died unreported, as a killed leader does until its threads have been let go.
+static bool await_thread(struct supervisor *supervisor, struct wait_result *result)
+{
 	// The signal that this takes may have been meant for the main loop.
 	wake_at(supervisor, 0);
 	pid_t found;
 	while (!(found = waitpid(result->tid, &result->status, __WALL | WNOHANG))) {
-		if (sigtimedwait(&child, NULL, &(struct timespec){ .tv_nsec = ZOMBIE_POLL }) < 0 &&
-		    proc_is_zombie(result->tid))
+		if (!await_sigchld() && proc_is_zombie(result->tid))
 			return false;
 	}
 	return found > 0;

@@ -23,6 +23,8 @@
 #include "tracer/watch/harvest.h"
 #include "tracer/watch/old_heap.h"
 
+static const char undumpable[] = "it is not dumpable, so only root may read its memory";
+
 static void equip(struct thread *thread)
 {
 	struct space *space = thread->space;
@@ -116,7 +118,7 @@ static bool check_traceable(struct thread *worker, GError **error)
 	if (worker->regs.cs != USER_CODE_SEGMENT)
 		return fail(error,
 			    "it is a 32-bit program, and only x86-64 programs can be traced");
-	return opened || fail(error, "it is not dumpable, so only root may read its memory");
+	return opened || fail(error, "%s", undumpable);
 }
 
 void install(struct thread *worker)
@@ -186,7 +188,7 @@ void install_in_child(struct thread *thread, const struct thread *parent)
 	}
 	// An agent that is not adopted lets its process run on by itself.
 	if (!space_open(space)) {
-		decline(space, "it is not dumpable, so only root may read its memory");
+		decline(space, undumpable);
 		return;
 	}
 	space->engine = parent->space->engine;

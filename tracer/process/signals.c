@@ -217,7 +217,7 @@ void on_signal(struct thread *thread, int signal)
 {
 	struct space *space = thread->space;
 	siginfo_t info;
-	if (!space || ptrace(PTRACE_GETSIGINFO, thread->tid, 0, &info) != 0) {
+	if (ptrace(PTRACE_GETSIGINFO, thread->tid, 0, &info) != 0) {
 		thread_resume(thread, signal);
 		return;
 	}

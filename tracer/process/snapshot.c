@@ -84,8 +84,7 @@ static void add_register_roots(struct thread *thread, GArray *words,
 	thread_registers(thread, values);
 	values[GPR_COUNT] = thread->regs.gs_base;
 	g_array_append_vals(words, values, GPR_COUNT + 1);
-	// A system call is made from a function call, which keeps nothing in vectors or the red
-	// zone.
+	// A system call is made by a function call, which keeps nothing in vectors or red zone.
 	if (is_in_syscall(thread))
 		return;
 	snapshot->stack_pointer -= RED_ZONE;

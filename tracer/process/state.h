@@ -18,8 +18,7 @@
 enum engine {
 	ENGINE_NONE, // Not set up yet, or not traceable.
 	ENGINE_TRAPS, // Every breakpoint is an int3.
-	ENGINE_PATCHES, // Breakpoints are jumps to the agent; only the allocator runs from the
-			// cache.
+	ENGINE_PATCHES, // Breakpoints are jumps to the agent; only the allocator is copied.
 	ENGINE_CACHE, // All code runs from the cache, and the original is untouched.
 };
 
@@ -76,12 +75,12 @@ struct thread {
 	bool expects_trap; // It has run an int3 of ours, and the signal is still to come.
 	bool wants_memory; // Its request waits for a stop.
 	bool must_leave; // To be detached alone.
-	bool must_step;
+	bool must_step; // Its next instruction has no translation, and is to run in place.
 	bool stepping;
 	bool step_is_uncounted;
 	// It runs, with signals blocked, until the agent parks it.
 	bool steering;
-	bool carrier_sent;
+	bool carrier_sent; // The signal in whose place `held` will be delivered.
 	uint64_t own_mask; // While we have changed it.
 	siginfo_t held; // si_signo is 0 if there is none.
 	int64_t next_look; // At how it is getting on; see stuck.h.
@@ -93,8 +92,8 @@ struct thread {
 	struct trap_mask trap_mask;
 	struct storm storm;
 	uint64_t stack_top;
-	pid_t shares_fs_with; // Or 0.
-	uint32_t fs_sharers;
+	pid_t shares_fs_with; // The creator whose FS base it has too, or 0.
+	uint32_t fs_sharers; // How many threads share its own.
 
 	struct pool_channel *channel;
 	uint32_t slot; // NO_ID without an agent.
@@ -108,7 +107,7 @@ struct space {
 	enum process_origin origin;
 	enum engine engine;
 	bool unwanted; // To be let go unreported, as by --no-follow.
-	bool gave_up;
+	bool gave_up; // See space_give_up().
 	bool agent_is_stuck; // Threads are let go inside it, so it must stay mapped.
 	uint64_t vetted_filters; // How many seccomp filters are known to allow our system calls.
 	bool hides_rseq; // It has run from the cache since its exec, and was refused rseq.
@@ -133,7 +132,7 @@ struct space {
 	GArray *past_registers; // Of the threads that the process's exit has killed.
 
 	struct pool *pool;
-	uint32_t rings_heard;
+	uint32_t rings_heard; // Of the pool's bell for requests.
 	struct agent_link *agent;
 	struct breakpoints *breakpoints;
 	GHashTable *notes; // From a text to whether it is blind.
@@ -147,8 +146,7 @@ struct supervisor {
 	struct decoder *decoder;
 	int wake_fd;
 	GHashTable *threads; // By tid.
-	GHashTable *early_stops; // From the tid of a child whose parent has not reported it, to a
-				 // status.
+	GHashTable *early_stops; // Wait statuses by tid, of children that no parent has reported.
 	GArray *deferred; // Of struct wait_result, met while waiting for something else.
 	GPtrArray *spaces;
 	uint32_t process_count;

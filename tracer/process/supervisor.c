@@ -195,6 +195,7 @@ void supervise(const struct tracing_options *options, struct link_ends ends, con
 		.deferred = g_array_new(false, false, sizeof(struct wait_result)),
 		.spaces = g_ptr_array_new(),
 		.program = &program,
+		.crowding = crowding_start(),
 		.start_time = g_get_monotonic_time(),
 	};
 	if (options->command)

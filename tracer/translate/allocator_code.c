@@ -15,6 +15,7 @@ static void store_constant(struct output *out, int32_t stack_offset, uint64_t va
 	return_register(out);
 }
 
+// Puts rsp `distance` below the program's.
 static void move_stack(struct output *out, int distance)
 {
 	emit_move_stack(&out->code, out->state.stack - distance);
@@ -112,7 +113,8 @@ void allocator_node(struct unit *unit, const struct node *node)
 	if (node->kind == NODE_HOOK) {
 		allocator_gate(cache, GATE_INNER_HOOK, node->hook);
 	} else if (insn->flow == FLOW_SYSCALL) {
-		allocator_gate(cache, GATE_INNER_SYSCALL, key_from(node, insn_end(insn) - 2));
+		allocator_gate(cache, GATE_INNER_SYSCALL,
+			       key_from(node, insn_end(insn) - SYSCALL_LENGTH));
 	} else if (falls_through(node)) {
 		emit_plain(unit->out, insn, key_from(node, insn_end(insn)));
 	} else {

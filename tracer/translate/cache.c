@@ -15,6 +15,7 @@ extern const uint8_t agent_image_end[] __attribute__((visibility("hidden")));
 
 enum { FIRST_LOG_ENTRIES = 13, HEADER_SIZE = sizeof(struct cache_header), TABLE_ALIGNMENT = 256 };
 
+// A table of entries is known by one word, packed as in struct cache_header.
 static unsigned log_entries(const struct cache *cache)
 {
 	return cache->entries % TABLE_ALIGNMENT;

@@ -60,4 +60,5 @@ uint32_t cache_find_entry(const struct cache *cache, uint64_t key, uint32_t regi
 // The code must be complete: threads may enter at once. Replaces an older entry.
 void cache_add_entry(struct cache *cache, struct entry entry);
 
+// A unit has at most MAX_UNIT_LENGTH instructions, and each takes at most MAX_EXPANSION bytes.
 enum { FIRST_CACHE_SIZE = 32 << 20, MAX_UNIT_LENGTH = 4096, MAX_EXPANSION = 512 };

@@ -4,6 +4,7 @@
 #include "tracer/translate/program_code.h"
 #include "tracer/translate/transfer.h"
 
+// Edges of one kind to one key share a stub. The kind goes above the key's flavor.
 enum { EDGE_KIND_SHIFT = 62 };
 
 void emit_lookup(struct unit *unit, uint64_t key)

@@ -59,6 +59,7 @@ static struct outlook look_from_key(const struct unit *unit, uint64_t key)
 	return look_from(unit, node_ahead(unit, key, &spare));
 }
 
+// Whether the flags are read once the calls that come next, or else this function, have returned.
 static bool is_read_after_return(const struct unit *unit, struct outlook outlook)
 {
 	for (int i = 0; i < CALLS_PASSED && outlook.fate == CALLED_WITH; i++)

@@ -58,7 +58,8 @@ void mark_owed_return_address(struct output *out, bool owed)
 	record_state(out);
 }
 
-static void transfer(struct output *out, enum opcode opcode, enum gpr reg, enum place place)
+// Stores `reg` in `place`, or loads it from there.
+static void move_borrowed(struct output *out, enum opcode opcode, enum gpr reg, enum place place)
 {
 	if (place == IN_R10 || place == IN_R11)
 		emit_registers(&out->code, opcode, reg, place == IN_R10 ? GPR_R10 : GPR_R11);
@@ -71,7 +72,7 @@ static void transfer(struct output *out, enum opcode opcode, enum gpr reg, enum 
 
 void borrow_register(struct output *out, enum gpr reg, enum place place)
 {
-	transfer(out, OP_STORE, reg, place);
+	move_borrowed(out, OP_STORE, reg, place);
 	out->state.borrowed = reg;
 	out->state.place = place;
 	record_state(out);
@@ -79,7 +80,7 @@ void borrow_register(struct output *out, enum gpr reg, enum place place)
 
 void return_register(struct output *out)
 {
-	transfer(out, OP_LOAD, out->state.borrowed, out->state.place);
+	move_borrowed(out, OP_LOAD, out->state.borrowed, out->state.place);
 	out->state.borrowed = GPR_NONE;
 	record_state(out);
 }

@@ -65,13 +65,11 @@ static void emit_updates(struct unit *unit, struct probe *probe)
 	for (size_t i = 0; i < count; i++) {
 		int32_t amount = updates[i].amount;
 		size_t size = amount == 1 ? 0 : amount == (int8_t)amount ? 1 : 4;
-		emit_memory(
-			code,
-			size == 0   ? OP_INCREMENT
-			: size == 1 ? OP_ADD_SMALL
-				    : OP_ADD_LARGE,
-			NO_REGISTER,
-			via_gs(based(updates[i].of_cell ? GPR_R11 : GPR_NONE, updates[i].offset)));
+		enum opcode opcode = size == 0	 ? OP_INCREMENT
+				     : size == 1 ? OP_ADD_SMALL
+						 : OP_ADD_LARGE;
+		enum gpr base = updates[i].of_cell ? GPR_R11 : GPR_NONE;
+		emit_memory(code, opcode, NO_REGISTER, via_gs(based(base, updates[i].offset)));
 		emit_integer(code, amount, size);
 		probe->update_ends[i] = output_offset(unit->out) - probe->updates_at;
 	}
@@ -199,6 +197,7 @@ static uint8_t *emit_count_gate(struct unit *unit, const struct insn *insn, uint
 	return argument;
 }
 
+// The order of its marks matters to unsettled_exit().
 void emit_counted_after(struct unit *unit, const struct node *node)
 {
 	const struct insn *insn = &node->insn;

@@ -47,6 +47,7 @@ void program_stale_exit(struct unit *unit, uint64_t key)
 	mark_flags(out, MARK_FLAGS_SPILLED, 0);
 	restore_flags(out);
 	emit_gate(unit, GATE_STALE, 0);
+	// The key is placed after this code, so its offset is known only now.
 	uint8_t *argument = out->code.next - JUMP_SIZE - 4;
 	uint32_t offset = cache_add_data(unit->context->cache, &key, sizeof(key));
 	memcpy(argument, &offset, sizeof(offset));
@@ -61,8 +62,7 @@ static void emit_load(struct unit *unit, const struct node *node, enum opcode op
 				key_from(node, insn_end(&node->insn)));
 }
 
-// An operand that is RIP-relative, which is out of reach from here, or relative to the program's
-// GS.
+// For an operand that is relative to the program's GS, or to its RIP, which is out of reach.
 static void emit_with_new_base(struct unit *unit, const struct node *node)
 {
 	const struct insn *insn = &node->insn;
@@ -93,9 +93,7 @@ static void emit_plain(struct unit *unit, const struct node *node)
 	const struct insn *insn = &node->insn;
 	struct output *out = unit->out;
 	struct memory_operand program_gs = thread_field(THREAD_FIELD(program_gs));
-	bool uses_gs = insn->memory_count && insn->memory[0].segment == SEGMENT_GS &&
-		       insn->special != SPECIAL_LEA;
-	bool is_rebased = is_rip_relative(insn) || uses_gs;
+	bool is_rebased = is_rip_relative(insn) || uses_gs(insn);
 	if (insn->special == SPECIAL_NOP)
 		return;
 	if (insn->special == SPECIAL_READ_GS_BASE) {
@@ -128,7 +126,8 @@ void program_node(struct unit *unit, const struct node *node)
 	if (node->kind == NODE_HOOK)
 		emit_gate(unit, GATE_HOOK, node->hook);
 	else if (node->insn.flow == FLOW_SYSCALL)
-		emit_gate(unit, GATE_SYSCALL, key_from(node, insn_end(&node->insn) - 2));
+		emit_gate(unit, GATE_SYSCALL,
+			  key_from(node, insn_end(&node->insn) - SYSCALL_LENGTH));
 	else if (falls_through(node))
 		emit_plain(unit, node);
 	else

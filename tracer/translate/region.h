@@ -27,9 +27,10 @@ struct region {
 	struct code_chunk *chunks[CHUNKS_KEPT]; // Bytes that were read lately, by page number.
 };
 
+// A jump or call that goes to a stub until its target is translated.
 struct link {
 	uint32_t displacement; // An offset in the cache.
-	uint32_t next : 31; // Plus one.
+	uint32_t next : 31; // The index, plus one, of another that has the same target.
 	uint32_t is_call : 1;
 };
 

@@ -77,12 +77,14 @@ static size_t sort_nodes(const struct unit *unit, struct node **nodes)
 	return sorted;
 }
 
+// Whether the copy of `previous` may run straight on into that of `node`.
 static bool follows(const struct node *previous, const struct node *node)
 {
 	return previous && falls_through(previous) && !node->is_entry &&
 	       key_from(previous, insn_end(&previous->insn)) == node->key;
 }
 
+// Where the original runs on after `node` but its copy cannot, emits a jump.
 static void leave_node(struct unit *unit, const struct node *node)
 {
 	if (!node || !falls_through(node))
@@ -103,7 +105,7 @@ static bool ends_checked_run(const struct node *node)
 	return false;
 }
 
-// Emits a check of the bytes of nodes[0] and as many more as run unchanged after it.
+// Emits a check of nodes[0] and of as many more as run unchanged after it. Returns how many.
 static size_t emit_check(struct unit *unit, struct node **nodes, size_t count)
 {
 	uint8_t bytes[MAX_CHECKED_BYTES];

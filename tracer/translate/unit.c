@@ -5,7 +5,7 @@
 // Code that can change is translated again each time, so its units are kept small.
 enum { MAX_CHANGING_UNIT_LENGTH = 256 };
 
-static bool uses_gs(const struct insn *insn)
+bool uses_gs(const struct insn *insn)
 {
 	for (unsigned i = 0; i < insn->memory_count; i++) {
 		if (insn->memory[i].segment == SEGMENT_GS)

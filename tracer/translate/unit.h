@@ -12,7 +12,7 @@ struct translation_context {
 	struct code_reader reader;
 	// From an address to the offset of its cached_hook.
 	const struct map *hooks;
-	bool owns_gs;
+	bool owns_gs; // All code runs from the cache.
 	bool counts_accesses;
 	bool counts_thread_locals; // Some thread's FS base lies in the heap.
 };
@@ -26,13 +26,13 @@ enum node_kind {
 struct node {
 	uint64_t key;
 	struct insn insn;
-	uint32_t hook;
+	uint32_t hook; // The offset of its cached_hook.
 	uint32_t offset; // Of its translation.
-	uint8_t kind;
+	uint8_t kind; // enum node_kind
 	bool is_label; // Something jumps here.
-	bool is_entry;
-	bool is_return_site;
-	bool has_entrance;
+	bool is_entry; // The agent may send a thread here.
+	bool is_return_site; // It follows a call or a system call.
+	bool has_entrance; // For calls; see transfer.h.
 };
 
 enum edge_kind {
@@ -79,6 +79,8 @@ struct node *node_at(const struct unit *unit, uint64_t key);
 uint64_t key_from(const struct node *node, uint64_t pc);
 bool falls_through(const struct node *node);
 bool is_call(const struct node *node);
+// Whether it accesses memory through GS.
+bool uses_gs(const struct insn *insn);
 // Whether the node before it in the unit is the instruction before it.
 bool continues_run(const struct unit *unit, const struct node *node);
 
