@@ -24,7 +24,8 @@ ODD_NUMBERS = [
 ]
 
 # The parts that tests/programs/scribbler.c knows, by the modes that have them.
-AGENT_PARTS = "bells positions mailbox rings agent jumps thread recorder memo tables".split()
+AGENT_PARTS = "bells requests positions mailbox rings".split()
+AGENT_PARTS += "agent jumps thread recorder memo tables".split()
 WATCH_PARTS = "directory cells counters accessors".split()
 PARTS = [("breakpoint-only", part) for part in AGENT_PARTS]
 PARTS += [("watch", part) for part in AGENT_PARTS + WATCH_PARTS]
@@ -34,19 +35,25 @@ def seeds(quick, total):
     return [quick, *(pytest.param(seed, marks=full) for seed in range(total) if seed != quick)]
 
 
-def scribble(mode, part, seed, words, *options):
+def scribble(mode, part, seed, count, *options):
     """The first process of the final report. The program may hang, and outlive the command."""
-    arguments = ["--duration=2s", *options, build("scribbler.c"), part, seed, words]
+    arguments = ["--duration=2s", *options, build("scribbler.c"), part, seed, count]
     result = trace(*arguments, mode=mode, stdout=DEVNULL, stderr=DEVNULL)
     assert result.status != 125
     assert result.report.processes[0]["end"] != {"running": True}
     return result.report.processes[0]
 
 
-@pytest.mark.parametrize("seed", seeds(1, 4))
+@pytest.mark.parametrize("seed", seeds(2, 4))
 @pytest.mark.parametrize("mode, part", PARTS)
 def test_nonsense_in_memory(mode, part, seed):
     scribble(mode, part, seed, 4**seed, *["--interval=3ms"] * (seed % 2))
+
+
+@pytest.mark.parametrize("part", ["positions", "agent", "thread", "tables"])
+@pytest.mark.parametrize("mode", ["watch", "breakpoint-only"])
+def test_unmapped_memory(mode, part):
+    scribble(mode, part, 0, 0)
 
 
 def test_overwritten_records_are_noted():

@@ -1,8 +1,10 @@
-// Usage: scribbler PART SEED WORDS
-// Again and again, overwrites so many words in one part of the tracer's memory with nonsense, and
-// carries on allocating, with threads, children and signals. Exits with 7 if it survives.
+// Usage: scribbler PART SEED COUNT
+// Again and again, overwrites COUNT words in one part of the tracer's memory with nonsense, and
+// carries on allocating, with threads, children and signals. A COUNT of 0 unmaps the part's first
+// page instead. Exits with 7 if it survives.
 #include "tests/stress/stress.h"
 #include "tracer/agent/abi.h"
+#include <linux/futex.h>
 
 enum { ROUNDS = 12, MAX_PAGES = 1 << 14, PAGE_WORDS = PAGE / 8 };
 
@@ -52,6 +54,38 @@ static void scribble(struct range range, int count)
 	}
 }
 
+// Not through the C library, for whose translation the agent might need the mailbox itself.
+static inline __attribute__((always_inline)) void call_kernel(long number, void *word, long how)
+{
+	__asm__ volatile("syscall"
+			 : "+a"(number)
+			 : "D"(word), "S"(how), "d"(1)
+			 : "rcx", "r11", "memory");
+}
+
+// Well-formed, but about any byte of the C library as any kind of code, or about nothing at all.
+static void forge_requests(struct pool_header *pool, int count)
+{
+	struct mailbox *mailbox = &((struct channel *)((char *)pool + POOL_HEADER_SIZE))->mailbox;
+	while (count--) {
+		uint64_t pc = (uintptr_t)qsort + random_below(1 << 20);
+		// The later kinds mostly end the tracing.
+		uint32_t request = random_below(random_below(300) ? REQUEST_FILTER : 20);
+		enum flavor flavor = request < REQUEST_LEARN ? random_below(4) : FLAVOR_NATIVE;
+		uint64_t arguments[] = { make_key(pc, flavor),
+					 random_below(2) ? pc + PAGE : (uintptr_t)&count };
+		if (random_below(4) == 0)
+			spoil(&arguments[random_below(2)]);
+		*mailbox =
+			(struct mailbox){ MAILBOX_IDLE, request, { arguments[0], arguments[1] } };
+		STORE(mailbox->state, MAILBOX_ASKED);
+		ADD(pool->requests.rings, 1);
+		call_kernel(SYS_futex, &pool->requests.rings, FUTEX_WAKE);
+		while (LOAD(mailbox->state) != MAILBOX_IDLE)
+			call_kernel(SYS_sched_yield, NULL, 0);
+	}
+}
+
 static uint64_t agent_base(void)
 {
 	char line[512];
@@ -72,6 +106,7 @@ static struct range find_part(const char *name)
 		uint64_t start, size;
 	} parts[] = {
 		{ "bells", base + POOL_OFFSET, sizeof(struct pool_header) },
+		{ "requests", base + POOL_OFFSET, 0 },
 		{ "positions", channel, offsetof(struct channel, mailbox) },
 		{ "mailbox", channel + offsetof(struct channel, mailbox), sizeof(struct mailbox) },
 		{ "rings", channel + CHANNEL_HEADER_SIZE, GIB },
@@ -103,6 +138,7 @@ int main(int argc, char **argv)
 {
 	static int never;
 	struct range range = find_part(argv[1]);
+	int count = atoi(argv[3]);
 	seed = strtoull(argv[2], NULL, 10);
 	if (random_below(2))
 		start_thread(churn_until, (intptr_t)&never);
@@ -110,7 +146,12 @@ int main(int argc, char **argv)
 	alarm_every(random_below(2) * 2000);
 	for (int round = 0; round < ROUNDS; round++) {
 		churn(round, 50);
-		scribble(range, atoi(argv[3]));
+		if (strcmp(argv[1], "requests") == 0)
+			forge_requests((struct pool_header *)range.start, count);
+		else if (count)
+			scribble(range, count);
+		else
+			munmap((void *)(range.start & -PAGE), PAGE);
 		KEEP(malloc(random_below(100000)));
 		if (random_below(ROUNDS) == 0 && fork() == 0)
 			continue;
