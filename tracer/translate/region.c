@@ -50,7 +50,8 @@ const struct code_chunk *region_chunk(struct region *region, uint64_t address,
 				      const struct code_reader *reader)
 {
 	struct code_chunk **slot = &region->chunks[address / CODE_CHUNK_SIZE % CHUNKS_KEPT];
-	if (*slot && address - (*slot)->start < CODE_CHUNK_SIZE)
+	// A read may have failed only because that process had died, and its relatives live on.
+	if (*slot && (*slot)->size && address - (*slot)->start < CODE_CHUNK_SIZE)
 		return *slot;
 	struct code_chunk *chunk = *slot = *slot ?: g_new(struct code_chunk, 1);
 	chunk->start = address - address % CODE_CHUNK_SIZE;

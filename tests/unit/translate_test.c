@@ -1,7 +1,8 @@
-// Every byte of code in a cache leads back to the mark that it was emitted under.
+// The translator's books: the marks of emitted code, and the original bytes that it has read.
 #include <sys/mman.h>
 
 #include "tracer/translate/cache.h"
+#include "tracer/translate/region.h"
 
 enum { MARK_COUNT = 5000 };
 
@@ -30,7 +31,7 @@ static struct mark emit_random_code(struct output *out)
 }
 
 // No unit is translated here, as none is before a patch's code first runs.
-static void test_code_outside_units(void)
+static void test_marks_outside_units(void)
 {
 	struct cache *cache = cache_create(memfd_create("cache", MFD_ALLOW_SEALING), GIB);
 	g_autofree struct mark *marks = g_new(struct mark, MARK_COUNT);
@@ -44,9 +45,28 @@ static void test_code_outside_units(void)
 	cache_unref(cache);
 }
 
+static size_t read_if_alive(void *is_alive, G_GNUC_UNUSED uint64_t address, void *buffer,
+			    size_t size)
+{
+	memset(buffer, 0, size);
+	return *(bool *)is_alive ? size : 0;
+}
+
+// Forked processes share a region, and one may die with its request unanswered.
+static void test_read_after_a_relative_died(void)
+{
+	struct region *region = region_create(0, GIB, 2 * GIB, false);
+	struct code_reader dead = { read_if_alive, &(bool){ false } };
+	struct code_reader alive = { read_if_alive, &(bool){ true } };
+	g_assert_cmpuint(region_chunk(region, GIB, &dead)->size, ==, 0);
+	g_assert_cmpuint(region_chunk(region, GIB, &alive)->size, >=, CODE_CHUNK_SIZE);
+	region_unref(region);
+}
+
 int main(int argc, char **argv)
 {
 	g_test_init(&argc, &argv, NULL);
-	g_test_add_func("/marks/code-outside-units", test_code_outside_units);
+	g_test_add_func("/translate/marks-outside-units", test_marks_outside_units);
+	g_test_add_func("/translate/read-after-a-relative-died", test_read_after_a_relative_died);
 	return g_test_run();
 }
