@@ -283,6 +283,13 @@ def test_shortest_interval_lets_the_program_run():
     assert 1 < len(result.reports) < 100
 
 
+def test_reloading_an_allocator_does_not_use_up_the_room_for_traps():
+    loads = [build("plugin_named.c"), "plugin_leak"] * 1000
+    arguments = ["--allocator=free=plugin_leak", build("plugin_host.c"), "dlopen", *loads]
+    result = trace(*arguments, mode="no-agent")
+    assert (result.status, result.process.notes) == (0, []), result.stderr
+
+
 @pytest.mark.full
 def test_hooks_alone_outgrow_the_code_cache(tmp_path):
     names = [f"pool{number}" for number in range(200)]

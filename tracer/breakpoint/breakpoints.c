@@ -170,6 +170,14 @@ static bool image_holds(const struct image *image, uint64_t address)
 	       address < (image->end + HEAP_PAGE_SIZE - 1) / HEAP_PAGE_SIZE * HEAP_PAGE_SIZE;
 }
 
+static void forget_slack(struct map *slack_used, const struct image *image)
+{
+	for (struct map_cursor entry = { 0 }; map_next(slack_used, &entry);) {
+		if (image_holds(image, entry.key))
+			*map_find(slack_used, entry.key) = 0;
+	}
+}
+
 void breakpoints_remove_image(struct space *space, const struct image *image)
 {
 	struct breakpoints *breakpoints = space->breakpoints;
@@ -183,6 +191,7 @@ void breakpoints_remove_image(struct space *space, const struct image *image)
 		}
 	}
 	g_hash_table_remove_all(breakpoints->exits);
+	forget_slack(&breakpoints->slack_used, image);
 }
 
 bool would_copy_rseq(struct space *space, bool copies_all)
