@@ -168,6 +168,15 @@ def test_what_was_not_measured_is_not_zero(show):
 
 
 @pytest.mark.full
+def test_counters_that_were_never_read_are_not_zero(show, recording, tmp_path):
+    whole = recording[0].read_bytes()
+    (tmp_path / "cut").write_bytes(whole[: len(whole) // 4])
+    page = show("--read", tmp_path / "cut")
+    assert page.text("#totals").count("not measured") == 2
+    assert "No counts of accesses were read" in page.text("#heat-status")
+
+
+@pytest.mark.full
 def test_no_all_clear_without_an_allocator(show):
     page = show(build("exported.c", "-static", "-s"))
     assert page.text("#verdict strong").startswith("No verdict")

@@ -106,6 +106,30 @@ def test_cut_trace_calls_no_block_untouched(tmp_path):
     assert "fragmented.c" in report and "never touched" not in report
 
 
+@pytest.fixture
+def uncounted(tmp_path):
+    """A trace of the default mode that ends before its counters were read."""
+    path = tmp_path / "uncounted.trace"
+    path.write_bytes(STORED.read_bytes()[: STORED.stat().st_size // 2])
+    return path
+
+
+def assert_uncounted(process):
+    assert process["mode"] == "watch"
+    assert (process["pages"], process["accessors"]) == (None, None)
+    for totals in [process["totals"], *(site["totals"] for site in process.sites)]:
+        counts = [totals[name] for name in ("loads", "stores", "bytes_loaded", "bytes_stored")]
+        assert counts == [None] * 4
+
+
+def test_counters_that_were_never_read_are_null(uncounted):
+    assert_uncounted(read(uncounted).process)
+    assert_uncounted(read(STORED, "--base", uncounted).report.processes[0])
+    assert_uncounted(read(uncounted, "--base", STORED).report.processes[0])
+    refusal = tracer("--read", uncounted, "--format=folded", "--metric=loads")
+    assert refusal.status == 125 and "no counts were read" in refusal.stderr
+
+
 def test_cut_trace_gives_no_all_clear(tmp_path):
     (tmp_path / "accepted").write_text("leak:lose\n")
     (tmp_path / "cut").write_bytes(STORED.read_bytes()[:-1])

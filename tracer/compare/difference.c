@@ -1,6 +1,5 @@
 #include "tracer/compare/difference.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
 
@@ -159,7 +158,7 @@ static void clear_accesses(struct totals *totals)
 static bool keep_measured(struct profile_site *site, const struct profile_process *process)
 {
 	static const struct profile_site unchanged;
-	site->watched &= process->mode == MODE_WATCH;
+	site->watched &= process_has_accesses(process);
 	if (!site->watched)
 		clear_accesses(&site->totals);
 	if (!process->checked)
@@ -205,15 +204,16 @@ static void group_accessors(struct comparison *comparison, const struct side *si
 			*index = g_array_append_val(groups, first)->len;
 		struct profile_accessor *sum =
 			&g_array_index(groups, struct profile_accessor, *index - 1);
-		sum->loads += side->sign * accessor->loads;
-		sum->stores += side->sign * accessor->stores;
+		value_add(&sum->loads, accessor->loads, side->sign);
+		value_add(&sum->stores, accessor->stores, side->sign);
 	}
 }
 
 static int by_largest_change(const void *one, const void *other)
 {
 	const struct profile_accessor *a = one, *b = other;
-	return ORDER(llabs(b->loads) + llabs(b->stores), llabs(a->loads) + llabs(a->stores));
+	return ORDER(magnitude(b->loads) + magnitude(b->stores),
+		     magnitude(a->loads) + magnitude(a->stores));
 }
 
 static void subtract_accessors(struct comparison *comparison, const struct process_pair *pair,
@@ -243,12 +243,13 @@ static void add_process(struct profile_process *sum, const struct profile_proces
 	if (sum->mode == MODE_WATCH)
 		sum->mode = term->mode;
 	sum->blind |= term->blind;
+	sum->uncounted |= term->uncounted;
 	sum->checked &= term->checked;
 	totals_add(&sum->totals, &term->totals, sign);
 	leaks_add(&sum->leaks, &term->leaks, sign);
-	sum->resident_bytes += sign * term->resident_bytes;
-	sum->unknown_frees += sign * term->unknown_frees;
-	sum->failed_calls += sign * term->failed_calls;
+	value_add(&sum->resident_bytes, term->resident_bytes, sign);
+	value_add(&sum->unknown_frees, term->unknown_frees, sign);
+	value_add(&sum->failed_calls, term->failed_calls, sign);
 }
 
 static void join_notes(struct profile *owner, const struct process_pair *pair,
@@ -296,7 +297,7 @@ static struct profile_process subtract_processes(struct comparison *comparison,
 	add_process(&result, pair->current, comparison->current.sign);
 	add_process(&result, pair->base, comparison->base.sign);
 	subtract_sites(comparison, pair, &result);
-	if (result.mode == MODE_WATCH)
+	if (process_has_accesses(&result))
 		subtract_accessors(comparison, pair, &result);
 	else
 		clear_accesses(&result.totals);

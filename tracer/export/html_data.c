@@ -250,6 +250,7 @@ static void put_process(struct writer *writer, const struct profile_process *pro
 	put_life(writer, process);
 	put_counts(writer, &process->totals, &process->leaks);
 	put_number(writer, "blind", process->blind);
+	put_number(writer, "counted", process_has_accesses(process));
 	put_number(writer, "checked", process->checked);
 	put_number(writer, "lacksCheck", process_lacks_check(process));
 	put_number(writer, "resident", process->resident_bytes);

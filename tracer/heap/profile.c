@@ -25,30 +25,29 @@ void *profile_alloc(struct profile *profile, size_t count, size_t size)
 	return memory;
 }
 
-// Wraps around, since a damaged trace can hold any number.
-static void add(int64_t *sum, int64_t term, int sign)
+void value_add(int64_t *sum, int64_t term, int sign)
 {
 	*sum = (int64_t)((uint64_t)*sum + (uint64_t)term * (uint64_t)sign);
 }
 
 void totals_add(struct totals *sum, const struct totals *term, int sign)
 {
-	add(&sum->allocations, term->allocations, sign);
-	add(&sum->frees, term->frees, sign);
-	add(&sum->bytes_allocated, term->bytes_allocated, sign);
-	add(&sum->peak_bytes, term->peak_bytes, sign);
-	add(&sum->live_blocks, term->live_blocks, sign);
-	add(&sum->live_bytes, term->live_bytes, sign);
-	add(&sum->loads, term->loads, sign);
-	add(&sum->stores, term->stores, sign);
-	add(&sum->bytes_loaded, term->bytes_loaded, sign);
-	add(&sum->bytes_stored, term->bytes_stored, sign);
+	value_add(&sum->allocations, term->allocations, sign);
+	value_add(&sum->frees, term->frees, sign);
+	value_add(&sum->bytes_allocated, term->bytes_allocated, sign);
+	value_add(&sum->peak_bytes, term->peak_bytes, sign);
+	value_add(&sum->live_blocks, term->live_blocks, sign);
+	value_add(&sum->live_bytes, term->live_bytes, sign);
+	value_add(&sum->loads, term->loads, sign);
+	value_add(&sum->stores, term->stores, sign);
+	value_add(&sum->bytes_loaded, term->bytes_loaded, sign);
+	value_add(&sum->bytes_stored, term->bytes_stored, sign);
 }
 
 void amount_add(struct amount *sum, struct amount term, int sign)
 {
-	add(&sum->blocks, term.blocks, sign);
-	add(&sum->bytes, term.bytes, sign);
+	value_add(&sum->blocks, term.blocks, sign);
+	value_add(&sum->bytes, term.bytes, sign);
 }
 
 void leaks_add(struct leaks *sum, const struct leaks *term, int sign)

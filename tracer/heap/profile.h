@@ -156,7 +156,14 @@ void profile_free(struct profile *profile);
 // Zeroed memory that is released with the profile.
 void *profile_alloc(struct profile *profile, size_t count, size_t size);
 
-// *sum += sign * *term.
+// Differences rank by their size, whatever their sign.
+static inline uint64_t magnitude(int64_t value)
+{
+	return value < 0 ? -(uint64_t)value : (uint64_t)value;
+}
+
+// *sum += sign * term. They wrap around, since a damaged trace can hold any number.
+void value_add(int64_t *sum, int64_t term, int sign);
 void totals_add(struct totals *sum, const struct totals *term, int sign);
 void amount_add(struct amount *sum, struct amount term, int sign);
 void leaks_add(struct leaks *sum, const struct leaks *term, int sign);

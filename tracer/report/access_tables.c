@@ -17,11 +17,6 @@ enum {
 	NOTABLE_ACCESSES = 10000,
 };
 
-static int64_t wrapping_sum(int64_t a, int64_t b)
-{
-	return (int64_t)((uint64_t)a + (uint64_t)b);
-}
-
 void print_access_counts(struct printer *printer, const struct profile_process *process,
 			 int64_t loads, int64_t stores)
 {
@@ -32,10 +27,10 @@ void print_access_counts(struct printer *printer, const struct profile_process *
 	print(printer, STYLE_PLAIN, loads == 1 ? " load  " : " loads ");
 	print(printer, STYLE_BOLD, "%*s", store_width + 1, show_count(printer, stores).text);
 	print(printer, STYLE_PLAIN, stores == 1 ? " store " : " stores");
-	print(printer, STYLE_DIM, " %4s  ",
-	      show_share(printer, wrapping_sum(loads, stores),
-			 wrapping_sum(totals->loads, totals->stores))
-		      .text);
+	int64_t part = loads, whole = totals->loads;
+	value_add(&part, stores, 1);
+	value_add(&whole, totals->stores, 1);
+	print(printer, STYLE_DIM, " %4s  ", show_share(printer, part, whole).text);
 }
 
 static uint64_t page_weight(const void *item)
@@ -135,8 +130,8 @@ static GArray *sum_by_line(struct printer *printer, const struct profile_process
 			index = g_array_append_val(lines, line)->len;
 		g_hash_table_insert(indexes, key, GUINT_TO_POINTER(index));
 		struct source_line *sum = &g_array_index(lines, struct source_line, index - 1);
-		sum->loads = wrapping_sum(sum->loads, accessor->loads);
-		sum->stores = wrapping_sum(sum->stores, accessor->stores);
+		value_add(&sum->loads, accessor->loads, 1);
+		value_add(&sum->stores, accessor->stores, 1);
 	}
 	map_clear(&busy_modules);
 	return lines;

@@ -6,7 +6,6 @@
 #include "tracer/base/digits.h"
 #include "tracer/base/table.h"
 #include "tracer/base/text.h"
-#include "tracer/report/ranking.h"
 
 enum { FORMAT_VERSION = 1, FLUSH_SIZE = 1 << 16 };
 

@@ -12,9 +12,3 @@ typedef uint64_t weigh_item(const void *item);
 // *ret_total, if asked for, is how many had a weight.
 GPtrArray *rank_items(const void *items, size_t count, size_t item_size, weigh_item *weigh,
 		      size_t limit, size_t *ret_total);
-
-// Differences rank by their size, whatever their sign.
-static inline uint64_t magnitude(int64_t value)
-{
-	return value < 0 ? -(uint64_t)value : (uint64_t)value;
-}

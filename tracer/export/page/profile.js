@@ -105,7 +105,10 @@ const countOf = signed(count);
 const leaked = (counts) => counts.lost + counts.indirect;
 
 // Each gives the reason why something was not measured, or "".
-const whyNoAccesses = (process) =>
-  process.mode === "watch" ? "" : `Accesses are not counted with --${process.mode}.`;
+function whyNoAccesses(process) {
+  if (process.counted) return "";
+  return process.mode === "watch" ? "No counts of accesses were read."
+    : `Accesses are not counted with --${process.mode}.`;
+}
 const whyNoLeaks = (process) =>
   process.checked ? "" : "This process could not be checked for leaks.";
