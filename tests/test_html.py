@@ -7,6 +7,7 @@ import shutil
 import pytest
 from harness import build, parse_reports, tracer
 from test_exports import HOSTILE_FUNCTION, LEAK_LINE
+from test_trace_files import UNCOUNTED
 
 BROWSER_FLAGS = [
     *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
@@ -168,9 +169,8 @@ def test_what_was_not_measured_is_not_zero(show):
 
 
 @pytest.mark.full
-def test_counters_that_were_never_read_are_not_zero(show, recording, tmp_path):
-    whole = recording[0].read_bytes()
-    (tmp_path / "cut").write_bytes(whole[: len(whole) // 4])
+def test_counters_that_were_never_read_are_not_zero(show, tmp_path):
+    (tmp_path / "cut").write_bytes(UNCOUNTED)
     page = show("--read", tmp_path / "cut")
     assert page.text("#totals").count("not measured") == 2
     assert "No counts of accesses were read" in page.text("#heat-status")

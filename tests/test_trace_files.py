@@ -9,6 +9,7 @@ import pytest
 from harness import MODES, TESTS, TRACER, build, read_line, run, start, trace, tracer, wait_until
 
 STORED = TESTS / "data/version-1.trace"
+UNCOUNTED = STORED.read_bytes()[:1000]  # It ends before any counters were read.
 WORKLOADS = TESTS / "workloads"
 
 
@@ -106,14 +107,6 @@ def test_cut_trace_calls_no_block_untouched(tmp_path):
     assert "fragmented.c" in report and "never touched" not in report
 
 
-@pytest.fixture
-def uncounted(tmp_path):
-    """A trace of the default mode that ends before its counters were read."""
-    path = tmp_path / "uncounted.trace"
-    path.write_bytes(STORED.read_bytes()[: STORED.stat().st_size // 2])
-    return path
-
-
 def assert_uncounted(process):
     assert process["mode"] == "watch"
     assert (process["pages"], process["accessors"]) == (None, None)
@@ -122,7 +115,9 @@ def assert_uncounted(process):
         assert counts == [None] * 4
 
 
-def test_counters_that_were_never_read_are_null(uncounted):
+def test_counters_that_were_never_read_are_null(tmp_path):
+    uncounted = tmp_path / "cut"
+    uncounted.write_bytes(UNCOUNTED)
     assert_uncounted(read(uncounted).process)
     assert_uncounted(read(STORED, "--base", uncounted).report.processes[0])
     assert_uncounted(read(uncounted, "--base", STORED).report.processes[0])

@@ -205,7 +205,9 @@ static bool write_profile(struct analysis *analysis, const struct profile *profi
 		output_rewind(output);
 	struct profile *difference =
 		analysis->baseline ? baseline_compare(analysis->baseline, profile) : NULL;
-	bool written = format_write(difference ?: profile, options, output, error);
+	struct format_settings settings = { options->metric, options->top };
+	bool written =
+		format_write(options->format, difference ?: profile, settings, output, error);
 	if (difference)
 		difference_free(difference);
 	return written;

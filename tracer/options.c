@@ -37,7 +37,8 @@ enum option_id {
 };
 
 // getopt_long() gives a long option as this plus its id, clear of the letters.
-enum { LONG_OPTION_BASE = 256, HELP_COLUMN = 26, HELP_WIDTH = 80, MAX_EXIT_CODE = 255 };
+enum { LONG_OPTION_BASE = 256, HELP_COLUMN = 26, HELP_WIDTH = 80 };
+enum { DEFAULT_DEPTH = 256 };
 
 static const struct option_row {
 	const char *name;

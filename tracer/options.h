@@ -11,7 +11,6 @@
 #include "tracer/export/metric.h"
 
 enum { EXIT_TRACER_FAILED = 125, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
-enum { DEFAULT_DEPTH = 256, MAX_DEPTH = 16384 };
 
 struct custom_allocator {
 	enum allocator_kind kind;

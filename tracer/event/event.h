@@ -16,6 +16,7 @@
 #define NO_ID UINT32_MAX
 
 enum { HEAP_PAGE_SIZE = 4096 };
+enum { MAX_DEPTH = 16384, MAX_EXIT_CODE = 255 };
 
 enum trace_mode { MODE_WATCH, MODE_BREAKPOINT_ONLY, MODE_NO_AGENT };
 

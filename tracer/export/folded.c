@@ -72,7 +72,8 @@ static GArray *merge_sites(struct folder *folder, const struct profile *profile,
 				map_insert(&positions, XXH3_64bits(line->str, line->len) >> 1);
 			if (!*position)
 				*position = g_array_append_val(stacks, added)->len;
-			value_add(&g_array_index(stacks, struct stack, *position - 1).weight, weight, 1);
+			value_add(&g_array_index(stacks, struct stack, *position - 1).weight,
+				  weight, 1);
 		}
 	}
 	map_clear(&positions);

@@ -19,25 +19,25 @@ static bool wants_color(const struct output *output)
 	       g_strcmp0(g_getenv("TERM"), "dumb") != 0;
 }
 
-static bool write_text(const struct profile *profile, const struct report_options *options,
+static bool write_text(const struct profile *profile, struct format_settings settings,
 		       const struct output *output, G_GNUC_UNUSED GError **error)
 {
-	report_text(profile, options->top, wants_color(output), output_stream(output));
+	report_text(profile, settings.top, wants_color(output), output_stream(output));
 	return true;
 }
 
-static bool write_folded(const struct profile *profile, const struct report_options *options,
+static bool write_folded(const struct profile *profile, struct format_settings settings,
 			 const struct output *output, GError **error)
 {
-	return export_folded(profile, options->metric, output_stream(output), error);
+	return export_folded(profile, settings.metric, output_stream(output), error);
 }
 
 static const struct format formats[] = {
-	{ "text", .annotated = true, .appendable = true, .write_with_options = write_text },
+	{ "text", .annotated = true, .appendable = true, .write_with_settings = write_text },
 	{ "json", ".json", .annotated = true, .appendable = true, .write = report_json },
 	{ "html", ".html", .annotated = true, .write = export_html },
 	{ "pprof", ".pb.gz", OUTPUT_BINARY, .write = export_pprof },
-	{ "folded", ".folded", .weighted = true, .write_with_options = write_folded },
+	{ "folded", ".folded", .weighted = true, .write_with_settings = write_folded },
 	{ "ctf", .kind = OUTPUT_DIRECTORY, .directory_sink = ctf_sink_new },
 	{ "heaptrack", .stream_sink = heaptrack_sink_new },
 	{ "mtrace", .stream_sink = mtrace_sink_new },
@@ -84,11 +84,11 @@ struct sink *format_open_sink(const struct format *format, struct model *model,
 	return format->stream_sink(model, output_stream(output));
 }
 
-bool format_write(const struct profile *profile, const struct report_options *options,
-		  const struct output *output, GError **error)
+bool format_write(const struct format *format, const struct profile *profile,
+		  struct format_settings settings, const struct output *output, GError **error)
 {
-	if (options->format->write_with_options)
-		return options->format->write_with_options(profile, options, output, error);
-	options->format->write(profile, output_stream(output));
+	if (format->write_with_settings)
+		return format->write_with_settings(profile, settings, output, error);
+	format->write(profile, output_stream(output));
 	return true;
 }

@@ -5,11 +5,17 @@
 #include <stdbool.h>
 #include <stdio.h>
 
+#include "tracer/export/metric.h"
 #include "tracer/heap/model.h"
 #include "tracer/heap/profile.h"
-#include "tracer/options.h"
 #include "tracer/output/output.h"
 #include "tracer/sink.h"
+
+// The options that only some formats take.
+struct format_settings {
+	enum metric metric;
+	unsigned top; // 0 for each section's own default.
+};
 
 struct format {
 	const char *name;
@@ -20,9 +26,8 @@ struct format {
 	bool weighted; // It takes --metric.
 	// Exactly one of these is set.
 	void (*write)(const struct profile *profile, FILE *out);
-	bool (*write_with_options)(const struct profile *profile,
-				   const struct report_options *options,
-				   const struct output *output, GError **error);
+	bool (*write_with_settings)(const struct profile *profile, struct format_settings settings,
+				    const struct output *output, GError **error);
 	struct sink *(*stream_sink)(struct model *model, FILE *out);
 	struct sink *(*directory_sink)(struct model *model, int directory_fd);
 };
@@ -38,5 +43,5 @@ char *format_names(void);
 bool format_follows_events(const struct format *format);
 struct sink *format_open_sink(const struct format *format, struct model *model,
 			      const struct output *output);
-bool format_write(const struct profile *profile, const struct report_options *options,
-		  const struct output *output, GError **error);
+bool format_write(const struct format *format, const struct profile *profile,
+		  struct format_settings settings, const struct output *output, GError **error);

@@ -2,14 +2,11 @@
 
 #include "tracer/event/page_rows.h"
 
-#include "tracer/options.h"
 #include "tracer/trace/calls.h"
 
 // Stored files hold these values, so new ones go at the ends of their enums.
 G_STATIC_ASSERT(KIND_FREE == 7 && FAMILY_POOL == 4 && MODE_NO_AGENT == 2 && ORIGIN_ATTACH == 2);
 G_STATIC_ASSERT(CALL_FATAL == 3 && LEAK_REACHABLE == 3 && END_DETACHED == 4);
-
-enum { MAX_EXIT_CODE = 255 };
 
 // NO_ID wraps to 0, which takes one byte.
 static uint32_t code_id(struct wire *wire, uint32_t id)
