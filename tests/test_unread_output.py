@@ -5,6 +5,7 @@ import os
 import pty
 import signal
 import termios
+import time
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
 
@@ -20,6 +21,7 @@ from harness import (
     read_line,
     session_members,
     start,
+    trace,
     tracer,
     tracers_of,
     wait_until,
@@ -27,7 +29,8 @@ from harness import (
 )
 
 BACKLOG = 32 << 20
-AGENT_MODES = ["watch", "breakpoint-only"]  # Traps alone take minutes to fill a backlog.
+# Traps are slow, so they need long lines to fill a backlog with the log.
+LONG_NAME = "allocate_" + "round" * 200
 
 
 @pytest.fixture
@@ -35,11 +38,29 @@ def report(tmp_path):
     return tmp_path / "report.json"
 
 
-@pytest.fixture
-def chatterer():
-    with converse(build("chatterer.c"), stderr=DEVNULL) as process:
+def build_chatterer(mode):
+    return build("chatterer.c", *[f"-Dallocate_round={LONG_NAME}"] * (mode == "no-agent"))
+
+
+@contextlib.contextmanager
+def running(program):
+    with converse(program, stderr=DEVNULL) as process:
         read_line(process.stdout)
         yield process
+
+
+@pytest.fixture
+def chatterer(mode):
+    with running(build_chatterer(mode)) as process:
+        yield process
+
+
+def count_pairs(process):
+    return sum(
+        site["totals"]["allocations"]
+        for site in process.sites
+        if site.functions[0] in ("allocate_round", LONG_NAME)
+    )
 
 
 def ask(process):
@@ -52,25 +73,33 @@ def await_report(path):
     return parse_reports(path.read_text())[-1].process
 
 
-def await_full_backlog(command):
+def stays_at_a_trap(pid):
+    status = Path(f"/proc/{pid}/status")
+    before = status.read_text()  # It counts the stops.
+    time.sleep(0.05)
+    return "(tracing stop)" in before and status.read_text() == before
+
+
+def await_full_backlog(command, mode="watch"):
     """Until the launched program waits for the command, which holds as much as it will."""
     statm = Path(f"/proc/{command.pid}/statm")
     wait_until(lambda: int(statm.read_text().split()[1]) * 4096 > BACKLOG)
-    wait_until(lambda: any(map(waits_on_futex, filter(tracers_of, session_members(command.pid)))))
+    waits = stays_at_a_trap if mode == "no-agent" else waits_on_futex
+    wait_until(lambda: any(map(waits, filter(tracers_of, session_members(command.pid)))))
 
 
 @contextlib.contextmanager
-def launched(report, *options):
+def launched(report, mode, *options):
     """Yields the command, whose log goes to a pipe that nobody reads."""
     reading, writing = os.pipe()
-    command = [TRACER, *options, "-o", report, f"--log=/dev/fd/{writing}", build("chatterer.c")]
+    outputs = ["-o", report, f"--log=/dev/fd/{writing}"]
+    command = [TRACER, *MODES[mode], *options, *outputs, build_chatterer(mode)]
     with open(reading), open(writing, "w"):
         with converse(*command, stderr=DEVNULL, pass_fds=[writing]) as process:
             read_line(process.stdout)
             yield process
 
 
-@pytest.mark.parametrize("mode", AGENT_MODES)
 def test_attached_process_is_let_go_and_nothing_is_dropped(chatterer, mode, report):
     command = [TRACER, *MODES[mode], "-o", report, "--log=-", f"--attach={chatterer.pid}"]
     with start(command, stdout=PIPE, stderr=PIPE) as process:
@@ -82,7 +111,21 @@ def test_attached_process_is_let_go_and_nothing_is_dropped(chatterer, mode, repo
     assert process.returncode == 0
     assert final["end"] == {"detached": True}
     assert any("nobody was reading" in note for note in final.notes)
-    assert log.count(b" malloc(77) = ") == final.site("allocate_round")["totals"]["allocations"]
+    assert log.count(b" malloc(77) = ") == count_pairs(final)
+
+
+def test_unread_trace_lets_an_attached_process_go_and_is_whole(report, tmp_path):
+    options = ["--breakpoint-only", "-o", report, "--record=-"]
+    with running(build("chatterer.c", "-DNOISY")) as target:
+        with start([TRACER, *options, f"-p{target.pid}"], stdout=PIPE, stderr=PIPE) as process:
+            assert "nobody was reading standard output" in read_line(process.stderr)
+            final = await_report(report)
+            assert not tracers_of(target.pid)
+            ask(target)
+            recorded = process.communicate(timeout=TIMEOUT)[0]
+    assert process.returncode == 0 and len(recorded) >= BACKLOG
+    (tmp_path / "run").write_bytes(recorded)
+    assert trace("--read", tmp_path / "run").process == final
 
 
 def test_stopped_terminal_holds_up_nothing(chatterer, mode, tmp_path):
@@ -100,28 +143,29 @@ def test_stopped_terminal_holds_up_nothing(chatterer, mode, tmp_path):
                 continue
 
 
-@pytest.mark.parametrize("mode", AGENT_MODES)
 @pytest.mark.parametrize("send", [os.kill, os.killpg], ids=["command", "group"])
 def test_signal_ends_a_waiting_program_and_then_the_command(mode, send, report):
-    with launched(report, *MODES[mode]) as process:
-        await_full_backlog(process)
+    with launched(report, mode) as process:
+        await_full_backlog(process, mode)
         send(process.pid, signal.SIGTERM)
         assert await_report(report)["end"] == {"signal": signal.SIGTERM}
         process.send_signal(signal.SIGINT)
         assert finish(process) == -signal.SIGINT
 
 
-def test_duration_frees_a_waiting_program(report):
-    with launched(report, "--duration=1s") as process:
-        assert await_report(report)["end"] == {"detached": True}
+def test_duration_frees_a_waiting_program_and_completes_the_trace(report, tmp_path):
+    with launched(report, "watch", "--duration=1s", "--record", tmp_path / "run") as process:
+        final = await_report(report)
+        assert final["end"] == {"detached": True}
         ask(process)
+        assert trace("--read", tmp_path / "run").process == final
 
 
-def test_program_goes_on_when_a_late_reader_comes(report):
-    pairs = 500_000
-    command = [TRACER, "--log=-", "-o", report, build("chatterer.c"), str(pairs)]
+def test_program_goes_on_when_a_late_reader_comes(mode, report):
+    pairs = 40_000 if mode == "no-agent" else 500_000
+    command = [TRACER, *MODES[mode], "--log=-", "-o", report, build_chatterer(mode), str(pairs)]
     with start(command, stdout=PIPE, stderr=DEVNULL) as process:
-        await_full_backlog(process)
+        await_full_backlog(process, mode)
         log = process.communicate(timeout=TIMEOUT)[0]
     assert process.returncode == 0
     assert log.count(b" malloc(77) = ") == pairs

@@ -1,6 +1,7 @@
 // Usage: chatterer [PAIRS]
 // Allocates and frees as fast as it can: so many pairs, or until its input ends. Now and then it
-// prints a line to stderr, and answers any input on stdout.
+// prints a line to stderr, and answers any input on stdout. With -DNOISY it also makes calls that
+// fail, with random sizes that no trace can compress.
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,6 +14,11 @@ static void allocate_round(void)
 {
 	for (int i = 0; i < PAIRS_PER_ROUND; i++)
 		free(malloc(77));
+#ifdef NOISY
+	for (int i = 0; i < 100 * PAIRS_PER_ROUND; i++)
+		if (malloc(1UL << 63 | (size_t)random() << 32 | (size_t)random()))
+			abort();
+#endif
 	dprintf(STDERR_FILENO, "round\n");
 }
 
