@@ -37,10 +37,12 @@ run-fuzzers: $(FUZZERS:=.run)
 $(FUZZERS): %: %.o $(BUILD)/tracer.a
 	$(LINK) -fsanitize=fuzzer
 
-# New inputs collect beside the fuzzer. The tests' data files are the seeds.
+# New inputs collect beside the fuzzer. The tests' data files are the seeds. GLib's own allocator
+# would hide errors from AddressSanitizer.
 $(FUZZERS:=.run): %.run: %
 	mkdir -p $<.corpus
-	$< -max_total_time=$(FUZZ_SECONDS) -artifact_prefix=$<. $<.corpus $(wildcard tests/data)
+	G_SLICE=always-malloc $< -max_total_time=$(FUZZ_SECONDS) -entropic_scale_per_exec_time=1 \
+		$(addprefix -dict=,$(wildcard tests/fuzz/$(<F).dict)) -artifact_prefix=$<. $<.corpus tests/data
 
 .PHONY: test-programs test test-sanitized test-all soak bench fuzz run-fuzzers $(FUZZERS:=.run)
 -include $(UNIT_TESTS:=.d) $(FUZZERS:=.d)

@@ -1,10 +1,13 @@
-// Feeds arbitrary files to --read, through to the log, --base, merging and the reports.
+// Feeds arbitrary files to --read, --base and merging.
+//
+// A run is slow, because AddressSanitizer maps and poisons the reader's megabytes of buffers anew.
+// So what lies behind the reader is left to analysis_fuzz.c.
 #include <stdint.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "tracer/analysis.h"
+#include "tests/fuzz/command.h"
 #include "tracer/trace/chunk.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -13,41 +16,24 @@ size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t max_size);
 
 enum { MAX_GROWTH = 64, RAW_MUTATION_ODDS = 16 };
 
-static void analyse(const char *command_line)
-{
-	g_auto(GStrv) argv = g_strsplit(command_line, " ", -1);
-	struct options options;
-	g_assert_true(options_parse((int)g_strv_length(argv), argv, &options, NULL));
-	struct analysis *analysis = analysis_new(&options, NULL);
-	if (analysis) {
-		enum leak_outcome outcome;
-		if (analysis_read_traces(analysis, NULL))
-			analysis_finish(analysis, &outcome, NULL);
-		analysis_destroy(analysis);
-	}
-	options_clear(&options);
-}
-
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static const char *const variants[] = {
-		"--log=/dev/null",
+		"--log=/dev/null --depth 2",
 		"--base FILE",
-		"--format json --read FILE",
-		"--format json --record /dev/null --depth 2",
-		"--format html",
-		"--format pprof",
-		"--format folded",
+		"--read FILE",
+		"--record /dev/null",
 		"--format heaptrack --interval 1ms",
-		"--format mtrace",
 	};
 	int fd = memfd_create("trace", MFD_CLOEXEC);
 	g_assert_cmpint(write(fd, data, size), ==, size);
 	g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", fd);
-	g_autoptr(GString) command_line = g_string_new("fuzz --read FILE -o /dev/null ");
-	g_string_append(command_line, variants[size % G_N_ELEMENTS(variants)]);
-	g_string_replace(command_line, "FILE", path, 0);
-	analyse(command_line->str);
+	struct command command;
+	command_begin(&command, variants[size % G_N_ELEMENTS(variants)], "-o /dev/null --read FILE",
+		      path);
+	if (command.analysis && analysis_read_traces(command.analysis, NULL))
+		analysis_finish(command.analysis, &(enum leak_outcome){ 0 }, NULL);
+	command_end(&command);
 	close(fd);
 	return 0;
 }
