@@ -39,6 +39,10 @@ $(BUILD)/%.o: %.c | libraries
 	@mkdir -p $(@D)
 	$(COMPILE) -c -o $@ $<
 
+# These embed files with .incbin, which link-time optimization would part from its users.
+$(addprefix $(BUILD)/tracer/,translate/cache.o export/html.o export/ctf_trace.o): \
+	override CFLAGS += -fno-lto
+
 AFTER_SETUP := $(filter setup,$(MAKECMDGOALS))
 
 setup:
