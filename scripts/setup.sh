@@ -8,10 +8,12 @@ wanted() {
 	cat packages/build.txt
 	for goal in "${@:-test}"; do
 		case $goal in
-		test) cat packages/test.txt ;;
-		test-all | test-sanitized | fuzz) cat packages/test.txt packages/full.txt ;;
-		bench) cat packages/test.txt packages/full.txt packages/bench.txt ;;
-		lint | format) cat packages/test.txt packages/lint.txt ;;
+		test | soak) cat packages/test.txt ;;
+		fuzz) cat packages/sanitize.txt ;;
+		test-sanitized) cat packages/{test,sanitize}.txt ;;
+		test-all) cat packages/{test,sanitize,full}.txt ;;
+		bench) cat packages/{test,full,bench}.txt ;;
+		lint | format) cat packages/{test,lint}.txt ;;
 		esac
 	done
 }
