@@ -33,6 +33,10 @@ def test_bad_path_fails_before_the_program_starts(option, path):
     assert os.listdir() == []
 
 
+def test_pid_in_a_directory_name_is_explained():
+    assert_refused(tracer("-o", "run-%p/report", "true"), "only the last component may hold %p")
+
+
 @pytest.mark.parametrize("option", OUTPUTS)
 @pytest.mark.parametrize("link", [os.link, os.symlink])
 def test_program_is_never_overwritten(option, link, tmp_path):

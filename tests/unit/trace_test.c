@@ -365,11 +365,32 @@ static void test_damage_in_every_byte(void)
 	recording_clear(&recording);
 }
 
+static void test_limit_is_named(void)
+{
+	static const uint8_t too_deep_site[] = { 11, 1, 1, 1, false, 0x81, 0x80, 0x01 };
+	FILE *file = tmpfile();
+	struct chunk_writer *chunks = chunk_writer_new(file);
+	chunk_write(chunks, too_deep_site, sizeof(too_deep_site));
+	chunk_end(chunks);
+	chunk_writer_destroy(chunks);
+	g_assert_cmpint(fseek(file, 0, SEEK_SET), ==, 0);
+
+	struct trace_reader *reader = trace_reader_new(file, NULL);
+	g_autoptr(GError) error = NULL;
+	struct event event;
+	g_assert_cmpint(trace_reader_next(reader, &event, &error), ==, READ_FAILED);
+	g_assert_cmpstr(error->message, ==,
+			"it is damaged: it holds 16385 where the limit is 16384");
+	trace_reader_destroy(reader);
+	fclose(file);
+}
+
 int main(int argc, char **argv)
 {
 	g_test_init(&argc, &argv, NULL);
 	g_test_add_func("/trace/round-trip", test_round_trip);
 	g_test_add_func("/trace/cut-at-every-byte", test_cut_at_every_byte);
 	g_test_add_func("/trace/damage-in-every-byte", test_damage_in_every_byte);
+	g_test_add_func("/trace/limit-is-named", test_limit_is_named);
 	return g_test_run();
 }

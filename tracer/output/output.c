@@ -149,6 +149,10 @@ static bool resolve(struct output *output, int *ret_standard, GError **error)
 		output->path = g_strdup(pattern ? "standard output" : "standard error");
 		return true;
 	}
+	g_autofree char *directory = g_path_get_dirname(pattern);
+	if (depends_on_pid(directory) && !g_str_has_suffix(pattern, "/"))
+		return fail(error, "cannot write %s to %s: only the last component may hold %%p",
+			    output->request.role, pattern);
 	output->awaits_pid = depends_on_pid(pattern);
 	// No traced process has our pid, and the same pattern twice gives the same stand-in.
 	output->path = expand_path(pattern, -getpid());
@@ -176,7 +180,7 @@ static bool claim(struct output *output, bool standard, GError **error)
 
 static bool open_descriptor(struct output *output, GError **error)
 {
-	int standard;
+	int standard = -1;
 	if (!resolve(output, &standard, error))
 		return false;
 	bool directory = output->request.kind == OUTPUT_DIRECTORY;

@@ -1,5 +1,6 @@
 #include "tracer/trace/wire.h"
 
+#include <inttypes.h>
 #include <stddef.h>
 #include <string.h>
 
@@ -79,7 +80,8 @@ uint32_t wire_bounded(struct wire *wire, uint32_t value, uint32_t max)
 	uint64_t number = wire_number(wire, value);
 	if (wire->out || number <= max)
 		return (uint32_t)number;
-	wire_reject(wire, "a number or size past its limit");
+	g_autofree char *what = g_strdup_printf("%" PRIu64 " where the limit is %u", number, max);
+	wire_reject(wire, what);
 	return 0;
 }
 
