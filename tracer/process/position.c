@@ -239,9 +239,9 @@ void thread_enter(struct thread *thread)
 	// A program that single-steps itself runs in place.
 	if (key_flavor(state.key) != FLAVOR_NATIVE && !(thread->regs.eflags & TRAP_FLAG))
 		thread_set_pc(thread, entrance(thread, &state.key));
-	space_write(space, THREAD_ADDRESS(thread, stop), &state.stop,
-		    offsetof(struct agent_thread, pc_after_signal) -
-			    offsetof(struct agent_thread, stop));
+	size_t first = offsetof(struct agent_thread, stop);
+	space_write(space, THREAD_ADDRESS(thread, stop), (const char *)&state + first,
+		    offsetof(struct agent_thread, pc_after_signal) - first);
 	if (space->engine == ENGINE_CACHE) {
 		thread->regs.gs_base = gs_base_of(space->agent->base, thread->slot);
 		thread->regs_changed = true;
