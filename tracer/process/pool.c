@@ -6,8 +6,13 @@
 
 #include "tracer/live/doorbell.h"
 
-// A large ring rides out the command's pauses; with many threads, each has less to say.
-enum { LARGE_RINGS = 16, LARGE_RING_WORDS = 1 << 17, SMALL_RING_WORDS = 1 << 13 };
+// A large ring rides out the command's pauses. The more threads, the less each has to say.
+static uint64_t ring_words(size_t earlier_rings)
+{
+	if (earlier_rings == 0)
+		return 1 << 17;
+	return earlier_rings < 16 ? 1 << 15 : 1 << 13;
+}
 
 static void *extend(struct pool *pool, uint64_t size)
 {
@@ -76,7 +81,7 @@ struct pool_channel *pool_open_channel(struct pool *pool)
 		}
 	}
 	struct pool_channel channel = { .offset = pool->size, .in_use = true };
-	channel.words = pool->channels->len < LARGE_RINGS ? LARGE_RING_WORDS : SMALL_RING_WORDS;
+	channel.words = ring_words(pool->channels->len);
 	channel.shared = extend(pool, channel_size(channel.words));
 	if (!channel.shared)
 		return NULL;
