@@ -184,10 +184,3 @@ void survey_module(struct module *module, const GArray *custom, struct survey *r
 	for (size_t i = 0; i < ret->sites->len; i++)
 		finish_site(&surveyor, &g_array_index(ret->sites, struct hook_site, i), *soname);
 }
-
-void survey_clear(struct survey *survey)
-{
-	for (size_t i = 0; i < survey->sites->len; i++)
-		g_free(g_array_index(survey->sites, struct hook_site, i).name);
-	g_array_unref(survey->sites);
-}

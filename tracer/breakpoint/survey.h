@@ -30,4 +30,3 @@ struct survey {
 
 // `custom` is an array of struct custom_allocator.
 void survey_module(struct module *module, const GArray *custom, struct survey *ret);
-void survey_clear(struct survey *survey);

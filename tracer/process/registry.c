@@ -22,30 +22,13 @@ struct registry {
 	uint32_t stack[MAX_DEPTH];
 };
 
-static void destroy_module(void *pointer)
-{
-	struct known_module *known = pointer;
-	survey_clear(&known->survey);
-	g_free(known);
-}
-
 struct registry *registry_create(void)
 {
 	struct registry *registry = g_new0(struct registry, 1);
-	registry->modules =
-		g_hash_table_new_full(NULL, NULL, (GDestroyNotify)module_unref, destroy_module);
+	registry->modules = g_hash_table_new(NULL, NULL);
 	registry->frames = g_array_new(false, true, sizeof(struct map));
-	g_array_set_clear_func(registry->frames, (GDestroyNotify)map_clear);
 	g_array_set_size(registry->frames, 1);
 	return registry;
-}
-
-void registry_destroy(struct registry *registry)
-{
-	g_hash_table_unref(registry->modules);
-	g_array_unref(registry->frames);
-	map_clear(&registry->custom_allocators);
-	g_free(registry);
 }
 
 static void announce_module(struct space *space, struct module *module, uint32_t id)

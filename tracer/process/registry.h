@@ -10,7 +10,6 @@ struct known_module {
 };
 
 struct registry *registry_create(void);
-void registry_destroy(struct registry *registry);
 
 struct known_module *registry_module(struct space *space, struct module *module);
 // Whether any module so far has had a function for options->allocators[index].
