@@ -32,9 +32,15 @@ bool supervisor_lives(void)
 	return agent.supervised;
 }
 
+static bool is_worth_polling(const struct mailbox *mailbox)
+{
+	return !load_acquire(&pool()->is_crowded) &&
+	       mailbox->processor != load_acquire(&pool()->supervisor_processor);
+}
+
 static bool await_answer(struct mailbox *mailbox)
 {
-	for (uint32_t i = 0; i < POLLS && !load_acquire(&pool()->is_crowded); i++) {
+	for (uint32_t i = 0; i < POLLS && is_worth_polling(mailbox); i++) {
 		if (load_acquire(&mailbox->state) == MAILBOX_IDLE)
 			return true;
 		__builtin_ia32_pause();
@@ -57,6 +63,7 @@ COLD uint64_t ask(struct agent_thread *thread, enum request request, uint64_t fi
 		return 0;
 	struct mailbox *mailbox = &thread->recorder.ring.channel->mailbox;
 	mailbox->request = request;
+	mailbox->processor = current_processor();
 	mailbox->arguments[0] = first;
 	mailbox->arguments[1] = second;
 	store_release(&mailbox->state, MAILBOX_ASKED);

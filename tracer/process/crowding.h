@@ -10,6 +10,7 @@
 // Times are in microseconds.
 struct crowding {
 	bool is_crowded;
+	bool shares_processor; // With the thread that was last answered.
 	int64_t since;
 	int64_t next_look;
 	int64_t waited; // For a processor, from our start until `since`.
@@ -19,3 +20,8 @@ struct crowding {
 struct crowding crowding_start(void);
 // Call while there is work.
 void crowding_update(struct crowding *crowding, int64_t now);
+
+static inline bool crowding_allows_polling(const struct crowding *crowding)
+{
+	return !crowding->is_crowded && !crowding->shares_processor;
+}

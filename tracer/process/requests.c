@@ -140,11 +140,20 @@ static uint64_t serve(struct thread *thread, enum request request, uint64_t firs
 	return 0;
 }
 
+static void note_processors(struct space *space, const struct mailbox *mailbox)
+{
+	uint32_t processor = current_processor();
+	space->supervisor->crowding.shares_processor = processor == mailbox->processor;
+	if (space->pool->header->supervisor_processor != processor)
+		store_release(&space->pool->header->supervisor_processor, processor);
+}
+
 static void answer(struct thread *thread, enum request request, uint64_t word)
 {
 	struct space *space = thread->space;
 	struct agent_link *link = space->agent;
 	struct mailbox *mailbox = &thread->channel->shared->mailbox;
+	note_processors(space, mailbox);
 	mailbox->answer = word;
 	mailbox->forget_end = mailbox->forget_jumps = 0;
 	if (request < REQUEST_MAP) {

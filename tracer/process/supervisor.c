@@ -140,7 +140,7 @@ static void wait_for_work(struct supervisor *supervisor, int signal_fd, int64_t 
 
 static bool poll_requests(struct supervisor *supervisor)
 {
-	int polls = supervisor->crowding.is_crowded ? 1 : POLLS_PER_WAIT;
+	int polls = crowding_allows_polling(&supervisor->crowding) ? POLLS_PER_WAIT : 1;
 	for (int i = 0; i < polls && supervisor->options->mode != MODE_NO_AGENT; i++) {
 		if (serve_requests(supervisor))
 			return true;
@@ -164,10 +164,10 @@ static void run(struct supervisor *supervisor, int signal_fd)
 			crowding_update(&supervisor->crowding, now);
 			last_work = now;
 		}
-		bool is_idle =
-			!worked &&
-			(supervisor->crowding.is_crowded || now - last_work >= POLLING_TIME) &&
-			!supervisor->deferred->len && !supervisor->uplink->orders->len;
+		bool is_idle = !worked &&
+			       (!crowding_allows_polling(&supervisor->crowding) ||
+				now - last_work >= POLLING_TIME) &&
+			       !supervisor->deferred->len && !supervisor->uplink->orders->len;
 		set_polling(supervisor, !is_idle);
 		if (is_idle && (serve_requests(supervisor) || is_done(supervisor)))
 			continue;

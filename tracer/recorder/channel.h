@@ -21,7 +21,9 @@ enum { POOL_HEADER_SIZE = 4096, CHANNEL_HEADER_SIZE = 4096 };
 struct pool_header {
 	struct bell requests; // For the supervisor: a mailbox holds a request.
 	struct bell records; // For the command: a ring is filling up.
-	uint32_t is_crowded; // Polling for an answer would only delay it; see crowding.h.
+	// Polling for an answer would only delay it if this is set, or on this processor.
+	uint32_t is_crowded;
+	uint32_t supervisor_processor;
 };
 
 enum request {
@@ -49,6 +51,7 @@ enum mailbox_state { MAILBOX_IDLE, MAILBOX_ASKED, MAILBOX_ASLEEP };
 struct mailbox {
 	uint32_t state; // A futex.
 	uint32_t request;
+	uint32_t processor; // That it was asked on.
 	uint64_t arguments[2];
 	uint64_t answer;
 	// With the answer to a request before REQUEST_MAP: what was learnt about this code is void.
@@ -90,4 +93,13 @@ static inline uint64_t ordered_ticks(void)
 	uint32_t low, high;
 	__asm__ volatile("lfence; rdtsc" : "=a"(low), "=d"(high) : : "memory");
 	return (uint64_t)high << 32 | low;
+}
+
+// Linux gives each processor a segment whose limit is its number.
+static inline uint32_t current_processor(void)
+{
+	enum { PER_PROCESSOR_SEGMENT = 0x7b };
+	uint32_t limit = 0;
+	__asm__ volatile("lsl %1, %0" : "+r"(limit) : "r"(PER_PROCESSOR_SEGMENT) : "cc");
+	return limit;
 }
