@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include "tracer/live/rings.h"
-#include "tracer/recorder/channel.h"
 
 #define FOR_EACH_PROCESS(process, id, collector)                   \
 	GHashTableIter iterator;                                   \
@@ -20,9 +19,9 @@ static void destroy_process(void *pointer)
 }
 
 void collector_start(struct collector *collector, struct analysis *analysis,
-		     struct tick_clock clock, struct link_ends ends)
+		     struct tick_clock clock, int wake_fd)
 {
-	*collector = (struct collector){ analysis, clock, ends,
+	*collector = (struct collector){ analysis, clock, wake_fd,
 					 g_hash_table_new_full(NULL, NULL, NULL, destroy_process),
 					 false };
 	analysis_consume(analysis,
@@ -36,16 +35,9 @@ static void add_blind_note(struct collector *collector, uint32_t process, const 
 			 &(struct event){ EVENT_NOTE, process, .note = { text, true } });
 }
 
-uint64_t collector_horizon(struct collector *collector)
-{
-	uint64_t now = clock_calibrate(&collector->clock);
-	uint64_t queued_since = load_acquire(collector->ends.queued_since);
-	return MIN(now, queued_since);
-}
-
 void collector_finish(struct collector *collector)
 {
-	uint64_t now = collector_horizon(collector);
+	uint64_t now = clock_calibrate(&collector->clock);
 	void *id;
 	FOR_EACH_PROCESS(process, &id, collector)
 	{
@@ -90,7 +82,7 @@ static void start_process(struct collector *collector, struct letter *letter,
 		info->pid,
 		g_strndup(info->command, info->command_size),
 		rings_create(collector->analysis, &collector->clock, info->id, letter->fds[0],
-			     collector->ends.wake_fd),
+			     collector->wake_fd),
 	};
 	letter->fds[0] = -1;
 	rings_time(process.rings, letter->message.ticks);

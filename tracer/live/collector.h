@@ -8,7 +8,7 @@
 struct collector {
 	struct analysis *analysis;
 	struct tick_clock clock;
-	struct link_ends ends;
+	int wake_fd;
 	GHashTable *processes; // Those that have not ended, by id.
 	bool failed; // Some ring cannot be read, so tracing must end.
 };
@@ -21,14 +21,12 @@ struct collected_process {
 
 // Starts the stream.
 void collector_start(struct collector *collector, struct analysis *analysis,
-		     struct tick_clock clock, struct link_ends ends);
+		     struct tick_clock clock, int wake_fd);
 // Ends the processes that are left, as when the supervisor has been killed.
 void collector_finish(struct collector *collector);
 
 // For every message about a traced process.
 void collector_take(struct collector *collector, struct letter *letter);
-// Now, or earlier if the supervisor has yet to send a message that it queued then.
-uint64_t collector_horizon(struct collector *collector);
 // All messages sent before `ticks` must have been taken. Returns how many words were waiting.
 uint64_t collector_drain(struct collector *collector, uint64_t ticks, bool refresh_names);
 void collector_set_polling(struct collector *collector, bool polling);

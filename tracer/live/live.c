@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <poll.h>
 #include <sys/eventfd.h>
-#include <sys/mman.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -226,7 +225,7 @@ static void wait_for_work(struct session *session, uint64_t nanoseconds, bool he
 {
 	struct pollfd sources[] = {
 		{ session->signal_fd, POLLIN, 0 },
-		{ held ? -1 : session->collector.ends.wake_fd, POLLIN, 0 },
+		{ held ? -1 : session->collector.wake_fd, POLLIN, 0 },
 		{ session->inbox.socket, POLLRDHUP, 0 },
 	};
 	ppoll(sources, G_N_ELEMENTS(sources), &(struct timespec){ .tv_nsec = (long)nanoseconds },
@@ -235,16 +234,16 @@ static void wait_for_work(struct session *session, uint64_t nanoseconds, bool he
 	if (sources[0].revents && read(session->signal_fd, &info, sizeof(info)) > 0)
 		on_signal(session, &info);
 	if (sources[1].revents)
-		eventfd_read(session->collector.ends.wake_fd, &(eventfd_t){ 0 });
+		eventfd_read(session->collector.wake_fd, &(eventfd_t){ 0 });
 	session->supervisor_left |= sources[2].revents != 0;
 }
 
 // Messages make output too, so they wait with the rings. Returns how many words were in those.
 static uint64_t collect(struct session *session)
 {
-	uint64_t horizon = collector_horizon(&session->collector);
+	uint64_t now = clock_calibrate(&session->collector.clock);
 	take_messages(session);
-	return collector_drain(&session->collector, horizon, session->options->streaming);
+	return collector_drain(&session->collector, now, session->options->streaming);
 }
 
 static void run(struct session *session)
@@ -314,10 +313,8 @@ bool live_trace(const struct tracing_options *options, struct analysis *analysis
 {
 	*ret_status = EXIT_TRACER_FAILED;
 	int sockets[2], wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	uint64_t *queued_since = mmap(NULL, sizeof(*queued_since), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-	if (wake_fd < 0 || queued_since == MAP_FAILED || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) != 0)
+	if (wake_fd < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) != 0)
 		return fail_errno(error, "cannot start the supervisor");
-	*queued_since = UINT64_MAX;
 	struct tick_clock clock = clock_start();
 	sigset_t all, original;
 	sigfillset(&all);
@@ -325,7 +322,7 @@ bool live_trace(const struct tracing_options *options, struct analysis *analysis
 	pid_t supervisor = fork();
 	if (supervisor == 0) {
 		close(sockets[0]);
-		supervise(options, (struct link_ends){ sockets[1], wake_fd, queued_since }, &original);
+		supervise(options, (struct link_ends){ sockets[1], wake_fd }, &original);
 		_exit(0);
 	}
 	if (supervisor < 0)
@@ -345,7 +342,7 @@ bool live_trace(const struct tracing_options *options, struct analysis *analysis
 	};
 	raise_own_limits();
 	backlogs_start(session.backlogs);
-	collector_start(&session.collector, analysis, clock, (struct link_ends){ sockets[0], wake_fd, queued_since });
+	collector_start(&session.collector, analysis, clock, wake_fd);
 	run(&session);
 	clear_status(&session);
 	collector_finish(&session.collector);
@@ -357,6 +354,5 @@ bool live_trace(const struct tracing_options *options, struct analysis *analysis
 	g_byte_array_unref(session.inbox.bytes);
 	close(sockets[0]);
 	close(wake_fd);
-	munmap(queued_since, sizeof(*queued_since));
 	return succeeded;
 }

@@ -1,7 +1,7 @@
 // What the supervisor and the command tell each other, over a stream socket. Both are the same
 // executable, so structures travel as they are; arrays and strings follow a message as its blobs.
 //
-// Calls do not come this way, but through the rings. A message that defines something is queued
+// Calls do not come this way, but through the rings. A message that defines something is sent
 // before any record can use it.
 #pragma once
 
@@ -54,7 +54,4 @@ struct link_ends {
 	// An eventfd. The command reads the socket only when woken, or now and then: a wake-up for
 	// each of thousands of frames would slow the target.
 	int wake_fd;
-	// Shared memory: the ticks of the oldest message that is still queued, or UINT64_MAX. Later
-	// records must wait, so that the target need not wait for the socket.
-	uint64_t *queued_since;
 };

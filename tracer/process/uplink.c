@@ -38,13 +38,6 @@ static void transmit(struct uplink *uplink, const int *fds, size_t fd_count)
 	g_byte_array_set_size(uplink->output, 0);
 }
 
-// The queue must end with a whole message.
-static void send_queue(struct uplink *uplink, const int *fds, size_t fd_count)
-{
-	transmit(uplink, fds, fd_count);
-	store_release(uplink->ends.queued_since, UINT64_MAX);
-}
-
 // A large blob goes out in pieces, so that it is never held twice.
 static void append_blob(struct uplink *uplink, struct blob blob, bool may_transmit)
 {
@@ -62,8 +55,6 @@ void uplink_send(struct uplink *uplink, struct message message,
 	static const struct attachments none;
 	const struct attachments *with = attachments ? attachments : &none;
 	message.ticks = ordered_ticks();
-	if (!uplink->output->len)
-		store_release(uplink->ends.queued_since, message.ticks);
 	message.fd_count = with->fd_count;
 	for (size_t i = 0; i < MAX_BLOBS; i++)
 		message.blob_sizes[i] = with->blobs[i].size;
@@ -74,7 +65,7 @@ void uplink_send(struct uplink *uplink, struct message message,
 		g_byte_array_append(uplink->output, padding, -with->blobs[i].size % 8);
 	}
 	if (with->fd_count)
-		send_queue(uplink, with->fds, with->fd_count);
+		transmit(uplink, with->fds, with->fd_count);
 }
 
 void uplink_send_event(struct uplink *uplink, struct event event,
@@ -86,7 +77,7 @@ void uplink_send_event(struct uplink *uplink, struct event event,
 void uplink_flush(struct uplink *uplink)
 {
 	if (uplink->output->len)
-		send_queue(uplink, NULL, 0);
+		transmit(uplink, NULL, 0);
 }
 
 void uplink_push(struct uplink *uplink)

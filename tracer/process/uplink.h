@@ -38,7 +38,7 @@ void uplink_send(struct uplink *uplink, struct message message,
 		 const struct attachments *attachments);
 void uplink_send_event(struct uplink *uplink, struct event event,
 		       const struct attachments *attachments);
-// Call before any wait: the command reads no record that is later than a queued message.
+// Call before a thread runs that may use what was sent.
 void uplink_flush(struct uplink *uplink);
 // Also has the command read it now.
 void uplink_push(struct uplink *uplink);
