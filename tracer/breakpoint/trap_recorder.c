@@ -40,7 +40,6 @@ struct site host_site(struct recorder *recorder, uint32_t allocator, const struc
 			       1);
 	if (!*id_plus_one) {
 		*id_plus_one = sites->count;
-		uplink_flush(space->supervisor->uplink);
 		record_site(recorder, *id_plus_one - 1, allocator, &stack);
 	}
 	return (struct site){ *id_plus_one - 1, false };

@@ -1,6 +1,6 @@
 // The access counts of (page, site) pairs, packed to about a sixth of their size.
 //
-// A busy heap has millions, and the supervisor, the socket and the model each hold them all. A row
+// A busy heap has millions, and the supervisor, the inbox and the model each hold them all. A row
 // has the same bytes as in a trace file, so it cannot change without that format.
 #pragma once
 

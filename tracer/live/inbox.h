@@ -6,6 +6,7 @@
 #include "tracer/live/protocol.h"
 
 struct inbox {
+	struct message_ring *ring;
 	int socket;
 	bool closed;
 	GByteArray *bytes;

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <poll.h>
 #include <sys/eventfd.h>
+#include <sys/mman.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -313,7 +314,10 @@ bool live_trace(const struct tracing_options *options, struct analysis *analysis
 {
 	*ret_status = EXIT_TRACER_FAILED;
 	int sockets[2], wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	if (wake_fd < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) != 0)
+	struct message_ring *ring = mmap(NULL, sizeof(*ring), PROT_READ | PROT_WRITE,
+					 MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	if (wake_fd < 0 || ring == MAP_FAILED ||
+	    socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) != 0)
 		return fail_errno(error, "cannot start the supervisor");
 	struct tick_clock clock = clock_start();
 	sigset_t all, original;
@@ -322,7 +326,7 @@ bool live_trace(const struct tracing_options *options, struct analysis *analysis
 	pid_t supervisor = fork();
 	if (supervisor == 0) {
 		close(sockets[0]);
-		supervise(options, (struct link_ends){ sockets[1], wake_fd }, &original);
+		supervise(options, (struct link_ends){ ring, sockets[1], wake_fd }, &original);
 		_exit(0);
 	}
 	if (supervisor < 0)
@@ -333,7 +337,7 @@ bool live_trace(const struct tracing_options *options, struct analysis *analysis
 		.analysis = analysis,
 		.backlogs = analysis_backlogs(analysis),
 		.supervisor = supervisor,
-		.inbox = { .socket = sockets[0], .bytes = g_byte_array_new() },
+		.inbox = { ring, sockets[0], .bytes = g_byte_array_new() },
 		.signal_fd = open_signals(),
 		.shows_status = options->attach && isatty(STDERR_FILENO) &&
 				!analysis_streams_to_terminal(analysis),
@@ -354,5 +358,6 @@ bool live_trace(const struct tracing_options *options, struct analysis *analysis
 	g_byte_array_unref(session.inbox.bytes);
 	close(sockets[0]);
 	close(wake_fd);
+	munmap(ring, sizeof(*ring));
 	return succeeded;
 }

@@ -1,11 +1,12 @@
-// What the supervisor and the command tell each other, over a stream socket. Both are the same
-// executable, so structures travel as they are; arrays and strings follow a message as its blobs.
+// What the supervisor and the command tell each other. Both are the same executable, so structures
+// travel as they are; arrays and strings follow a message as its blobs.
 //
 // Calls do not come this way, but through the rings. A message that defines something is sent
 // before any record can use it.
 #pragma once
 
 #include "tracer/event/event.h"
+#include "tracer/recorder/channel.h"
 
 enum message_type {
 	// `event`. A module brings its file and the target's root; a process, its channel pool.
@@ -47,11 +48,22 @@ struct message {
 };
 
 // One byte each, from the command. A byte below ORDER_GO_ON is a signal to pass to the program.
-enum order { ORDER_GO_ON = 128, ORDER_REPORT, ORDER_DETACH };
+enum order { ORDER_GO_ON = 128, ORDER_REPORT, ORDER_DETACH, ORDER_SEND_MORE };
+
+enum { MESSAGE_RING_SIZE = 128 << 10 };
+
+// Messages go through shared memory, since the target waits for each of thousands of frames to be
+// defined. Positions count bytes.
+struct message_ring {
+	uint64_t head CACHE_ALIGNED;
+	uint64_t tail CACHE_ALIGNED;
+	bool writer_waits; // For ORDER_SEND_MORE.
+	uint8_t bytes[MESSAGE_RING_SIZE] CACHE_ALIGNED;
+};
 
 struct link_ends {
+	struct message_ring *ring;
+	// It carries the orders and the messages' descriptors, and tells each of the other's death.
 	int socket;
-	// An eventfd. The command reads the socket only when woken, or now and then: a wake-up for
-	// each of thousands of frames would slow the target.
-	int wake_fd;
+	int wake_fd; // An eventfd. The command reads messages only when woken, or now and then.
 };

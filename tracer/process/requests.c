@@ -15,7 +15,6 @@
 #include "tracer/process/seccomp.h"
 #include "tracer/process/space.h"
 #include "tracer/process/thread.h"
-#include "tracer/process/uplink.h"
 #include "tracer/translate/translate.h"
 #include "tracer/watch/harvest.h"
 #include "unwind/recipe.h"
@@ -167,7 +166,6 @@ static void answer(struct thread *thread, enum request request, uint64_t word)
 	if (space->jobs & (JOB_PATCH | JOB_DETACH) && !thread->steering &&
 	    thread->tgid == space->pid)
 		slot_set(thread, stop, true);
-	uplink_flush(space->supervisor->uplink);
 	if (__atomic_exchange_n(&mailbox->state, MAILBOX_IDLE, __ATOMIC_SEQ_CST) == MAILBOX_ASLEEP)
 		futex_wake(&mailbox->state);
 }

@@ -123,7 +123,6 @@ static void wait_for_work(struct supervisor *supervisor, int signal_fd, int64_t 
 		{ supervisor->wake_fd, POLLIN, 0 },
 		{ uplink->closed ? -1 : uplink->ends.socket, POLLIN, 0 },
 	};
-	uplink_flush(uplink);
 	ppoll(sources, G_N_ELEMENTS(sources),
 	      &(struct timespec){ microseconds / G_USEC_PER_SEC,
 				  microseconds % G_USEC_PER_SEC * 1000 },
@@ -181,7 +180,7 @@ static void run(struct supervisor *supervisor, int signal_fd)
 
 void supervise(const struct tracing_options *options, struct link_ends ends, const sigset_t *mask)
 {
-	struct uplink uplink = { ends, false, g_byte_array_new(), g_byte_array_new() };
+	struct uplink uplink = { ends, false, g_byte_array_new() };
 	struct program program = { .command_pid = getppid() };
 	struct supervisor supervisor = {
 		.options = options,

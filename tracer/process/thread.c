@@ -153,8 +153,6 @@ void thread_interrupt(const struct thread *thread)
 
 static void restart_with(struct thread *thread, enum __ptrace_request request, long signal)
 {
-	if (thread->space)
-		uplink_flush(thread->space->supervisor->uplink);
 	if (thread->regs_changed)
 		ptrace(PTRACE_SETREGS, thread->tid, 0, &thread->regs);
 	thread->regs_changed = false;

@@ -5,47 +5,51 @@
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 
-#include "tracer/recorder/channel.h"
-
-enum { PIECE_SIZE = 256 << 10 };
-
-// The descriptors travel with the first byte.
-static void transmit(struct uplink *uplink, const int *fds, size_t fd_count)
+static void send_fds(struct uplink *uplink, const int *fds, size_t count)
 {
 	union {
 		struct cmsghdr header;
 		char space[CMSG_SPACE(sizeof(int) * MAX_MESSAGE_FDS)];
-	} control = { .header = { CMSG_LEN(sizeof(int) * fd_count), SOL_SOCKET, SCM_RIGHTS } };
-	if (fd_count)
-		memcpy(CMSG_DATA(&control.header), fds, sizeof(int) * fd_count);
-	for (size_t done = 0; done < uplink->output->len && !uplink->closed;) {
-		struct iovec bytes = { uplink->output->data + done, uplink->output->len - done };
-		struct msghdr header = { .msg_iov = &bytes, .msg_iovlen = 1 };
-		if (fd_count && !done) {
-			header.msg_control = &control;
-			header.msg_controllen = CMSG_SPACE(sizeof(int) * fd_count);
-		}
-		ssize_t sent = sendmsg(uplink->ends.socket, &header, MSG_DONTWAIT | MSG_NOSIGNAL);
-		if (sent >= 0) {
-			done += sent;
-		} else if (errno == EAGAIN || errno == ETOOMANYREFS) {
-			eventfd_write(uplink->ends.wake_fd, 1);
-			poll(&(struct pollfd){ uplink->ends.socket, POLLOUT, 0 }, 1, -1);
-		} else {
-			uplink->closed = true;
-		}
+	} control = { .header = { CMSG_LEN(sizeof(int) * count), SOL_SOCKET, SCM_RIGHTS } };
+	memcpy(CMSG_DATA(&control.header), fds, sizeof(int) * count);
+	struct msghdr header = { .msg_iov = &(struct iovec){ &(char){ 0 }, 1 },
+				 .msg_iovlen = 1,
+				 .msg_control = &control,
+				 .msg_controllen = CMSG_SPACE(sizeof(int) * count) };
+	while (!uplink->closed &&
+	       sendmsg(uplink->ends.socket, &header, MSG_DONTWAIT | MSG_NOSIGNAL) < 0) {
+		uplink->closed = errno != EAGAIN && errno != ETOOMANYREFS;
+		uplink_push(uplink);
+		uplink_receive(uplink, 1);
 	}
-	g_byte_array_set_size(uplink->output, 0);
 }
 
-// A large blob goes out in pieces, so that it is never held twice.
-static void append_blob(struct uplink *uplink, struct blob blob, bool may_transmit)
+static size_t room_in(const struct message_ring *ring)
 {
-	for (size_t done = 0; done < blob.size; done += PIECE_SIZE) {
-		if (done && may_transmit)
-			transmit(uplink, NULL, 0);
-		g_byte_array_append(uplink->output, (const uint8_t *)blob.data + done,
-				    MIN(PIECE_SIZE, blob.size - done));
+	return MESSAGE_RING_SIZE - (ring->head - load_acquire(&ring->tail));
+}
+
+static void await_room(struct uplink *uplink)
+{
+	__atomic_store_n(&uplink->ends.ring->writer_waits, true, __ATOMIC_SEQ_CST);
+	uplink_push(uplink);
+	if (!room_in(uplink->ends.ring))
+		uplink_receive(uplink, -1);
+}
+
+static void send_bytes(struct uplink *uplink, const void *data, size_t size)
+{
+	struct message_ring *ring = uplink->ends.ring;
+	for (size_t done = 0; done < size && !uplink->closed;) {
+		size_t room = room_in(ring), at = ring->head % MESSAGE_RING_SIZE;
+		size_t part = MIN(size - done, MIN(room, MESSAGE_RING_SIZE - at));
+		memcpy(ring->bytes + at, (const uint8_t *)data + done, part);
+		store_release(&ring->head, ring->head + part);
+		done += part;
+		if (!part)
+			await_room(uplink);
+		else if (room >= MESSAGE_RING_SIZE / 2 && room - part < MESSAGE_RING_SIZE / 2)
+			uplink_push(uplink);
 	}
 }
 
@@ -58,14 +62,14 @@ void uplink_send(struct uplink *uplink, struct message message,
 	message.fd_count = with->fd_count;
 	for (size_t i = 0; i < MAX_BLOBS; i++)
 		message.blob_sizes[i] = with->blobs[i].size;
-	g_byte_array_append(uplink->output, (const uint8_t *)&message, sizeof(message));
+	if (with->fd_count)
+		send_fds(uplink, with->fds, with->fd_count);
+	send_bytes(uplink, &message, sizeof(message));
 	for (size_t i = 0; i < MAX_BLOBS; i++) {
 		static const uint8_t padding[8];
-		append_blob(uplink, with->blobs[i], with->fd_count == 0);
-		g_byte_array_append(uplink->output, padding, -with->blobs[i].size % 8);
+		send_bytes(uplink, with->blobs[i].data, with->blobs[i].size);
+		send_bytes(uplink, padding, -with->blobs[i].size % 8);
 	}
-	if (with->fd_count)
-		transmit(uplink, with->fds, with->fd_count);
 }
 
 void uplink_send_event(struct uplink *uplink, struct event event,
@@ -74,15 +78,8 @@ void uplink_send_event(struct uplink *uplink, struct event event,
 	uplink_send(uplink, (struct message){ .type = MESSAGE_EVENT, .event = event }, attachments);
 }
 
-void uplink_flush(struct uplink *uplink)
-{
-	if (uplink->output->len)
-		transmit(uplink, NULL, 0);
-}
-
 void uplink_push(struct uplink *uplink)
 {
-	uplink_flush(uplink);
 	eventfd_write(uplink->ends.wake_fd, 1);
 }
 

@@ -8,7 +8,6 @@
 struct uplink {
 	struct link_ends ends;
 	bool closed;
-	GByteArray *output;
 	GByteArray *orders; // Received, and not yet acted on.
 };
 
@@ -33,14 +32,12 @@ struct attachments {
 	uint32_t fd_count;
 };
 
-// Queues a message; `attachments` may be NULL.
+// Waits while the ring is full. `attachments` may be NULL.
 void uplink_send(struct uplink *uplink, struct message message,
 		 const struct attachments *attachments);
 void uplink_send_event(struct uplink *uplink, struct event event,
 		       const struct attachments *attachments);
-// Call before a thread runs that may use what was sent.
-void uplink_flush(struct uplink *uplink);
-// Also has the command read it now.
+// Has the command read it now.
 void uplink_push(struct uplink *uplink);
 
 // Adds what the command has sent to `orders`.
