@@ -25,8 +25,8 @@ struct checker {
 	struct scanner *scanner;
 	struct block_index index;
 	struct pointer_graph graph;
-	struct node *nodes; // One for each source of the graph.
-	uint32_t *pending; // A queue of the sources whose edges are to be followed.
+	struct node *nodes; // One for each block of the index.
+	uint32_t *pending; // A queue of the blocks whose edges are to be followed.
 	size_t pending_count;
 };
 
@@ -65,25 +65,36 @@ static void raise_to(struct checker *checker, uint32_t block, enum leak_kind kin
 	checker->pending[checker->pending_count++] = block;
 }
 
-// Raises to `kind` all that the pending blocks lead to. For LEAK_REACHABLE only owning pointers
-// count. A block in use keeps the one around it in use.
+// For LEAK_REACHABLE only owning pointers count.
+static inline void follow(struct checker *checker, struct edges edges, enum leak_kind kind)
+{
+	for (size_t i = 0; i < edges.count; i++) {
+		if (checker->nodes[edges.all[i].target].kind < kind &&
+		    (kind != LEAK_REACHABLE || owns(checker, edges.all[i])))
+			raise_to(checker, edges.all[i].target, kind);
+	}
+}
+
+static void follow_roots(struct checker *checker, enum leak_kind kind)
+{
+	for (size_t i = checker->graph.first_root_part; i < checker->graph.part_count; i++)
+		follow(checker, checker->graph.parts[i], kind);
+}
+
+// Raises to `kind` all that the pending blocks lead to. A block in use keeps the one around it in
+// use.
 static void spread(struct checker *checker, enum leak_kind kind)
 {
-	const struct edge *edges = checker->graph.edges;
-	const size_t *first_edges = checker->graph.first_edges;
+	const struct pointer_graph *graph = &checker->graph;
 	for (size_t next = 0; next < checker->pending_count; next++) {
 		const uint32_t *queue = checker->pending + next;
 		if (next + 2 * PREFETCH_DISTANCE < checker->pending_count) {
-			__builtin_prefetch(&first_edges[queue[2 * PREFETCH_DISTANCE]]);
-			__builtin_prefetch(&edges[first_edges[queue[PREFETCH_DISTANCE]]]);
+			__builtin_prefetch(&graph->edge_ends[queue[2 * PREFETCH_DISTANCE]]);
+			__builtin_prefetch(edges_from(graph, queue[PREFETCH_DISTANCE]).all);
 		}
 		uint32_t source = queue[0];
-		size_t end = first_edges[checker->nodes[source].opaque ? source : source + 1];
-		for (size_t i = first_edges[source]; i < end; i++) {
-			if (checker->nodes[edges[i].target].kind < kind &&
-			    (kind != LEAK_REACHABLE || owns(checker, edges[i])))
-				raise_to(checker, edges[i].target, kind);
-		}
+		if (!checker->nodes[source].opaque)
+			follow(checker, edges_from(graph, source), kind);
 		if (checker->nodes[source].nested && kind != LEAK_INDIRECT) {
 			uint32_t outer = checker->index.blocks[source].outer;
 			if (checker->nodes[outer].kind < kind)
@@ -96,10 +107,10 @@ static void spread(struct checker *checker, enum leak_kind kind)
 static void mark(struct checker *checker)
 {
 	uint32_t count = checker->index.count;
-	checker->pending[checker->pending_count++] = count;
+	follow_roots(checker, LEAK_REACHABLE);
 	spread(checker, LEAK_REACHABLE);
 
-	checker->pending[checker->pending_count++] = count;
+	follow_roots(checker, LEAK_POSSIBLE);
 	for (uint32_t i = 0; i < count; i++) {
 		if (checker->nodes[i].kind == LEAK_REACHABLE)
 			checker->pending[checker->pending_count++] = i;
@@ -152,8 +163,8 @@ bool leak_check(const struct model *model, uint32_t process, const struct snapsh
 				   .scanner = scanner_new(snapshot) };
 	block_index_init(&checker.index, checker.heap);
 	size_t count = checker.index.count;
-	checker.nodes = table_alloc(count + 1, sizeof(*checker.nodes));
-	checker.pending = g_new(uint32_t, count + 1);
+	checker.nodes = table_alloc(count, sizeof(*checker.nodes));
+	checker.pending = g_new(uint32_t, count);
 
 	struct memory_survey survey =
 		survey_memory(checker.heap, &checker.index, snapshot, checker.scanner);

@@ -1,5 +1,6 @@
-// Which blocks point to which. One pass in order of address builds it, so each page of the process
-// is read once however the pointers run.
+// Which blocks point to which. It is read in order of address, so each page of the process is read
+// once however the pointers run. The process stands still meanwhile, so several threads share the
+// work, a part at a time.
 #pragma once
 
 #include <glib.h>
@@ -14,10 +15,18 @@ struct edge {
 	uint32_t offset; // Into the target; saturates.
 };
 
-// The sources of edges are the blocks of the index and then, as one more, the roots.
+struct edges {
+	struct edge *all;
+	size_t count;
+};
+
+enum { BLOCKS_PER_PART = 1 << 14 };
+
 struct pointer_graph {
-	struct edge *edges;
-	size_t *first_edges; // For each source, and the end.
+	struct edges *parts; // Those from the blocks, in order, and then those from the roots.
+	size_t part_count;
+	size_t first_root_part;
+	size_t *edge_ends; // For each block, within its part.
 	uint8_t *shapes; // For each block, from interior_shapes().
 };
 
@@ -25,3 +34,10 @@ struct pointer_graph {
 struct pointer_graph pointer_graph_read(const struct block_index *index, const GArray *roots,
 					const struct snapshot *snapshot, struct scanner *scanner);
 void pointer_graph_clear(struct pointer_graph *graph);
+
+static inline struct edges edges_from(const struct pointer_graph *graph, uint32_t block)
+{
+	size_t first = block % BLOCKS_PER_PART ? graph->edge_ends[block - 1] : 0;
+	return (struct edges){ graph->parts[block / BLOCKS_PER_PART].all + first,
+			       graph->edge_ends[block] - first };
+}

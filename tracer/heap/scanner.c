@@ -59,6 +59,14 @@ void scanner_free(struct scanner *scanner)
 	g_free(scanner);
 }
 
+void scanner_absorb(struct scanner *scanner, struct scanner *other)
+{
+	scanner->read_something |= other->read_something;
+	scanner->gone |= other->gone;
+	scanner->last_error = scanner->last_error ?: other->last_error;
+	scanner_free(other);
+}
+
 // Where the kernel does not tell, a page is worth reading but not known to be resident.
 static uint64_t page_state(struct scanner *scanner, uint64_t page)
 {

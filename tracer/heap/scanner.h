@@ -13,6 +13,8 @@ struct scanner;
 
 struct scanner *scanner_new(const struct snapshot *snapshot);
 void scanner_free(struct scanner *scanner);
+// Frees `other`, which another thread has used, and takes over its failures.
+void scanner_absorb(struct scanner *scanner, struct scanner *other);
 
 // `words` are at `address` in the process. The function must not scan.
 typedef void scanner_visit(void *context, uint64_t address, const uint64_t *words, size_t count);
