@@ -88,6 +88,8 @@ static bool map_agent(struct injection *injection, struct space *space)
 	fd = map_new_file(injection, name_address, link->base + POOL_OFFSET, link->pool_window,
 			  false);
 	space->pool = fd >= 0 ? pool_create(fd, space->supervisor->wake_fd) : NULL;
+	if (space->pool)
+		space->pool->calls_come_fast = !link->counts_accesses;
 	return space->pool;
 }
 

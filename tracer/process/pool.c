@@ -7,11 +7,11 @@
 #include "tracer/live/doorbell.h"
 
 // A large ring rides out the command's pauses. The more threads, the less each has to say.
-static uint64_t ring_words(size_t earlier_rings)
+static uint64_t ring_words(const struct pool *pool)
 {
-	if (earlier_rings == 0)
-		return 1 << 17;
-	return earlier_rings < 16 ? 1 << 15 : 1 << 13;
+	if (pool->channels->len == 0)
+		return pool->calls_come_fast ? 1 << 18 : 1 << 16;
+	return pool->channels->len < 16 ? 1 << 15 : 1 << 13;
 }
 
 static void *extend(struct pool *pool, uint64_t size)
@@ -81,7 +81,7 @@ struct pool_channel *pool_open_channel(struct pool *pool)
 		}
 	}
 	struct pool_channel channel = { .offset = pool->size, .in_use = true };
-	channel.words = ring_words(pool->channels->len);
+	channel.words = ring_words(pool);
 	channel.shared = extend(pool, channel_size(channel.words));
 	if (!channel.shared)
 		return NULL;

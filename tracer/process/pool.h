@@ -19,6 +19,7 @@ struct pool {
 	struct pool_header *header;
 	GPtrArray *channels;
 	struct doorbell *doorbell;
+	bool calls_come_fast; // Neither traps nor counting slow the program.
 };
 
 // Takes `fd`, an empty file. Requests will wake `wake_fd`, unless it is -1.
