@@ -141,8 +141,8 @@ def test_interior_pointers_of_cxx_and_bad_alloc(mode):
 def test_no_pointer_falls_between_the_parts_of_a_large_check():
     process = trace(build("large_graph.c"), mode="breakpoint-only").process
     assert kinds_in(process, "keep_at_page_ends") == {"reachable": 8 * 20000}
-    assert kinds_in(process, "keep_list") == {"reachable": 8 * 50000}
-    assert kinds_in(process, "lose_list") == {"lost": 8, "indirect": 8 * 49999}
+    assert kinds_in(process, "keep_list") == {"reachable": 8 * 150000}
+    assert kinds_in(process, "lose_list") == {"lost": 8, "indirect": 8 * 149999}
 
 
 def test_inherited_blocks_are_roots(mode):

@@ -1,7 +1,7 @@
 // So many blocks, and such large roots, that the leak check reads them in parts.
 #include <stdlib.h>
 
-enum { PAGE_WORDS = 512, PAGES = 10000, LIST_LENGTH = 50000 };
+enum { PAGE_WORDS = 512, PAGES = 10000, LIST_LENGTH = 150000 };
 
 static void *volatile roots[PAGES][PAGE_WORDS] __attribute__((aligned(4096)));
 static void *volatile list;

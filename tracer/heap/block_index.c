@@ -112,6 +112,7 @@ static void link_blocks(struct block_index *index)
 			outer = index->blocks[outer].outer;
 		index->blocks[i].outer = outer;
 		mark_granules(index, &index->blocks[i]);
+		index->bytes += index->blocks[i].size;
 		index->high = MAX(index->high, end_of(&index->blocks[i]));
 	}
 }

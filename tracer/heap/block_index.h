@@ -21,6 +21,7 @@ enum { GRANULE_SIZE = 1 << 13, GRANULE_COUNT = 1 << 18 };
 struct block_index {
 	struct indexed_block *blocks; // An outer block comes before those inside it.
 	uint32_t count;
+	uint64_t bytes; // The sum of their sizes.
 	GPtrArray *zones; // The stretches of pages in which blocks begin, in order of address.
 	struct map zone_numbers; // From address / ZONE_SIZE to an index in `zones`, plus one.
 	uint64_t low; // Every block lies within these.

@@ -6,7 +6,7 @@
 #include "tracer/heap/jemalloc_cache.h"
 #include "tracer/heap/ranges.h"
 
-enum { BATCH_SIZE = 64, MAX_READERS = 4, MAX_ROOT_PARTS = 64, SMALLEST_ROOT_PART = 8 << 20 };
+enum { BATCH_SIZE = 64, MAX_READERS = 4, MAX_PARTS = 64, PART_SIZE = 4 << 20 };
 
 // What the readers share.
 struct graph_job {
@@ -14,7 +14,7 @@ struct graph_job {
 	const struct block_index *index;
 	const struct snapshot *snapshot;
 	const GArray *roots;
-	uint64_t root_bounds[MAX_ROOT_PARTS + 1]; // Each part has the roots between two of these.
+	uint64_t root_bounds[MAX_PARTS + 1]; // Each part has the roots between two of these.
 	size_t next_part;
 };
 
@@ -103,7 +103,8 @@ static void read_block(struct graph_reader *reader, const struct indexed_block *
 static void read_blocks(struct graph_reader *reader, size_t part)
 {
 	const struct block_index *index = reader->job->index;
-	uint32_t first = part * BLOCKS_PER_PART, end = MIN(first + BLOCKS_PER_PART, index->count);
+	unsigned shift = reader->job->graph.part_shift;
+	uint32_t first = part << shift, end = MIN((part + 1) << shift, index->count);
 	for (reader->source = first; reader->source < end; reader->source++) {
 		if (index->blocks[reader->source].state != BLOCK_FREED)
 			read_block(reader, &index->blocks[reader->source]);
@@ -148,17 +149,24 @@ static void *read_parts(void *context)
 	return NULL;
 }
 
+// So that blocks of average size fill about PART_SIZE, unless that makes too many parts.
+static unsigned choose_part_shift(const struct block_index *index)
+{
+	uint64_t average = index->bytes / index->count + sizeof(*index->blocks);
+	return g_bit_storage(MAX(PART_SIZE / average, index->count / MAX_PARTS) | 1) - 1;
+}
+
 // Into parts of about equal size, at page boundaries. Returns how many.
 static size_t divide_roots(struct graph_job *job)
 {
 	uint64_t total = 0, size = 0;
 	for (guint i = 0; i < job->roots->len; i++)
 		total += range_at(job->roots, i).end - range_at(job->roots, i).start;
-	uint64_t share = MAX(total / MAX_ROOT_PARTS, SMALLEST_ROOT_PART);
+	uint64_t share = MAX(total / MAX_PARTS, PART_SIZE);
 	size_t count = 1;
 	for (guint i = 0; i < job->roots->len; i++) {
 		struct range root = range_at(job->roots, i);
-		for (size += root.end - root.start; size > share && count < MAX_ROOT_PARTS;) {
+		for (size += root.end - root.start; size > share && count < MAX_PARTS;) {
 			size -= share;
 			job->root_bounds[count++] = (root.end - size) & -(uint64_t)HEAP_PAGE_SIZE;
 		}
@@ -192,7 +200,8 @@ struct pointer_graph pointer_graph_read(const struct block_index *index, const G
 		return (struct pointer_graph){ 0 };
 	struct graph_job job = { .index = index, .snapshot = snapshot, .roots = roots };
 	struct pointer_graph *graph = &job.graph;
-	graph->first_root_part = (index->count - 1) / BLOCKS_PER_PART + 1;
+	graph->part_shift = choose_part_shift(index);
+	graph->first_root_part = ((index->count - 1) >> graph->part_shift) + 1;
 	graph->part_count = graph->first_root_part + divide_roots(&job);
 	graph->parts = g_new(struct edges, graph->part_count);
 	graph->edge_ends = table_alloc(index->count, sizeof(*graph->edge_ends));

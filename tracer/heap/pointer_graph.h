@@ -20,12 +20,11 @@ struct edges {
 	size_t count;
 };
 
-enum { BLOCKS_PER_PART = 1 << 14 };
-
 struct pointer_graph {
 	struct edges *parts; // Those from the blocks, in order, and then those from the roots.
 	size_t part_count;
 	size_t first_root_part;
+	unsigned part_shift; // From a block to its part.
 	size_t *edge_ends; // For each block, within its part.
 	uint8_t *shapes; // For each block, from interior_shapes().
 };
@@ -37,7 +36,7 @@ void pointer_graph_clear(struct pointer_graph *graph);
 
 static inline struct edges edges_from(const struct pointer_graph *graph, uint32_t block)
 {
-	size_t first = block % BLOCKS_PER_PART ? graph->edge_ends[block - 1] : 0;
-	return (struct edges){ graph->parts[block / BLOCKS_PER_PART].all + first,
-			       graph->edge_ends[block] - first };
+	size_t part = block >> graph->part_shift;
+	size_t first = block > part << graph->part_shift ? graph->edge_ends[block - 1] : 0;
+	return (struct edges){ graph->parts[part].all + first, graph->edge_ends[block] - first };
 }
