@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "tracer/options.h"
+#include "tracer/tracing_options.h"
 
 bool parse_integer(const char *text, int min, int max, int *ret, GError **error);
 // "500ms", "2.5s", "10m", "1h" or bare seconds, as nanoseconds.

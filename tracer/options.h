@@ -3,35 +3,10 @@
 
 #include <glib.h>
 #include <stdbool.h>
-#include <stdint.h>
 #include <stdio.h>
-#include <sys/types.h>
 
-#include "tracer/event/event.h"
 #include "tracer/export/metric.h"
-
-enum { EXIT_TRACER_FAILED = 125, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
-
-struct custom_allocator {
-	enum allocator_kind kind;
-	char *name;
-};
-
-// What to trace, and how.
-struct tracing_options {
-	char **command; // NULL unless launching.
-	pid_t attach; // 0 unless attaching.
-	enum trace_mode mode;
-	uint64_t duration; // Nanoseconds, or 0.
-	uint64_t interval; // Nanoseconds, or 0.
-	GPtrArray *watch_patterns; // Of char *.
-	uint64_t min_size;
-	GArray *allocators; // Of struct custom_allocator.
-	uint32_t depth;
-	bool follow;
-	bool force;
-	bool streaming; // Events are written as they come: keep counters and thread names fresh.
-};
+#include "tracer/tracing_options.h"
 
 // What to make of the events. A path is NULL for stderr and "-" for stdout.
 struct report_options {

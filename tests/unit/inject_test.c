@@ -8,6 +8,7 @@
 #include "tracer/process/inject.h"
 #include "tracer/process/space.h"
 #include "tracer/process/thread.h"
+#include "tracer/supervisor/space_life.h"
 
 static void *report_and_sleep(void *fd)
 {

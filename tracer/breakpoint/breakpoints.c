@@ -3,12 +3,12 @@
 #include <sys/syscall.h>
 
 #include "tracer/breakpoint/traps.h"
+#include "tracer/link/uplink.h"
 #include "tracer/process/agent_link.h"
+#include "tracer/process/freeze.h"
 #include "tracer/process/inject.h"
-#include "tracer/process/jobs.h"
 #include "tracer/process/registry.h"
 #include "tracer/process/space.h"
-#include "tracer/process/uplink.h"
 
 static void destroy_breakpoint(void *pointer)
 {

@@ -4,8 +4,8 @@
 
 #include "tracer/breakpoint/breakpoints.h"
 #include "tracer/process/agent_link.h"
+#include "tracer/process/freeze.h"
 #include "tracer/process/inject.h"
-#include "tracer/process/jobs.h"
 #include "tracer/process/space.h"
 #include "tracer/translate/allocator_code.h"
 

@@ -3,8 +3,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "tracer/base/procfs.h"
 #include "tracer/process/inject.h"
-#include "tracer/process/procfs.h"
 #include "tracer/process/space.h"
 #include "tracer/process/thread.h"
 

@@ -1,10 +1,10 @@
 #include "tracer/breakpoint/trap_recorder.h"
 
 #include "tracer/breakpoint/breakpoints.h"
-#include "tracer/process/pool.h"
+#include "tracer/link/pool.h"
+#include "tracer/link/uplink.h"
 #include "tracer/process/registry.h"
 #include "tracer/process/space.h"
-#include "tracer/process/uplink.h"
 
 static struct space *space_of(const struct recorder *recorder)
 {

@@ -5,10 +5,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "tracer/base/procfs.h"
 #include "tracer/breakpoint/trap_mask.h"
 #include "tracer/breakpoint/trap_recorder.h"
-#include "tracer/process/jobs.h"
-#include "tracer/process/procfs.h"
+#include "tracer/process/freeze.h"
 #include "tracer/process/space.h"
 #include "tracer/process/thread.h"
 #include "tracer/translate/allocator_code.h"

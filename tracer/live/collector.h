@@ -2,8 +2,8 @@
 #pragma once
 
 #include "tracer/analysis.h"
+#include "tracer/link/inbox.h"
 #include "tracer/live/clock.h"
-#include "tracer/live/inbox.h"
 
 struct collector {
 	struct analysis *analysis;

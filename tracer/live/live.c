@@ -12,7 +12,7 @@
 #include "tracer/error.h"
 #include "tracer/live/collector.h"
 #include "tracer/live/status_line.h"
-#include "tracer/process/supervisor.h"
+#include "tracer/supervisor/supervisor.h"
 
 // In nanoseconds. While records pour in, short naps spare the target the cost of waking us.
 enum {

@@ -6,7 +6,7 @@
 #include <stdbool.h>
 
 #include "tracer/analysis.h"
-#include "tracer/options.h"
+#include "tracer/tracing_options.h"
 
 // The program inherits the signal dispositions, the mask, the environment and the descriptors
 // without FD_CLOEXEC that are in place at this call. It forks, so no other thread may be running.

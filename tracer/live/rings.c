@@ -3,10 +3,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "tracer/live/doorbell.h"
+#include "tracer/base/procfs.h"
+#include "tracer/link/doorbell.h"
+#include "tracer/link/pool.h"
 #include "tracer/live/range_set.h"
-#include "tracer/process/pool.h"
-#include "tracer/process/procfs.h"
 
 enum { BATCH_SIZE = 256, THREAD_NAME_SIZE = 16, MAX_CLOCK_SKEW = 1 << 30 };
 

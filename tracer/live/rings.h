@@ -7,8 +7,8 @@
 #include <glib.h>
 
 #include "tracer/analysis.h"
+#include "tracer/link/protocol.h"
 #include "tracer/live/clock.h"
-#include "tracer/live/protocol.h"
 
 struct rings;
 

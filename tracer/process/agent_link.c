@@ -8,15 +8,13 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "tracer/base/procfs.h"
 #include "tracer/error.h"
+#include "tracer/link/pool.h"
+#include "tracer/process/freeze.h"
 #include "tracer/process/inject.h"
-#include "tracer/process/jobs.h"
-#include "tracer/process/pool.h"
-#include "tracer/process/procfs.h"
 #include "tracer/process/regions.h"
-#include "tracer/process/slots.h"
 #include "tracer/process/space.h"
-#include "tracer/process/thread.h"
 
 // Above what Java's and the sanitizers' heaps claim, and below where the kernel loads programs.
 #define LOWEST_BASE UINT64_C(0x280000000000)
@@ -160,6 +158,13 @@ void agent_inherit(struct space *child, const struct space *parent)
 	link->regions = regions_create(parent->agent->regions);
 	link->slots = g_ptr_array_new();
 	g_ptr_array_set_size(link->slots, (int)parent->agent->slots->len);
+}
+
+void vacate_slot(struct space *space, uint32_t slot)
+{
+	space_poke(space, SLOT_ADDRESS(space->agent, slot, fs), uint64_t, NO_FS);
+	space_poke(space, SLOT_ADDRESS(space->agent, slot, tid), uint32_t, 0);
+	space->agent->slots->pdata[slot] = NULL;
 }
 
 void agent_adopt(struct space *child)

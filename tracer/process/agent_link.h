@@ -45,6 +45,9 @@ void agent_remove(struct thread *thread);
 // Makes every thread run all its code from the cache from now on.
 void agent_own_all_code(struct space *space);
 
+// No thread is found in the slot any more, but its counters stay.
+void vacate_slot(struct space *space, uint32_t slot);
+
 // Adds zeroed memory to one of the agent's parts.
 bool agent_map(struct injection *injection, uint64_t start, uint64_t size);
 // Call before adding to the cache. Unless this gives up on the process, the cache then has room.

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "tracer/process/procfs.h"
+#include "tracer/base/procfs.h"
 
 enum { TRIAL = 10000, LONGEST_REST = 40000 };
 

@@ -7,7 +7,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "tracer/process/procfs.h"
+#include "tracer/base/procfs.h"
 #include "tracer/process/seccomp.h"
 #include "tracer/process/space.h"
 #include "tracer/process/thread.h"

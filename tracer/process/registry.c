@@ -5,9 +5,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "tracer/process/procfs.h"
+#include "tracer/base/procfs.h"
+#include "tracer/link/uplink.h"
 #include "tracer/process/space.h"
-#include "tracer/process/uplink.h"
 #include "unwind/remote.h"
 
 enum { FRAME_IS_KNOWN = 1, FRAME_IS_WATCHED = 2, FRAME_ID_SHIFT = 2 };

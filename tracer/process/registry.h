@@ -1,8 +1,8 @@
 // Numbers the modules, allocators and frames of all processes, and tells the command of each once.
 #pragma once
 
-#include "tracer/breakpoint/survey.h"
 #include "tracer/process/state.h"
+#include "tracer/survey/survey.h"
 
 struct known_module {
 	uint32_t id;

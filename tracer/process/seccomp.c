@@ -10,8 +10,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "tracer/base/procfs.h"
 #include "tracer/error.h"
-#include "tracer/process/procfs.h"
 #include "tracer/process/space.h"
 
 // Each includes those before it.

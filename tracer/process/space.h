@@ -1,20 +1,12 @@
-// One address space: its memory, its modules, and what the command is told about it.
+// One address space: its memory, its mappings, and the notes on its report.
 #pragma once
 
 #include "tracer/process/state.h"
 
-// Empty, and unknown to the command. `parent` is the space that it was forked from, or NULL.
-struct space *space_create(struct supervisor *supervisor, pid_t pid, enum process_origin origin,
-			   const struct space *parent);
-// Gains access to the memory; it must have a thread. False if the kernel denies it.
-bool space_open(struct space *space);
-// Tells the command, and destroys the space and the threads that it still has.
-void space_end(struct space *space, enum end_kind kind, int code);
-
-// Call once the engine is chosen.
-void space_announce(struct space *space);
 // Says, once, what makes the report incomplete. See struct note.
 void space_note(struct space *space, bool blind, const char *format, ...) G_GNUC_PRINTF(3, 4);
+// Those from before the command knew of the space.
+void space_send_notes(struct space *space);
 
 // A thread through which /proc still shows the memory.
 pid_t space_witness(const struct space *space);

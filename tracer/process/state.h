@@ -11,8 +11,8 @@
 
 #include "tracer/agent/abi.h"
 #include "tracer/base/map.h"
-#include "tracer/options.h"
 #include "tracer/process/crowding.h"
+#include "tracer/tracing_options.h"
 #include "unwind/layout.h"
 
 enum engine {
@@ -114,6 +114,7 @@ struct space {
 	bool ignores_sigtrap; // As the program believes.
 	int memory_fd;
 	struct layout *layout;
+	struct layout_observer observer;
 	struct unwinder *unwinder;
 	uint64_t syscall_instruction;
 	GPtrArray *threads;

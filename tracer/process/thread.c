@@ -2,9 +2,9 @@
 
 #include <sys/ptrace.h>
 
-#include "tracer/process/pool.h"
-#include "tracer/process/procfs.h"
-#include "tracer/process/uplink.h"
+#include "tracer/base/procfs.h"
+#include "tracer/link/pool.h"
+#include "tracer/link/uplink.h"
 
 // The kernel's own codes for an interrupted system call.
 enum { ERESTARTSYS = 512, ENOIOCTLCMD = 515, ERESTART_RESTARTBLOCK = 516 };

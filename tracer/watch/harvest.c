@@ -4,12 +4,12 @@
 #include <unistd.h>
 
 #include "tracer/base/bisect.h"
+#include "tracer/base/procfs.h"
 #include "tracer/event/page_rows.h"
+#include "tracer/link/uplink.h"
 #include "tracer/process/agent_link.h"
-#include "tracer/process/procfs.h"
 #include "tracer/process/registry.h"
 #include "tracer/process/space.h"
-#include "tracer/process/uplink.h"
 #include "tracer/translate/probe.h"
 
 enum { PAGES_AT_ONCE = 64, PAGEMAP_BATCH = 4096, CELLS_AT_ONCE = 8 * CELL_GROUP };

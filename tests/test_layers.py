@@ -1,0 +1,32 @@
+"""Dependencies point one way: the way of the table in docs/architecture.md."""
+
+import re
+
+from harness import ROOT
+
+TABLE = re.findall(r"^\| `(\S+?)(?:\.c)?` \|", (ROOT / "docs/architecture.md").read_text(), re.M)
+SHARED = ["tracer/base/", "tracer/event/", "tracer/error.", "tracer/sink.", "tracer/tracing_"]
+
+
+def layer(path):
+    return next((rank for rank, prefix in enumerate(TABLE) if path.startswith(prefix)), None)
+
+
+def test_includes_lead_only_to_earlier_layers():
+    sources = [
+        path for top in ["disasm", "unwind", "tracer"] for path in ROOT.glob(f"{top}/**/*.[ch]")
+    ]
+    wrong = []
+    for source in sources:
+        name = str(source.relative_to(ROOT))
+        is_shared = name.startswith(tuple(SHARED))
+        assert is_shared or layer(name) is not None, f"{name} has no row"
+        own = layer("unwind/" if is_shared else name)
+        for header in re.findall(r'^#include "(.*)"', source.read_text(), re.M):
+            if layer(header) is None:
+                allowed = name.startswith("tracer/")
+            else:
+                allowed = layer(header) <= own
+            if not allowed:
+                wrong.append((name, header))
+    assert sources and wrong == []
