@@ -93,7 +93,11 @@ def section_workloads(options):
             print_row(name, f"skipped: {workload.argv[0]} is not installed")
             continue
         try:
-            row = table[name] = compare(workload, columns, options, with_memory=options.memory)
+            # An added time is a small difference, so it takes more rounds than DHAT's long runs.
+            rounds = 3 * options.repeats
+            row = table[name] = compare(
+                workload, columns, options, rounds, options.memory, dhat_every=3
+            )
         except Failure as failure:
             report_failure(options, failure)
             continue

@@ -43,7 +43,7 @@ def check_counts(workload, results):
                 )
 
 
-def compare(workload, names, options, rounds=None, with_memory=False):
+def compare(workload, names, options, rounds=None, with_memory=False, dhat_every=1):
     """Returns a Result for the untraced run and for each tool that the options leave in."""
     tools = [TOOLS["untraced"], *(TOOLS[name] for name in names if name in options.tools)]
     saved = json.loads(PEER_RESULTS.read_text()) if PEER_RESULTS.exists() else {}
@@ -55,8 +55,10 @@ def compare(workload, names, options, rounds=None, with_memory=False):
             tools.remove(TOOLS[name])
 
     expected = run(workload.argv, workload.env).stdout  # This also warms the page cache.
-    for _ in range(rounds or options.repeats):
+    for number in range(rounds or options.repeats):
         for tool in tools:
+            if tool.name == "dhat" and number % dhat_every:
+                continue
             result = results[tool.name]
             timed = run(tool.command(workload), workload.env)
             check_output(workload, tool, timed.stdout, expected)

@@ -64,7 +64,7 @@ def peak_memory(argv, env=None):
 
 
 def by_round(function, *series):
-    """Applies `function` to the times of each round. A reused series may have fewer rounds."""
+    """Applies `function` to the times of each round. A series may have fewer rounds."""
     rounds = max(map(len, series))
     return list(itertools.islice(map(function, *map(itertools.cycle, series)), rounds))
 
