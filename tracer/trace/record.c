@@ -49,7 +49,7 @@ static void code_allocator(struct wire *wire, struct event *event)
 	allocator->family = wire_bounded(wire, allocator->family, FAMILY_COUNT - 1);
 }
 
-static void code_location(struct wire *wire, void *element, G_GNUC_UNUSED const void *previous)
+static void code_location(struct wire *wire, void *element)
 {
 	struct location *location = element;
 	location->function = wire_optional_string(wire, location->function);
@@ -112,7 +112,7 @@ static void code_thread(struct wire *wire, struct event *event)
 	thread->name = wire_string(wire, thread->name);
 }
 
-static void code_stack_entry(struct wire *wire, void *element, G_GNUC_UNUSED const void *previous)
+static void code_stack_entry(struct wire *wire, void *element)
 {
 	uint32_t *frame = element;
 	*frame = code_id(wire, *frame);
@@ -158,7 +158,7 @@ static struct page_rows code_pages(struct wire *wire, struct page_rows rows)
 	return rows;
 }
 
-static void code_accessor(struct wire *wire, void *element, G_GNUC_UNUSED const void *previous)
+static void code_accessor(struct wire *wire, void *element)
 {
 	struct accessor *accessor = element;
 	accessor->frame = code_id(wire, accessor->frame);
@@ -175,7 +175,7 @@ static void code_accesses(struct wire *wire, struct event *event)
 	all->accessors = wire_array(wire, &accessors, all->accessors, &all->accessor_count);
 }
 
-static void code_leak_group(struct wire *wire, void *element, G_GNUC_UNUSED const void *previous)
+static void code_leak_group(struct wire *wire, void *element)
 {
 	struct leak_group *group = element;
 	group->site = code_id(wire, group->site);

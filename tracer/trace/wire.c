@@ -13,8 +13,6 @@ union any_element {
 	max_align_t alignment;
 };
 
-static const union any_element no_element;
-
 void wire_init_reading(struct wire *wire, struct chunk_reader *in)
 {
 	*wire = (struct wire){ .in = in, .scratch = g_ptr_array_new_with_free_func(g_free) };
@@ -132,12 +130,10 @@ const char *wire_optional_string(struct wire *wire, const char *text)
 static void write_elements(struct wire *wire, const struct wire_array *type, const char *elements,
 			   size_t count)
 {
-	const void *previous = &no_element;
 	union any_element copy;
 	for (size_t i = 0; i < count; i++) {
 		const void *element = elements + i * type->element_size;
-		type->code(wire, memcpy(&copy, element, type->element_size), previous);
-		previous = element;
+		type->code(wire, memcpy(&copy, element, type->element_size));
 	}
 }
 
@@ -148,7 +144,7 @@ static const void *read_elements(struct wire *wire, const struct wire_array *typ
 	while (array->len < *count && !wire->stopped) {
 		size_t i = array->len;
 		char *element = g_array_set_size(array, i + 1)->data + i * type->element_size;
-		type->code(wire, element, i > 0 ? element - type->element_size : no_element.bytes);
+		type->code(wire, element);
 	}
 	*count = array->len;
 	void *elements = g_array_free(array, false);

@@ -45,8 +45,8 @@ const char *wire_optional_string(struct wire *wire, const char *text);
 struct wire_array {
 	size_t element_size; // At most 64.
 	uint32_t max_count;
-	// Codes *element in place. `previous` is all zeros for the first.
-	void (*code)(struct wire *wire, void *element, const void *previous);
+	// Codes *element in place.
+	void (*code)(struct wire *wire, void *element);
 };
 
 const void *wire_array(struct wire *wire, const struct wire_array *type, const void *elements,
