@@ -23,12 +23,13 @@ LINK = $(CC) $(CFLAGS) $(LDFLAGS) -Wl,--as-needed -o $@ $^ $(LIBRARIES)
 PARALLEL_MAKE = $(MAKE) --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
 TRACER := $(BUILD)/ptrace-mtrace
-SOURCES := $(filter-out tracer/main.c tracer/agent/%,$(shell find disasm unwind tracer -name '*.c'))
+SOURCES := $(filter-out tracer/command/main.c $(wildcard tracer/agent/*.c), \
+	$(shell find disasm unwind tracer -name '*.c'))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 
 all: $(TRACER)
 
-$(TRACER): $(BUILD)/tracer/main.o $(BUILD)/tracer.a
+$(TRACER): $(BUILD)/tracer/command/main.o $(BUILD)/tracer.a
 	$(LINK)
 
 $(BUILD)/tracer.a: $(OBJECTS)
@@ -40,8 +41,8 @@ $(BUILD)/%.o: %.c | libraries
 	$(COMPILE) -c -o $@ $<
 
 # These embed files with .incbin, which link-time optimization would part from its users.
-$(addprefix $(BUILD)/tracer/,translate/cache.o export/html.o export/ctf_trace.o): \
-	override CFLAGS += -fno-lto
+$(addprefix $(BUILD)/tracer/,supervisor/translate/cache.o command/export/html.o \
+	command/export/ctf_trace.o): override CFLAGS += -fno-lto
 
 AFTER_SETUP := $(filter setup,$(MAKECMDGOALS))
 
@@ -73,10 +74,10 @@ clean:
 	$(RM) -r $(BUILD)
 
 include tracer/agent/agent.mk
-include tracer/export/export.mk
+include tracer/command/export/export.mk
 include tests/tests.mk
 include scripts/lint.mk
 
 .PHONY: all setup libraries demo install deb clean
 .SECONDARY:
--include $(OBJECTS:.o=.d) $(BUILD)/tracer/main.d
+-include $(OBJECTS:.o=.d) $(BUILD)/tracer/command/main.d

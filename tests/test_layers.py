@@ -5,7 +5,6 @@ import re
 from harness import ROOT
 
 TABLE = re.findall(r"^\| `(\S+?)(?:\.c)?` \|", (ROOT / "docs/architecture.md").read_text(), re.M)
-SHARED = ["tracer/base/", "tracer/event/", "tracer/error.", "tracer/sink.", "tracer/tracing_"]
 
 
 def layer(path):
@@ -19,14 +18,8 @@ def test_includes_lead_only_to_earlier_layers():
     wrong = []
     for source in sources:
         name = str(source.relative_to(ROOT))
-        is_shared = name.startswith(tuple(SHARED))
-        assert is_shared or layer(name) is not None, f"{name} has no row"
-        own = layer("unwind/" if is_shared else name)
+        assert layer(name) is not None, f"{name} has no row"
         for header in re.findall(r'^#include "(.*)"', source.read_text(), re.M):
-            if layer(header) is None:
-                allowed = name.startswith("tracer/")
-            else:
-                allowed = layer(header) <= own
-            if not allowed:
+            if layer(header) > layer(name):
                 wrong.append((name, header))
     assert sources and wrong == []

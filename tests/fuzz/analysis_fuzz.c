@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "tests/fuzz/command.h"
-#include "tracer/trace/record.h"
+#include "tracer/command/trace/record.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

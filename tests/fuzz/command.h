@@ -1,7 +1,7 @@
 // The analysis that a command line asks for, for the fuzzers to feed.
 #pragma once
 
-#include "tracer/analysis.h"
+#include "tracer/command/analysis.h"
 
 struct command {
 	char **argv;

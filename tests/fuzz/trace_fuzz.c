@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "tests/fuzz/command.h"
-#include "tracer/trace/chunk.h"
+#include "tracer/command/trace/chunk.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size, unsigned seed);

@@ -2,8 +2,8 @@
 #include <stdio.h>
 
 #include "tests/unit/model_script.h"
-#include "tracer/export/heaptrack.h"
-#include "tracer/export/mtrace.h"
+#include "tracer/command/export/heaptrack.h"
+#include "tracer/command/export/mtrace.h"
 
 // Each allocator has one site, with the same id and no stack.
 struct scene {

@@ -5,10 +5,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "tracer/process/inject.h"
-#include "tracer/process/space.h"
-#include "tracer/process/thread.h"
-#include "tracer/supervisor/space_life.h"
+#include "tracer/supervisor/control/space_life.h"
+#include "tracer/supervisor/process/inject.h"
+#include "tracer/supervisor/process/space.h"
+#include "tracer/supervisor/process/thread.h"
 
 static void *report_and_sleep(void *fd)
 {

@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "tests/unit/model_script.h"
-#include "tracer/heap/jemalloc_cache.h"
-#include "tracer/heap/leak_check.h"
+#include "tracer/command/leaks/jemalloc_cache.h"
+#include "tracer/command/leaks/leak_check.h"
 
 enum { WORDS = HEAP_PAGE_SIZE / 8, BLOCK_WORDS = 8, BLOCK_SIZE = 48 };
 enum { STACK, GLOBALS, DEVICE, HEAP, PAGE_COUNT };

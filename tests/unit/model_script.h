@@ -3,8 +3,8 @@
 
 #include <glib.h>
 
-#include "tracer/heap/model.h"
-#include "tracer/heap/profile.h"
+#include "tracer/command/heap/model.h"
+#include "tracer/command/profile/profile.h"
 
 enum { APP, LIBC, LIBSTDCXX };
 enum { MALLOC, REALLOC, FREE, NEW, DELETE, POOL_ALLOC, POOL_FREE, SLAB_ALLOC, ALLOCATOR_COUNT };

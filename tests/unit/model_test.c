@@ -1,6 +1,6 @@
 // The counting rules, one at a time.
 #include "tests/unit/model_script.h"
-#include "tracer/event/page_rows.h"
+#include "tracer/protocol/page_rows.h"
 
 #define SECOND UINT64_C(1000000000)
 

@@ -5,10 +5,10 @@
 
 #include "tests/unit/model_script.h"
 #include "tracer/base/short_name.h"
-#include "tracer/event/page_rows.h"
-#include "tracer/report/headline.h"
-#include "tracer/report/json.h"
-#include "tracer/report/text.h"
+#include "tracer/command/report/headline.h"
+#include "tracer/command/report/json.h"
+#include "tracer/command/report/text.h"
+#include "tracer/protocol/page_rows.h"
 
 static char *render(const struct profile *profile, bool json)
 {

@@ -1,11 +1,11 @@
 // Random event streams survive the trace file, and a cut or damaged file never passes for whole.
 #include <string.h>
 
-#include "tracer/event/page_rows.h"
-#include "tracer/heap/catalog.h"
-#include "tracer/trace/chunk.h"
-#include "tracer/trace/reader.h"
-#include "tracer/trace/writer.h"
+#include "tracer/command/heap/catalog.h"
+#include "tracer/command/trace/chunk.h"
+#include "tracer/command/trace/reader.h"
+#include "tracer/command/trace/writer.h"
+#include "tracer/protocol/page_rows.h"
 
 enum { SEEDS = 12, LIVE_SLOTS = 300, MAX_BATCH = 3000 };
 

@@ -1,8 +1,8 @@
 // The translator's books: the marks of emitted code, and the original bytes that it has read.
 #include <sys/mman.h>
 
-#include "tracer/translate/cache.h"
-#include "tracer/translate/region.h"
+#include "tracer/supervisor/translate/cache.h"
+#include "tracer/supervisor/translate/region.h"
 
 enum { MARK_COUNT = 5000 };
 

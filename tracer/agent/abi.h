@@ -19,8 +19,8 @@
 
 #include "disasm/decode.h"
 #include "tracer/agent/offsets.h"
+#include "tracer/agent/recorder/recorder.h"
 #include "tracer/base/range.h"
-#include "tracer/recorder/recorder.h"
 
 #define GIB (UINT64_C(1) << 30)
 #define POOL_OFFSET (2 * GIB)

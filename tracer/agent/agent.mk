@@ -1,5 +1,5 @@
 # The agent runs inside targets: no libc, no vector registers, and none of the user's CFLAGS.
-AGENT_SOURCES := tracer/agent/gates.S $(wildcard tracer/agent/*.c) tracer/recorder/recorder.c
+AGENT_SOURCES := tracer/agent/gates.S $(wildcard tracer/agent/*.c) tracer/agent/recorder/recorder.c
 # clang objects to calls of static functions from an inline one that is also declared plainly.
 AGENT_FLAGS := -std=gnu11 -O3 -g -fPIE -fvisibility=hidden -ffreestanding -mgeneral-regs-only \
 	-fno-stack-protector -fcf-protection=none -fno-asynchronous-unwind-tables -fno-jump-tables \
@@ -7,7 +7,7 @@ AGENT_FLAGS := -std=gnu11 -O3 -g -fPIE -fvisibility=hidden -ffreestanding -mgene
 
 # One translation unit, so that the recorder and its host inline into each other.
 $(BUILD)/agent.elf: $(AGENT_SOURCES) $(BUILD)/agent.ld unwind/recipe.h \
-		$(wildcard disasm/*.h tracer/agent/*.h tracer/base/*.h tracer/event/*.h tracer/recorder/*.h)
+		$(wildcard disasm/*.h $(addprefix tracer/,agent/*.h agent/*/*.h base/*.h protocol/*.h))
 	printf '#include "%s"\n' $(filter %.c,$^) >$(BUILD)/agent.c
 	$(CC) -I. $(WARNINGS) $(AGENT_FLAGS) -T $(BUILD)/agent.ld -o $@ $< $(BUILD)/agent.c
 
@@ -18,5 +18,5 @@ $(BUILD)/agent.ld: tracer/agent/agent.ld tracer/agent/offsets.h
 $(BUILD)/agent.bin: $(BUILD)/agent.elf
 	objcopy -O binary -j .text $< $@
 
-$(BUILD)/tracer/translate/cache.o: $(BUILD)/agent.bin
-$(BUILD)/tracer/translate/cache.o: CPPFLAGS += -Wa,-I$(BUILD)
+$(BUILD)/tracer/supervisor/translate/cache.o: $(BUILD)/agent.bin
+$(BUILD)/tracer/supervisor/translate/cache.o: CPPFLAGS += -Wa,-I$(BUILD)

@@ -1,0 +1,301 @@
+#include "tracer/agent/recorder/recorder.h"
+
+#include <linux/mman.h>
+#include <sys/syscall.h>
+
+enum { FREED = FAMILY_COUNT, STATE_SHIFT = 56, MAX_ERRNO = 4095, PREFETCH_WORDS = 64 };
+#define LINK_REACH (UINT64_C(1) << 36)
+// No heap lies below. A smaller word may be a size, by which the leak check knows glibc's other
+// links.
+#define LOWEST_LINK (UINT64_C(2) << 20)
+
+// Alerts the reader each quarter of a ring, and waits while the ring is full.
+static __attribute__((noinline)) void pass_checkpoint(struct recorder *recorder)
+{
+	struct ring_writer *ring = &recorder->ring;
+	uint64_t stretch = (ring->mask + 1) / 4, room = ring->mask + 1 - stretch - RECORD_MAX_WORDS;
+	if (ring->head - load_acquire(&ring->channel->tail) >= stretch / 2)
+		host_alert_reader(recorder);
+	while (ring->head - load_acquire(&ring->channel->tail) > room) {
+		__atomic_store_n(&ring->channel->writer_waits, 1, __ATOMIC_SEQ_CST);
+		if (ring->head - load_acquire(&ring->channel->tail) > room &&
+		    !host_wait_for_reader(recorder))
+			break;
+	}
+	ring->checkpoint = ring->head + stretch;
+}
+
+static inline __attribute__((always_inline)) void write_record(struct recorder *recorder,
+							       struct record_header header,
+							       const uint64_t *words,
+							       unsigned count)
+{
+	struct ring_writer *ring = &recorder->ring;
+	if (ring->head >= ring->checkpoint)
+		pass_checkpoint(recorder);
+	uint64_t head = ring->head, mask = ring->mask, *to = ring->words;
+	header.words = RECORD_HEAD_WORDS + count;
+	__builtin_memcpy(&to[head++ & mask], &header, sizeof(header));
+	to[head++ & mask] = host_is_threaded(recorder) ? ordered_ticks() : __builtin_ia32_rdtsc();
+#pragma GCC unroll 4
+	for (unsigned i = 0; i < count; i++)
+		to[head++ & mask] = words[i];
+	// The reader had this line last.
+	__asm__("prefetchw %0" : : "m"(to[(head + PREFETCH_WORDS) & mask]));
+	ring->head = head;
+	store_release(&ring->channel->head, head);
+}
+
+static void write_release(struct recorder *recorder, enum call_type type, uint32_t site,
+			  uint64_t pointer)
+{
+	write_record(recorder, (struct record_header){ .call_type = type, .site = site }, &pointer,
+		     1);
+}
+
+static void write_call(struct recorder *recorder, enum call_type type, uint32_t site,
+		       const uint64_t words[4])
+{
+	write_record(recorder, (struct record_header){ .call_type = type, .site = site }, words, 4);
+}
+
+void record_site(struct recorder *recorder, uint32_t id, uint32_t allocator,
+		 const struct stack *stack)
+{
+	uint64_t words[RECORD_MAX_WORDS - RECORD_HEAD_WORDS];
+	for (uint32_t i = 0; i < stack->depth;) {
+		unsigned count = 0;
+		for (; i < stack->depth && count < sizeof(words) / sizeof(*words); i += 2) {
+			uint64_t second = i + 1 < stack->depth ? stack->frames[i + 1] : 0;
+			words[count++] = second << 32 | stack->frames[i];
+		}
+		write_record(recorder, (struct record_header){ .type = RECORD_FRAMES }, words,
+			     count);
+	}
+	write_record(recorder, (struct record_header){ .type = RECORD_SITE, .site = id },
+		     (uint64_t[]){ allocator, stack->depth, stack->truncated }, 3);
+}
+
+static uint64_t saturated_product(uint64_t count, uint64_t size)
+{
+	uint64_t product;
+	return __builtin_mul_overflow(count, size, &product) ? UINT64_MAX : product;
+}
+
+static void read_arguments(struct active_call *call, const uint64_t registers[GPR_COUNT])
+{
+	uint64_t first = registers[GPR_RDI], second = registers[GPR_RSI],
+		 third = registers[GPR_RDX];
+	call->pointer = call->size = call->detail = 0;
+	switch (call->hook.kind) {
+	case KIND_MALLOC:
+		call->size = first;
+		break;
+	case KIND_FREE:
+		call->pointer = first;
+		break;
+	case KIND_REALLOC:
+		call->pointer = first;
+		call->size = second;
+		break;
+	case KIND_CALLOC:
+		call->detail = first;
+		call->size = saturated_product(first, second);
+		break;
+	case KIND_REALLOCARRAY:
+		call->pointer = first;
+		call->detail = second;
+		call->size = saturated_product(second, third);
+		break;
+	case KIND_MEMALIGN:
+		call->detail = first;
+		call->size = second;
+		break;
+	case KIND_POSIX_MEMALIGN:
+		call->result_address = first;
+		call->detail = second;
+		call->size = third;
+		break;
+	default:
+		call->size = first;
+		call->detail = second;
+		break;
+	}
+}
+
+static uint64_t *recent_entry(struct recorder *recorder, uint64_t block)
+{
+	return &recorder->recent[(block >> 4 ^ block >> 13) % RECENT_BLOCKS];
+}
+
+static bool looks_wrong(struct recorder *recorder, uint64_t block, enum allocator_family family)
+{
+	uint64_t *entry = recent_entry(recorder, block), before = *entry;
+	*entry = block | (uint64_t)FREED << STATE_SHIFT;
+	if ((before ^ block) << (64 - STATE_SHIFT))
+		return block % 8 != 0;
+	return before >> STATE_SHIFT != family && before >> STATE_SHIFT != FAMILY_ANY &&
+	       (family != FAMILY_ANY || before >> STATE_SHIFT == FREED);
+}
+
+static void flush_inner_block(struct recorder *recorder)
+{
+	struct call_stack *stack = &recorder->stack;
+	if (stack->inner_block)
+		write_call(recorder, CALL_NESTED, stack->inner_site,
+			   (uint64_t[]){ 0, stack->inner_block, stack->inner_size, 0 });
+	stack->inner_block = 0;
+}
+
+// The call is about to free or resize its pointer.
+static void release(struct recorder *recorder, struct active_call *call,
+		    const uint64_t registers[GPR_COUNT])
+{
+	struct call_stack *stack = &recorder->stack;
+	bool nested = stack->depth > 0, frees = call->hook.kind == KIND_FREE;
+	if (nested && (!call->pointer || call->pointer == stack->calls[0].pointer ||
+		       stack->calls[0].hook.role == ROLE_INTERNAL))
+		return;
+	if (nested && call->pointer == stack->inner_block) {
+		stack->inner_block = 0;
+		return;
+	}
+	call->resized = host_block_ends(recorder, call);
+	if (!nested && !frees && !host_is_threaded(recorder))
+		return;
+	struct caller caller = { call->return_address, call->stack_pointer + 8, registers };
+	bool full_stack = frees && !nested && call->pointer &&
+			  looks_wrong(recorder, call->pointer, call->hook.family);
+	struct site site = host_site(recorder, call->hook.allocator, &caller, full_stack);
+	write_release(recorder,
+		      nested  ? CALL_NESTED
+		      : frees ? CALL_OUTERMOST
+			      : CALL_RESIZING,
+		      site.id, call->pointer);
+}
+
+void record_entry(struct recorder *recorder, const struct hook *hook,
+		  const uint64_t registers[GPR_COUNT])
+{
+	struct call_stack *stack = &recorder->stack;
+	if (stack->depth >= MAX_CALL_NESTING)
+		return;
+	struct active_call *call = &stack->calls[stack->depth];
+	call->hook = *hook;
+	call->stack_pointer = registers[GPR_RSP];
+	call->return_address = host_peek(recorder, call->stack_pointer);
+	call->pointer = 0;
+	if (hook->role == ROLE_ALLOCATOR) {
+		read_arguments(call, registers);
+		if (call->pointer || hook->kind == KIND_FREE)
+			release(recorder, call, registers);
+	}
+	// The return of a nested call matters only for a result that its caller may keep.
+	if (stack->depth == 0 || (hook->role == ROLE_ALLOCATOR && hook->kind != KIND_FREE &&
+				  call->stack_pointer != call[-1].stack_pointer))
+		stack->depth++;
+}
+
+// Links that the allocator leaves in a new block would hide the leak of the blocks they lead to.
+static void clear_links(struct recorder *recorder, const struct active_call *call, uint64_t block)
+{
+	uint64_t count =
+		call->size / 8 < call->hook.link_words ? call->size / 8 : call->hook.link_words;
+	uint64_t words[MAX_LINK_WORDS] = { 0 };
+	if (!count)
+		return;
+	host_peek_words(recorder, block, words, count);
+	for (uint64_t i = 0; i < MAX_LINK_WORDS; i++) {
+		if (words[i] - block + LINK_REACH < 2 * LINK_REACH && words[i] >= LOWEST_LINK)
+			host_clear_word(recorder, block + 8 * i);
+	}
+}
+
+static void finish_outermost(struct recorder *recorder, const struct active_call *call,
+			     uint64_t result, const struct caller *caller, bool full_stack)
+{
+	bool pooled = call->hook.family == FAMILY_POOL;
+	struct site site = host_site(recorder, call->hook.allocator, caller, full_stack);
+	write_call(recorder, CALL_OUTERMOST, site.id,
+		   (uint64_t[]){ call->pointer, result, call->size, call->detail });
+	if (result) {
+		*recent_entry(recorder, result) = result | (uint64_t)call->hook.family
+								   << STATE_SHIFT;
+		host_block_begins(recorder, result, call->size, site, pooled);
+	} else if (call->pointer && call->size && call->resized.size) {
+		host_block_begins(recorder, call->pointer, call->resized.size,
+				  (struct site){ call->resized.site, true }, pooled);
+	}
+}
+
+static void finish_call(struct recorder *recorder, const uint64_t registers[GPR_COUNT],
+			bool returned)
+{
+	struct call_stack *stack = &recorder->stack;
+	const struct active_call *call = &stack->calls[--stack->depth];
+	if (call->hook.role != ROLE_ALLOCATOR || call->hook.kind == KIND_FREE) {
+		flush_inner_block(recorder);
+		return;
+	}
+	uint64_t result = returned ? registers[GPR_RAX] : 0;
+	if (returned && call->hook.kind == KIND_POSIX_MEMALIGN)
+		result = (uint32_t)result ? 0 : host_peek(recorder, call->result_address);
+	if (result && !call->pointer)
+		clear_links(recorder, call, result);
+	if (result == stack->inner_block)
+		stack->inner_block = 0;
+	flush_inner_block(recorder);
+	struct caller caller = { call->return_address, call->stack_pointer + 8, registers };
+	if (stack->depth == 0) {
+		finish_outermost(recorder, call, result, &caller, returned);
+	} else if (result) {
+		stack->inner_site = host_site(recorder, call->hook.allocator, &caller, false).id;
+		stack->inner_block = result;
+		stack->inner_size = call->size;
+	}
+}
+
+void record_transfer(struct recorder *recorder, uint64_t pc, const uint64_t registers[GPR_COUNT])
+{
+	struct call_stack *stack = &recorder->stack;
+	while (stack->depth && registers[GPR_RSP] > stack->calls[stack->depth - 1].stack_pointer)
+		finish_call(recorder, registers,
+			    pc == stack->calls[stack->depth - 1].return_address);
+}
+
+void record_abandoned(struct recorder *recorder, const uint64_t registers[GPR_COUNT])
+{
+	finish_call(recorder, registers, false);
+}
+
+static void write_range(struct recorder *recorder, enum record_type type, uint64_t start,
+			uint64_t end)
+{
+	write_record(recorder, (struct record_header){ .type = type }, (uint64_t[]){ start, end },
+		     2);
+}
+
+static void write_pages(struct recorder *recorder, enum record_type type, uint64_t start,
+			uint64_t size)
+{
+	write_range(recorder, type, start, (start + size + HEAP_PAGE_SIZE - 1) & -HEAP_PAGE_SIZE);
+}
+
+void record_syscall(struct recorder *recorder, uint64_t number, uint64_t old_break,
+		    const uint64_t registers[GPR_COUNT])
+{
+	uint64_t result = registers[GPR_RAX], start = registers[GPR_RDI], size = registers[GPR_RSI];
+	if (result >= (uint64_t)-MAX_ERRNO || recorder->stack.calls[0].hook.role == ROLE_RESTRICTS)
+		return;
+	if (number == SYS_mmap &&
+	    (registers[GPR_R10] & (MAP_ANONYMOUS | MAP_STACK)) == MAP_ANONYMOUS)
+		write_pages(recorder, RECORD_MAPPED, result, size);
+	if (number == SYS_munmap || number == SYS_mremap)
+		write_pages(recorder, RECORD_UNMAPPED, start, size);
+	if (number == SYS_mremap)
+		write_pages(recorder, RECORD_MAPPED, result, registers[GPR_RDX]);
+	if (number == SYS_brk && start && old_break && result > old_break)
+		write_range(recorder, RECORD_MAPPED, old_break, result);
+	if (number == SYS_brk && start && result < old_break)
+		write_range(recorder, RECORD_UNMAPPED, result, old_break);
+}

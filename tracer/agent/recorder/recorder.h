@@ -1,0 +1,136 @@
+// Turns one thread's entries to and returns from allocator functions into records in its ring.
+//
+// It is compiled twice: into the agent, and into the supervisor for --no-agent. Each of these
+// hosts defines the host_ functions. A free is recorded before the real call and an allocation
+// after it, so the rings of all threads merge in a true order.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "disasm/registers.h"
+#include "tracer/protocol/channel.h"
+#include "tracer/protocol/event.h"
+
+enum hook_role {
+	ROLE_ALLOCATOR,
+	ROLE_INTERNAL, // Part of the allocator, but no allocation or free of the program's.
+	ROLE_RESTRICTS, // It can make a call that would shut us out, which patches must see coming.
+	ROLE_LOADER, // The function that the dynamic loader calls for debuggers.
+};
+
+struct hook {
+	uint64_t address;
+	uint32_t allocator;
+	uint8_t role; // enum hook_role
+	uint8_t kind; // enum allocator_kind
+	uint8_t family; // enum allocator_family
+	uint8_t link_words; // How many of a free block's first words link it to others.
+};
+
+// What the host knows of a block that has ended, should a failed realloc bring it back.
+struct ended_block {
+	uint64_t size;
+	uint32_t site;
+};
+
+struct active_call {
+	struct hook hook;
+	uint64_t stack_pointer; // At the entry: where the return address lies.
+	uint64_t return_address;
+	uint64_t pointer;
+	uint64_t size;
+	uint64_t detail;
+	uint64_t result_address; // Of posix_memalign.
+	struct ended_block resized;
+};
+
+enum { MAX_CALL_NESTING = 6, RECENT_BLOCKS = 512, MAX_LINK_WORDS = 4 };
+
+// The allocator calls that a thread is inside, outermost first.
+struct call_stack {
+	uint32_t depth;
+	uint32_t inner_site;
+	// The last nested allocation, held back because the outer call usually just passes it on.
+	uint64_t inner_block;
+	uint64_t inner_size;
+	struct active_call calls[MAX_CALL_NESTING];
+};
+
+struct ring_writer {
+	struct channel *channel;
+	uint64_t *words;
+	uint64_t mask;
+	uint64_t head;
+	uint64_t checkpoint; // Up to here there is room, and no need to alert the reader.
+};
+
+struct recorder {
+	struct ring_writer ring;
+	struct call_stack stack;
+	// What last happened at some addresses. A free that contradicts it gets a full stack.
+	uint64_t recent[RECENT_BLOCKS];
+};
+
+// The caller of an allocator function. Only callee-saved registers mean anything.
+struct caller {
+	uint64_t pc;
+	uint64_t stack_pointer;
+	const uint64_t *registers;
+};
+
+struct site {
+	uint32_t id;
+	bool watched; // Its stack matches --watch.
+};
+
+// A stack, and the hash that stands for it.
+struct stack {
+	uint32_t *frames;
+	uint32_t depth;
+	bool truncated;
+	bool watched;
+	uint64_t hash;
+};
+
+static inline uint64_t stack_hash_step(uint64_t hash, uint64_t value)
+{
+	// With __int128, gcc passes the product through memory.
+	uint64_t low = hash ^ value, high;
+	__asm__("mul %2" : "+a"(low), "=d"(high) : "r"(UINT64_C(0x9e3779b97f4a7c15)));
+	return low ^ high;
+}
+
+// The thread is at the first instruction of `hook`.
+void record_entry(struct recorder *recorder, const struct hook *hook,
+		  const uint64_t registers[GPR_COUNT]);
+
+// The thread has returned or jumped to `pc`. Ends the calls whose frames it has left.
+void record_transfer(struct recorder *recorder, uint64_t pc, const uint64_t registers[GPR_COUNT]);
+
+// Ends the innermost call as failed: an exception or a longjmp has left it.
+void record_abandoned(struct recorder *recorder, const uint64_t registers[GPR_COUNT]);
+
+// Notes the memory that a system call made inside the allocator took or gave back.
+void record_syscall(struct recorder *recorder, uint64_t number, uint64_t old_break,
+		    const uint64_t registers[GPR_COUNT]);
+
+void record_site(struct recorder *recorder, uint32_t id, uint32_t allocator,
+		 const struct stack *stack);
+
+// Finds or defines the site of a call; without `full_stack`, it has the caller's frame alone.
+struct site host_site(struct recorder *recorder, uint32_t allocator, const struct caller *caller,
+		      bool full_stack);
+// Sleeps until the reader may have made room. False if nobody reads any more.
+bool host_wait_for_reader(struct recorder *recorder);
+void host_alert_reader(struct recorder *recorder);
+bool host_is_threaded(const struct recorder *recorder);
+// 0 if the address cannot be read.
+uint64_t host_peek(struct recorder *recorder, uint64_t address);
+// Reads at least one word, and leaves the rest of `words` zero.
+void host_peek_words(struct recorder *recorder, uint64_t address, uint64_t words[MAX_LINK_WORDS],
+		     uint64_t count);
+void host_clear_word(struct recorder *recorder, uint64_t address);
+void host_block_begins(struct recorder *recorder, uint64_t block, uint64_t size, struct site site,
+		       bool pooled);
+struct ended_block host_block_ends(struct recorder *recorder, const struct active_call *call);

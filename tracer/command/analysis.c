@@ -1,0 +1,396 @@
+#include "tracer/command/analysis.h"
+
+#include <string.h>
+
+#include "tracer/base/error.h"
+#include "tracer/base/text.h"
+#include "tracer/command/compare/baseline.h"
+#include "tracer/command/leaks/leak_check.h"
+#include "tracer/command/output/format.h"
+#include "tracer/command/output/log.h"
+#include "tracer/command/trace/replay.h"
+#include "tracer/command/trace/writer.h"
+
+// In the order in which they are flushed, so that a report follows the log lines that it covers.
+enum { CHANNEL_LOG, CHANNEL_TRACE, CHANNEL_REPORT, CHANNEL_COUNT };
+
+struct channel {
+	struct output *output; // NULL if it was not asked for.
+	struct sink *sink; // NULL for a report that is written from a profile.
+};
+
+struct analysis {
+	const struct options *options;
+	struct model *model;
+	struct suppressions *suppressions;
+	struct baseline *baseline;
+	struct guard *guard;
+	struct backlogs *backlogs;
+	struct channel channels[CHANNEL_COUNT];
+	GString *warnings;
+	bool dropped_event;
+	GError *failure; // The first.
+};
+
+static void keep_failure(struct analysis *analysis, GError **error)
+{
+	if (!analysis->failure)
+		analysis->failure = g_steal_pointer(error);
+	g_clear_error(error);
+}
+
+static bool check_failure(const struct analysis *analysis, GError **error)
+{
+	return !analysis->failure || fail(error, "%s", analysis->failure->message);
+}
+
+static void guard_paths(struct guard *guard, const GPtrArray *paths, const char *role)
+{
+	for (guint i = 0; i < paths->len; i++)
+		guard_add_path(guard, paths->pdata[i], role);
+}
+
+static struct guard *guard_inputs(const struct options *options)
+{
+	struct guard *guard = guard_new();
+	guard_paths(guard, options->traces, "a trace being read");
+	guard_paths(guard, options->report.suppressions, "a suppression file");
+	if (options->report.base)
+		guard_add_path(guard, options->report.base, "the base trace");
+	guard_add_path(guard, "/proc/self/fd/0", "the standard input");
+	char **command = options->tracing.command;
+	if (!command)
+		return guard;
+	g_autofree char *program = g_find_program_in_path(command[0]);
+	guard_add_path(guard, program ?: command[0], "the traced program");
+	for (char **argument = command + 1; *argument; argument++)
+		guard_add_path(guard, *argument, "an argument of the traced program");
+	return guard;
+}
+
+static bool load_inputs(struct analysis *analysis, GError **error)
+{
+	const struct options *options = analysis->options;
+	for (guint i = 0; i < options->report.suppressions->len; i++) {
+		const char *path = options->report.suppressions->pdata[i];
+		if (!suppressions_load(analysis->suppressions, path, error))
+			return false;
+	}
+	if (!options->report.base)
+		return true;
+	analysis->baseline = baseline_load(options->report.base, options->tracing.depth,
+					   analysis->suppressions, error);
+	return analysis->baseline;
+}
+
+static bool open_outputs(struct analysis *analysis, GError **error)
+{
+	const struct report_options *options = &analysis->options->report;
+	const struct output_request requests[CHANNEL_COUNT] = {
+		[CHANNEL_LOG] = { "the log", options->log_path, OUTPUT_TEXT },
+		[CHANNEL_TRACE] = { "the trace", options->record, OUTPUT_BINARY },
+		[CHANNEL_REPORT] = { "the report", options->output, options->format->kind },
+	};
+	const bool wanted[CHANNEL_COUNT] = { options->log, options->record != NULL, true };
+	for (int i = 0; i < CHANNEL_COUNT; i++) {
+		if (!wanted[i])
+			continue;
+		analysis->channels[i].output =
+			output_open(&requests[i], analysis->guard, analysis->backlogs, error);
+		if (!analysis->channels[i].output)
+			return false;
+	}
+	return true;
+}
+
+static void open_sinks(struct analysis *analysis)
+{
+	const struct format *format = analysis->options->report.format;
+	struct channel *log = &analysis->channels[CHANNEL_LOG];
+	struct channel *trace = &analysis->channels[CHANNEL_TRACE];
+	struct channel *report = &analysis->channels[CHANNEL_REPORT];
+	if (log->output)
+		log->sink = log_sink_new(analysis->model, output_stream(log->output));
+	if (format_follows_events(format))
+		report->sink = format_open_sink(format, analysis->model, report->output);
+	if (trace->output)
+		trace->sink = trace_sink_new(model_catalog(analysis->model),
+					     output_stream(trace->output));
+}
+
+struct analysis *analysis_new(const struct options *options, GError **error)
+{
+	struct analysis *analysis = g_new0(struct analysis, 1);
+	analysis->options = options;
+	analysis->model = model_new();
+	analysis->suppressions = suppressions_new();
+	analysis->warnings = g_string_new(NULL);
+	analysis->guard = guard_inputs(options);
+	analysis->backlogs = backlogs_new();
+	if (!load_inputs(analysis, error) || !open_outputs(analysis, error)) {
+		analysis_destroy(analysis);
+		return NULL;
+	}
+	open_sinks(analysis);
+	return analysis;
+}
+
+void analysis_destroy(struct analysis *analysis)
+{
+	for (int i = 0; i < CHANNEL_COUNT; i++) {
+		struct channel *channel = &analysis->channels[i];
+		if (channel->sink)
+			channel->sink->destroy(channel->sink);
+		output_destroy(channel->output);
+	}
+	backlogs_destroy(analysis->backlogs);
+	guard_destroy(analysis->guard);
+	baseline_destroy(analysis->baseline);
+	suppressions_free(analysis->suppressions);
+	model_free(analysis->model);
+	g_string_free(analysis->warnings, true);
+	g_clear_error(&analysis->failure);
+	g_free(analysis);
+}
+
+static bool has_begun(const struct analysis *analysis)
+{
+	return model_process_count(analysis->model) > 0;
+}
+
+static void begin_outputs(struct analysis *analysis, pid_t pid)
+{
+	for (int i = 0; i < CHANNEL_COUNT; i++) {
+		if (analysis->channels[i].output)
+			output_begin(analysis->channels[i].output, pid);
+	}
+}
+
+static void flush_outputs(struct analysis *analysis)
+{
+	for (int i = 0; i < CHANNEL_COUNT; i++) {
+		struct output *output = analysis->channels[i].output;
+		GError *error = NULL;
+		if (output && !output_flush(output, &error))
+			keep_failure(analysis, &error);
+	}
+}
+
+static void flush_channels(struct analysis *analysis, bool final)
+{
+	for (int i = 0; i < CHANNEL_COUNT; i++) {
+		struct sink *sink = analysis->channels[i].sink;
+		if (!sink)
+			continue;
+		bool (*flush)(struct sink *, GError **) = final ? sink->finish : sink->flush;
+		GError *error = NULL;
+		if (flush && !flush(sink, &error))
+			keep_failure(analysis, &error);
+	}
+	flush_outputs(analysis);
+}
+
+bool analysis_flush(struct analysis *analysis)
+{
+	if (has_begun(analysis))
+		flush_channels(analysis, false);
+	return !analysis->failure;
+}
+
+static bool write_profile(struct analysis *analysis, const struct profile *profile, GError **error)
+{
+	const struct report_options *options = &analysis->options->report;
+	struct output *output = analysis->channels[CHANNEL_REPORT].output;
+	if (!options->format->appendable)
+		output_rewind(output);
+	struct profile *difference =
+		analysis->baseline ? baseline_compare(analysis->baseline, profile) : NULL;
+	struct format_settings settings = { options->metric, options->top };
+	bool written =
+		format_write(options->format, difference ?: profile, settings, output, error);
+	if (difference)
+		difference_free(difference);
+	return written;
+}
+
+// A format that cannot be appended to is rewritten in place, which takes a file of its own.
+static void write_interim_report(struct analysis *analysis)
+{
+	const struct channel *report = &analysis->channels[CHANNEL_REPORT];
+	if (!analysis_flush(analysis) || !has_begun(analysis) || report->sink ||
+	    (!analysis->options->report.format->appendable && !output_path(report->output)))
+		return;
+	struct profile *profile = profile_build(analysis->model, analysis->suppressions);
+	// What has not been measured yet may be by the final report, which does check.
+	write_profile(analysis, profile, NULL);
+	profile_free(profile);
+	analysis_flush(analysis);
+}
+
+static bool dispatch(void *context, const struct event *event, GError **error)
+{
+	struct analysis *analysis = context;
+	if (!model_consume(analysis->model, event, error))
+		return false;
+	if (event->type == EVENT_PROCESS && model_process_count(analysis->model) == 1)
+		begin_outputs(analysis, event->started.pid);
+	for (int i = 0; i < CHANNEL_COUNT; i++) {
+		struct sink *sink = analysis->channels[i].sink;
+		if (sink)
+			sink->consume(sink, event);
+	}
+	if (event->type == EVENT_REPORT)
+		write_interim_report(analysis);
+	return true;
+}
+
+static bool add_note(struct analysis *analysis, uint32_t process, struct note note)
+{
+	struct event event = { .type = EVENT_NOTE, .process = process, .note = note };
+	return dispatch(analysis, &event, NULL);
+}
+
+// One note is enough to withhold the all-clear, and a flood of them would help nobody.
+static void note_dropped_event(struct analysis *analysis, const struct event *event, GError **cause)
+{
+	if (analysis->dropped_event)
+		return;
+	analysis->dropped_event = true;
+	g_prefix_error(cause, "Events that made no sense were dropped: ");
+	uint32_t process = event->type >= EVENT_IMAGE ? event->process : 0;
+	if (!add_note(analysis, process, (struct note){ (*cause)->message, .blind = true }))
+		keep_failure(analysis, cause);
+}
+
+void analysis_consume(struct analysis *analysis, const struct event *event)
+{
+	g_autoptr(GError) error = NULL;
+	// The reports of a recorded run must equal those of its trace.
+	bool accepted = analysis->channels[CHANNEL_TRACE].sink
+				? trace_round_times(event, dispatch, analysis, &error)
+				: dispatch(analysis, event, &error);
+	if (!accepted)
+		note_dropped_event(analysis, event, &error);
+}
+
+void analysis_check_leaks(struct analysis *analysis, uint32_t process,
+			  const struct snapshot *snapshot)
+{
+	g_autoptr(GError) error = NULL;
+	struct event event = { .type = EVENT_VERDICT, .process = process };
+	if (!leak_check(analysis->model, process, snapshot, &event.verdict, &error)) {
+		add_note(analysis, process, (struct note){ .text = error->message });
+		return;
+	}
+	analysis_consume(analysis, &event);
+	verdict_clear(&event.verdict);
+}
+
+void analysis_progress(const struct analysis *analysis, uint64_t *ret_allocations,
+		       uint64_t *ret_live_bytes)
+{
+	model_progress(analysis->model, ret_allocations, ret_live_bytes);
+}
+
+struct backlogs *analysis_backlogs(const struct analysis *analysis)
+{
+	return analysis->backlogs;
+}
+
+bool analysis_streams_to_terminal(const struct analysis *analysis)
+{
+	for (int i = 0; i < CHANNEL_COUNT; i++) {
+		if (analysis->channels[i].sink && output_is_terminal(analysis->channels[i].output))
+			return true;
+	}
+	return false;
+}
+
+static bool keep_reading(void *context)
+{
+	return analysis_flush(context);
+}
+
+bool analysis_read_traces(struct analysis *analysis, GError **error)
+{
+	const struct options *options = analysis->options;
+	const struct replay_request request = {
+		.paths = (const char *const *)options->traces->pdata,
+		.path_count = options->traces->len,
+		.depth = options->tracing.depth,
+		.interval = options->tracing.interval,
+		.consume = dispatch,
+		.keep_going = keep_reading,
+		.context = analysis,
+	};
+	return replay(&request, error) && check_failure(analysis, error);
+}
+
+// An export that lacks calls or leaks must not pass for complete.
+static void warn_of_blindness(GString *warnings, const struct profile *profile)
+{
+	for (size_t i = 0; i < profile->process_count; i++) {
+		const struct profile_process *process = &profile->processes[i];
+		for (size_t j = 0;
+		     (process->blind || process_lacks_check(process)) && j < process->note_count;
+		     j++) {
+			g_string_append_printf(warnings, "ptrace-mtrace: pid %d: ", process->pid);
+			text_append_safe(warnings, process->notes[j]);
+			g_string_append_c(warnings, '\n');
+		}
+	}
+}
+
+static enum leak_outcome write_final_report(struct analysis *analysis)
+{
+	struct profile *profile = profile_build(analysis->model, analysis->suppressions);
+	enum leak_outcome outcome = profile_leak_outcome(profile);
+	if (!analysis->options->report.format->annotated)
+		warn_of_blindness(analysis->warnings, profile);
+	GError *error = NULL;
+	if (!analysis->channels[CHANNEL_REPORT].sink && !write_profile(analysis, profile, &error))
+		keep_failure(analysis, &error);
+	profile_free(profile);
+	return outcome;
+}
+
+bool analysis_finish(struct analysis *analysis, enum leak_outcome *ret_outcome, GError **error)
+{
+	*ret_outcome = OUTCOME_CLEAN;
+	backlogs_wind_down(analysis->backlogs);
+	if (has_begun(analysis)) {
+		flush_channels(analysis, true);
+		*ret_outcome = write_final_report(analysis);
+		flush_outputs(analysis);
+	}
+	backlogs_finish(analysis->backlogs);
+	flush_outputs(analysis); // For the errors that the last writes met.
+	return check_failure(analysis, error);
+}
+
+const char *analysis_warnings(const struct analysis *analysis)
+{
+	return analysis->warnings->str;
+}
+
+// As it would be typed into a shell. NULL unless `output` is a file.
+static char *saved_path(const struct output *output)
+{
+	const char *path = output ? output_path(output) : NULL;
+	if (!path)
+		return NULL;
+	g_autofree char *safe = text_safe(path);
+	return strpbrk(safe, " !\"#$&'()*;<>?[\\]`{|}~") ? g_shell_quote(safe) : g_strdup(safe);
+}
+
+void analysis_print_saved(const struct analysis *analysis, FILE *out)
+{
+	if (!has_begun(analysis))
+		return;
+	g_autofree char *report = saved_path(analysis->channels[CHANNEL_REPORT].output);
+	g_autofree char *trace = saved_path(analysis->channels[CHANNEL_TRACE].output);
+	if (report)
+		fprintf(out, "The report is in %s\n", report);
+	if (trace)
+		fprintf(out, "For other reports of this run: ptrace-mtrace --read %s\n", trace);
+}

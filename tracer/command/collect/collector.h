@@ -1,0 +1,32 @@
+// Joins the supervisor's messages and the rings of all processes into the one event stream.
+#pragma once
+
+#include "tracer/command/analysis.h"
+#include "tracer/command/collect/clock.h"
+#include "tracer/command/collect/inbox.h"
+
+struct collector {
+	struct analysis *analysis;
+	struct tick_clock clock;
+	int wake_fd;
+	GHashTable *processes; // Those that have not ended, by id.
+	bool failed; // Some ring cannot be read, so tracing must end.
+};
+
+struct collected_process {
+	pid_t pid;
+	char *program;
+	struct rings *rings;
+};
+
+// Starts the stream.
+void collector_start(struct collector *collector, struct analysis *analysis,
+		     struct tick_clock clock, int wake_fd);
+// Ends the processes that are left, as when the supervisor has been killed.
+void collector_finish(struct collector *collector);
+
+// For every message about a traced process.
+void collector_take(struct collector *collector, struct letter *letter);
+// All messages sent before `ticks` must have been taken. Returns how many words were waiting.
+uint64_t collector_drain(struct collector *collector, uint64_t ticks, bool refresh_names);
+void collector_set_polling(struct collector *collector, bool polling);

@@ -1,0 +1,88 @@
+#include "tracer/command/collect/inbox.h"
+
+#include <errno.h>
+#include <sys/socket.h>
+
+// False once the supervisor has gone.
+static bool receive_fds(struct inbox *inbox)
+{
+	for (;;) {
+		union {
+			struct cmsghdr header;
+			char space[CMSG_SPACE(sizeof(int) * MAX_MESSAGE_FDS)];
+		} control;
+		struct msghdr header = { .msg_iov = &(struct iovec){ &(char){ 0 }, 1 },
+					 .msg_iovlen = 1,
+					 .msg_control = &control,
+					 .msg_controllen = sizeof(control) };
+		ssize_t count = recvmsg(inbox->socket, &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+		if (count <= 0)
+			return count < 0 && errno == EAGAIN;
+		int fds[MAX_MESSAGE_FDS];
+		size_t size = header.msg_controllen ? control.header.cmsg_len - CMSG_LEN(0) : 0;
+		memcpy(fds, CMSG_DATA(&control.header), size);
+		for (size_t i = 0; i < size / sizeof(*fds); i++)
+			g_queue_push_tail(&inbox->fds, GINT_TO_POINTER(fds[i]));
+	}
+}
+
+// A new array, so that the room for one large message does not stay with us.
+static void drop_consumed(struct inbox *inbox)
+{
+	g_autoptr(GByteArray) old = inbox->bytes;
+	inbox->bytes = g_byte_array_append(g_byte_array_new(), old->data + inbox->consumed,
+					   old->len - inbox->consumed);
+	inbox->consumed = 0;
+}
+
+// False if there was nothing. Descriptors are sent before their message, so they are read after.
+static bool receive(struct inbox *inbox)
+{
+	struct message_ring *ring = inbox->ring;
+	size_t at = ring->tail % MESSAGE_RING_SIZE;
+	size_t waiting = load_acquire(&ring->head) - ring->tail;
+	size_t size = MIN(waiting, MESSAGE_RING_SIZE - at);
+	bool is_open = receive_fds(inbox);
+	if (inbox->consumed)
+		drop_consumed(inbox);
+	g_byte_array_append(inbox->bytes, ring->bytes + at, size);
+	store_release(&ring->tail, ring->tail + size);
+	if (__atomic_exchange_n(&ring->writer_waits, false, __ATOMIC_SEQ_CST))
+		inbox_send_order(inbox, ORDER_SEND_MORE);
+	inbox->closed = !is_open && !size && load_acquire(&ring->head) == ring->tail;
+	return size;
+}
+
+static bool take_letter(struct inbox *inbox, struct letter *ret)
+{
+	size_t at = inbox->consumed + sizeof(ret->message);
+	if (at > inbox->bytes->len)
+		return false;
+	memcpy(&ret->message, inbox->bytes->data + inbox->consumed, sizeof(ret->message));
+	for (size_t i = 0; i < MAX_BLOBS; i++) {
+		ret->blobs[i] = inbox->bytes->data + at;
+		at += (ret->message.blob_sizes[i] + 7) / 8 * 8;
+		if (at > inbox->bytes->len)
+			return false;
+	}
+	for (size_t i = 0; i < MAX_MESSAGE_FDS; i++)
+		ret->fds[i] = i < ret->message.fd_count && inbox->fds.length
+				      ? GPOINTER_TO_INT(g_queue_pop_head(&inbox->fds))
+				      : -1;
+	inbox->consumed = at;
+	return true;
+}
+
+bool inbox_next(struct inbox *inbox, struct letter *ret)
+{
+	while (!take_letter(inbox, ret)) {
+		if (!receive(inbox))
+			return false;
+	}
+	return true;
+}
+
+void inbox_send_order(const struct inbox *inbox, uint8_t order)
+{
+	send(inbox->socket, &order, 1, MSG_NOSIGNAL);
+}

@@ -1,0 +1,297 @@
+#include "tracer/command/collect/rings.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "tracer/base/procfs.h"
+#include "tracer/command/collect/range_set.h"
+#include "tracer/protocol/doorbell.h"
+#include "tracer/protocol/pool.h"
+
+enum { BATCH_SIZE = 256, THREAD_NAME_SIZE = 16, MAX_CLOCK_SKEW = 1 << 30 };
+
+struct ring {
+	struct channel *channel;
+	const uint64_t *words;
+	uint64_t mask;
+	uint64_t tail;
+	uint64_t head; // As of this drain.
+	uint32_t thread;
+	pid_t tid;
+	char name[THREAD_NAME_SIZE];
+	GArray *frames; // Of the site that is being defined.
+};
+
+struct rings {
+	struct analysis *analysis;
+	const struct tick_clock *clock;
+	uint32_t process;
+	int pool_fd;
+	struct pool_header *header; // NULL if it could not be mapped.
+	struct doorbell *doorbell;
+	GPtrArray *all;
+	GPtrArray *active; // Those with records left in this drain.
+	GTree *allocator_memory;
+	uint32_t site_count;
+	uint64_t time;
+	size_t batched;
+	struct call batch[BATCH_SIZE];
+};
+
+static void destroy_ring(void *pointer)
+{
+	struct ring *ring = pointer;
+	store_release(&ring->channel->released, true);
+	munmap(ring->channel, channel_size(ring->mask + 1));
+	g_array_unref(ring->frames);
+	g_free(ring);
+}
+
+static void *map_pool(const struct rings *rings, uint64_t offset, uint64_t size)
+{
+	void *memory =
+		mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, rings->pool_fd, (off_t)offset);
+	return memory == MAP_FAILED ? NULL : memory;
+}
+
+struct rings *rings_create(struct analysis *analysis, const struct tick_clock *clock,
+			   uint32_t process, int pool_fd, int wake_fd)
+{
+	struct rings *rings = g_new(struct rings, 1);
+	*rings = (struct rings){ analysis,
+				 clock,
+				 process,
+				 pool_fd,
+				 .all = g_ptr_array_new_with_free_func(destroy_ring),
+				 .active = g_ptr_array_new(),
+				 .allocator_memory = range_set_create() };
+	rings->header = map_pool(rings, 0, POOL_HEADER_SIZE);
+	if (rings->header)
+		rings->doorbell = doorbell_create(&rings->header->records, wake_fd);
+	return rings;
+}
+
+void rings_destroy(struct rings *rings)
+{
+	doorbell_destroy(rings->doorbell);
+	if (rings->header)
+		munmap(rings->header, POOL_HEADER_SIZE);
+	if (rings->pool_fd >= 0)
+		close(rings->pool_fd);
+	g_ptr_array_unref(rings->all);
+	g_ptr_array_unref(rings->active);
+	g_tree_unref(rings->allocator_memory);
+	g_free(rings);
+}
+
+bool rings_open(struct rings *rings, const struct thread_info *thread, uint64_t offset,
+		uint64_t words)
+{
+	struct ring ring = { map_pool(rings, offset, channel_size(words)), .mask = words - 1,
+			     .thread = thread->id, .tid = thread->tid };
+	if (!ring.channel)
+		return false;
+	ring.words = (const uint64_t *)((const char *)ring.channel + CHANNEL_HEADER_SIZE);
+	ring.frames = g_array_new(false, false, sizeof(uint32_t));
+	g_strlcpy(ring.name, thread->name, sizeof(ring.name));
+	g_ptr_array_add(rings->all, g_memdup2(&ring, sizeof(ring)));
+	return true;
+}
+
+void rings_close(struct rings *rings, uint32_t thread)
+{
+	for (size_t i = rings->all->len; i--;) {
+		if (((struct ring *)rings->all->pdata[i])->thread == thread)
+			g_ptr_array_remove_index_fast(rings->all, i);
+	}
+}
+
+static void emit(struct rings *rings, struct event event)
+{
+	event.process = rings->process;
+	analysis_consume(rings->analysis, &event);
+}
+
+static void flush_batch(struct rings *rings)
+{
+	if (rings->batched)
+		emit(rings,
+		     (struct event){ EVENT_CALLS, .calls = { rings->batch, rings->batched } });
+	rings->batched = 0;
+}
+
+uint64_t rings_time(struct rings *rings, uint64_t ticks)
+{
+	uint64_t time = clock_time(rings->clock, ticks);
+	return rings->time = MAX(rings->time, time);
+}
+
+// The word at `index` of the next record, which has `length` words; 0 past its end.
+static inline uint64_t word_at(const struct ring *ring, unsigned index, unsigned length)
+{
+	uint64_t word =
+		__atomic_load_n(&ring->words[(ring->tail + index) & ring->mask], __ATOMIC_RELAXED);
+	return index < length ? word : 0;
+}
+
+static void give_room(struct ring *ring)
+{
+	__atomic_store_n(&ring->channel->tail, ring->tail, __ATOMIC_SEQ_CST);
+	// A writer that is woken for a little room would soon wait again.
+	if (load_acquire(&ring->channel->writer_waits) &&
+	    load_acquire(&ring->channel->head) - ring->tail <= ring->mask / 2) {
+		store_release(&ring->channel->writer_waits, 0);
+		futex_wake(&ring->channel->writer_waits);
+	}
+}
+
+static void define_site(struct rings *rings, struct site_info site)
+{
+	emit(rings, (struct event){ EVENT_SITE, .site = site });
+	rings->site_count++;
+}
+
+static void read_rare_record(struct rings *rings, struct ring *ring, struct record_header header)
+{
+	uint64_t first = word_at(ring, 2, header.words), second = word_at(ring, 3, header.words);
+	if (header.type == RECORD_FRAMES) {
+		for (unsigned i = RECORD_HEAD_WORDS;
+		     i < header.words && ring->frames->len < MAX_DEPTH; i++)
+			g_array_append_vals(ring->frames,
+					    &(uint64_t){ word_at(ring, i, header.words) }, 2);
+	} else if (header.type == RECORD_SITE) {
+		define_site(rings, (struct site_info){ header.site, first,
+						       (const uint32_t *)(void *)ring->frames->data,
+						       MIN(second, ring->frames->len),
+						       word_at(ring, 4, header.words) });
+		g_array_set_size(ring->frames, 0);
+	} else if (first < second) {
+		(header.type == RECORD_MAPPED ? range_set_add : range_set_remove)(
+			rings->allocator_memory, (struct range){ first, second });
+	}
+}
+
+static void skip_damage(struct rings *rings, struct ring *ring)
+{
+	ring->tail = ring->head;
+	emit(rings, (struct event){ EVENT_NOTE, .note = { "The program overwrote the tracer's "
+							  "records, and some calls are missing.",
+							  true } });
+}
+
+static inline uint64_t next_ticks(const struct ring *ring)
+{
+	return ring->tail == ring->head ? UINT64_MAX : word_at(ring, 1, RECORD_HEAD_WORDS);
+}
+
+static void read_until(struct rings *rings, struct ring *ring, uint64_t limit)
+{
+	for (uint64_t ticks; (ticks = next_ticks(ring)) <= limit;) {
+		struct record_header header;
+		memcpy(&header, &(uint64_t){ word_at(ring, 0, 1) }, sizeof(header));
+		unsigned length = header.words;
+		if (length < RECORD_HEAD_WORDS || length > ring->head - ring->tail) {
+			skip_damage(rings, ring);
+			return;
+		}
+		if (G_LIKELY(header.type == RECORD_CALL))
+			rings->batch[rings->batched++] = (struct call){ rings_time(rings, ticks),
+									word_at(ring, 2, length),
+									word_at(ring, 3, length),
+									word_at(ring, 4, length),
+									word_at(ring, 5, length),
+									header.site,
+									ring->thread,
+									header.call_type };
+		else
+			read_rare_record(rings, ring, header);
+		ring->tail += length;
+		if (rings->batched == BATCH_SIZE) {
+			flush_batch(rings);
+			give_room(ring);
+		}
+	}
+}
+
+// Reads from the ring with the earliest record until another's turn comes. False when done.
+static bool read_earliest(struct rings *rings, uint64_t limit)
+{
+	struct ring *earliest = NULL;
+	uint64_t first = limit + 1, second = limit;
+	for (size_t i = rings->active->len; i--;) {
+		struct ring *ring = rings->active->pdata[i];
+		uint64_t ticks = next_ticks(ring);
+		if (ticks > limit) {
+			give_room(ring);
+			g_ptr_array_remove_index_fast(rings->active, i);
+		} else if (ticks < first) {
+			second = MIN(second, first);
+			first = ticks;
+			earliest = ring;
+		} else {
+			second = MIN(second, ticks);
+		}
+	}
+	if (earliest)
+		read_until(rings, earliest, second);
+	return earliest;
+}
+
+uint64_t rings_drain(struct rings *rings, uint64_t ticks)
+{
+	uint64_t words = 0;
+	for (size_t i = 0; i < rings->all->len; i++) {
+		struct ring *ring = rings->all->pdata[i];
+		ring->head = load_acquire(&ring->channel->head);
+		// No true stamp lies in the future, and a false one would block the ring for ever.
+		if (ring->head - ring->tail > ring->mask + 1 ||
+		    (ring->head != ring->tail &&
+		     next_ticks(ring) > ordered_ticks() + MAX_CLOCK_SKEW))
+			skip_damage(rings, ring);
+		words += ring->head - ring->tail;
+		if (ring->head != ring->tail || load_acquire(&ring->channel->writer_waits))
+			g_ptr_array_add(rings->active, ring);
+	}
+	while (read_earliest(rings, ticks))
+		continue;
+	flush_batch(rings);
+	return words;
+}
+
+void rings_set_polling(struct rings *rings, bool polling)
+{
+	if (rings->header)
+		store_release(&rings->header->records.watched, polling);
+}
+
+void rings_refresh_names(struct rings *rings)
+{
+	for (size_t i = 0; i < rings->all->len; i++) {
+		struct ring *ring = rings->all->pdata[i];
+		g_autofree char *name = load_acquire(&ring->channel->head) == ring->tail
+						? NULL
+						: proc_thread_name(ring->tid);
+		if (name && *name && !g_str_equal(name, ring->name)) {
+			g_strlcpy(ring->name, name, sizeof(ring->name));
+			emit(rings, (struct event){ EVENT_THREAD,
+						    .thread = { ring->thread, ring->tid, name } });
+		}
+	}
+}
+
+void rings_add_fatal_call(struct rings *rings, const struct message *message,
+			  const uint32_t *frames)
+{
+	struct call call = { rings_time(rings, message->ticks), message->fatal.pointer,
+			     .site = rings->site_count, .thread = message->fatal.thread,
+			     .type = CALL_FATAL };
+	define_site(rings, (struct site_info){ call.site, message->fatal.allocator, frames,
+					       message->blob_sizes[0] / sizeof(*frames),
+					       message->fatal.truncated });
+	emit(rings, (struct event){ EVENT_CALLS, .calls = { &call, 1 } });
+}
+
+GArray *rings_allocator_memory(const struct rings *rings)
+{
+	return range_set_list(rings->allocator_memory);
+}

@@ -1,0 +1,38 @@
+// Reads the rings of one process and merges their records into the event stream.
+//
+// A thread publishes a record before anything that it causes can happen. So whatever precedes a
+// record stamped before some moment is in the rings by that moment, and draining up to it is safe.
+#pragma once
+
+#include <glib.h>
+
+#include "tracer/command/analysis.h"
+#include "tracer/command/collect/clock.h"
+#include "tracer/protocol/messages.h"
+
+struct rings;
+
+// Takes `pool_fd`, which is -1 for a process that is not traced. A filling ring wakes `wake_fd`.
+struct rings *rings_create(struct analysis *analysis, const struct tick_clock *clock,
+			   uint32_t process, int pool_fd, int wake_fd);
+void rings_destroy(struct rings *rings);
+
+// False if the channel cannot be mapped.
+bool rings_open(struct rings *rings, const struct thread_info *thread, uint64_t offset,
+		uint64_t words);
+void rings_close(struct rings *rings, uint32_t thread);
+
+// Delivers the records stamped up to `ticks`. Returns how many words they took.
+uint64_t rings_drain(struct rings *rings, uint64_t ticks);
+// While the command polls, writers need not wake it.
+void rings_set_polling(struct rings *rings, bool polling);
+// Reads the names of active threads again before their next calls go out.
+void rings_refresh_names(struct rings *rings);
+
+// A time no earlier than that of any call so far.
+uint64_t rings_time(struct rings *rings, uint64_t ticks);
+// Adds the site and the call of a MESSAGE_FATAL_CALL.
+void rings_add_fatal_call(struct rings *rings, const struct message *message,
+			  const uint32_t *frames);
+// See struct snapshot. An array of struct range.
+GArray *rings_allocator_memory(const struct rings *rings);

@@ -1,0 +1,45 @@
+#include "tracer/command/export/html.h"
+
+#include <string.h>
+
+#include "tracer/command/export/embed.h"
+#include "tracer/command/export/html_data.h"
+
+EMBED_TEXT(page_skeleton, "tracer/command/export/page/page.html");
+EMBED_TEXT(page_style, "tracer/command/export/page/page.css");
+EMBED_TEXT(page_dom, "tracer/command/export/page/dom.js");
+EMBED_TEXT(page_units, "tracer/command/export/page/units.js");
+EMBED_TEXT(page_profile, "tracer/command/export/page/profile.js");
+EMBED_TEXT(page_table, "tracer/command/export/page/table.js");
+EMBED_TEXT(page_summary, "tracer/command/export/page/summary.js");
+EMBED_TEXT(page_timeline, "tracer/command/export/page/timeline.js");
+EMBED_TEXT(page_findings, "tracer/command/export/page/findings.js");
+EMBED_TEXT(page_flame, "tracer/command/export/page/flame.js");
+EMBED_TEXT(page_heat, "tracer/command/export/page/heat.js");
+EMBED_TEXT(page_main, "tracer/command/export/page/main.js");
+
+// Each needs only those before it.
+static const char *const scripts[] = {
+	page_dom,      page_units,    page_profile, page_table, page_summary,
+	page_timeline, page_findings, page_flame,   page_heat,	page_main,
+};
+
+// Copies the skeleton up to the next `marker`, and returns what follows that.
+static const char *copy_until(const char *skeleton, const char *marker, FILE *out)
+{
+	const char *found = strstr(skeleton, marker);
+	fwrite(skeleton, 1, found - skeleton, out);
+	return found + strlen(marker);
+}
+
+void export_html(const struct profile *profile, FILE *out)
+{
+	const char *rest = copy_until(page_skeleton, "/* style */", out);
+	fputs(page_style, out);
+	rest = copy_until(rest, "/* data */", out);
+	html_write_data(profile, out);
+	rest = copy_until(rest, "/* scripts */", out);
+	for (size_t i = 0; i < G_N_ELEMENTS(scripts); i++)
+		fputs(scripts[i], out);
+	fputs(rest, out);
+}

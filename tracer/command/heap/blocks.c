@@ -1,0 +1,20 @@
+#include "tracer/command/heap/blocks.h"
+
+// A table this small stays in the processor's cache, so it may as well remember freed blocks.
+enum { ALWAYS_REMEMBERED = 1 << 15 };
+
+void blocks_clear(struct blocks *blocks)
+{
+	map_clear(&blocks->packed);
+	map_clear(&blocks->huge_sizes);
+	blocks->freed_count = 0;
+}
+
+void blocks_make_room(struct blocks *blocks)
+{
+	size_t count = blocks->packed.count;
+	if (count < ALWAYS_REMEMBERED || blocks->freed_count < count / 4)
+		return;
+	map_remove_flagged(&blocks->packed, PACKED_FREED);
+	blocks->freed_count = 0;
+}

@@ -1,0 +1,124 @@
+// The blocks of one address space, by address.
+//
+// A freed block stays until its address is reused or room is needed. That proves double frees, and
+// spares the table a removal and an insertion whenever the allocator recycles an address.
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "tracer/base/map.h"
+#include "tracer/protocol/event.h"
+
+enum block_state {
+	BLOCK_ABSENT,
+	BLOCK_LIVE,
+	BLOCK_UNCOUNTED, // Allocated inside another allocator call.
+	BLOCK_FREED,
+};
+
+struct block_record {
+	uint64_t address;
+	uint64_t size; // Of a freed block, at most MAX_FREED_SIZE is remembered.
+	uint32_t owner;
+	uint32_t free_site; // Only when freed.
+	enum block_state state;
+};
+
+// A record packs into a map value. From the top bit down:
+//   live, uncounted:  state:3 owner:29 size:32
+//   freed:            state:3 0:1 owner:22 free_site:22 size:16
+enum {
+	MAX_OWNERS = 1 << 29,
+	FREED_ID_BITS = 22,
+	FREED_SIZE_BITS = 16,
+	MAX_FREED_SIZE = (1 << FREED_SIZE_BITS) - 1,
+};
+#define PACKED_FREED (UINT64_C(1) << 63)
+#define PACKED_UNCOUNTED (UINT64_C(1) << 62)
+#define PACKED_LIVE (UINT64_C(1) << 61)
+#define PACKED_ALLOCATED (PACKED_LIVE | PACKED_UNCOUNTED)
+
+// Zeroed is empty.
+struct blocks {
+	struct map packed;
+	struct map huge_sizes; // Those that do not fit in 32 bits.
+	size_t freed_count;
+};
+
+void blocks_clear(struct blocks *blocks);
+// Forgets the freed blocks if that saves the table from growing.
+void blocks_make_room(struct blocks *blocks);
+
+static inline struct block_record blocks_unpack(const struct blocks *blocks, uint64_t address,
+						uint64_t packed)
+{
+	struct block_record block = { .address = address };
+	if (packed & PACKED_FREED) {
+		uint32_t id_mask = (1U << FREED_ID_BITS) - 1;
+		block.state = BLOCK_FREED;
+		block.size = packed & MAX_FREED_SIZE;
+		block.free_site = (uint32_t)(packed >> FREED_SIZE_BITS) & id_mask;
+		block.owner = (uint32_t)(packed >> (FREED_SIZE_BITS + FREED_ID_BITS)) & id_mask;
+	} else if (packed) {
+		block.state = packed & PACKED_LIVE ? BLOCK_LIVE : BLOCK_UNCOUNTED;
+		block.owner = (uint32_t)(packed >> 32) & (MAX_OWNERS - 1);
+		block.size = (uint32_t)packed;
+		if (G_UNLIKELY(block.size == UINT32_MAX))
+			block.size = *map_find(&blocks->huge_sizes, address);
+	}
+	return block;
+}
+
+// Stores a live or uncounted block, and returns what was at its address.
+static inline struct block_record blocks_add(struct blocks *blocks, struct block_record block)
+{
+	if (G_UNLIKELY(blocks->packed.count >= blocks->packed.limit))
+		blocks_make_room(blocks);
+	uint64_t *packed = map_insert(&blocks->packed, block.address);
+	struct block_record previous = blocks_unpack(blocks, block.address, *packed);
+	blocks->freed_count -= previous.state == BLOCK_FREED;
+	if (G_UNLIKELY(block.size >= UINT32_MAX))
+		*map_insert(&blocks->huge_sizes, block.address) = block.size;
+	*packed = (block.state == BLOCK_LIVE ? PACKED_LIVE : PACKED_UNCOUNTED) |
+		  (uint64_t)block.owner << 32 | MIN(block.size, UINT32_MAX);
+	return previous;
+}
+
+// Marks the block at `address` as freed by `site`, and returns what was there.
+__attribute__((always_inline)) static inline struct block_record
+blocks_release(struct blocks *blocks, uint64_t address, uint32_t site)
+{
+	uint64_t *packed = map_find(&blocks->packed, address);
+	struct block_record block = blocks_unpack(blocks, address, packed ? *packed : 0);
+	if (!packed || block.state == BLOCK_FREED)
+		return block;
+	if (G_UNLIKELY(block.size >= UINT32_MAX))
+		map_remove(&blocks->huge_sizes, address);
+	if (G_UNLIKELY(block.state != BLOCK_LIVE || (block.owner | site) >> FREED_ID_BITS)) {
+		map_remove(&blocks->packed, address);
+		return block;
+	}
+	*packed = PACKED_FREED | (uint64_t)block.owner << (FREED_SIZE_BITS + FREED_ID_BITS) |
+		  (uint64_t)site << FREED_SIZE_BITS | MIN(block.size, MAX_FREED_SIZE);
+	blocks->freed_count++;
+	return block;
+}
+
+static inline struct block_record blocks_find(const struct blocks *blocks, uint64_t address)
+{
+	const uint64_t *packed = map_find(&blocks->packed, address);
+	return blocks_unpack(blocks, address, packed ? *packed : 0);
+}
+
+// Visits the blocks in some states, in no order; see map_next(). `states` is a set of PACKED_
+// flags.
+static inline bool blocks_next(const struct blocks *blocks, uint64_t states,
+			       struct map_cursor *cursor, struct block_record *ret)
+{
+	if (!map_next_flagged(&blocks->packed, states, cursor))
+		return false;
+	*ret = blocks_unpack(blocks, cursor->key, cursor->value);
+	return true;
+}

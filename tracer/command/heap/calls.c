@@ -1,0 +1,250 @@
+// The counting rules: what each allocator call does to the live set. This is the hot path.
+#include "tracer/base/error.h"
+#include "tracer/command/heap/heap.h"
+
+enum { PREFETCH_DISTANCE = 8, CACHED_ENTRIES = 1 << 14 };
+
+// No user address of x86-64 is this high, even with five levels of page tables.
+#define ADDRESS_LIMIT (UINT64_C(1) << 56)
+
+static uint32_t find_owner(struct heap *heap, const struct site *site, uint32_t thread)
+{
+	uint64_t *index = map_insert(&heap->owner_indexes, owner_key(site->info->id, thread));
+	if (!*index) {
+		struct owner owner = { .site = site->info->id,
+				       .thread = thread,
+				       .family = site->family };
+		g_array_append_val(heap->owners, owner);
+		*index = heap->owners->len;
+	}
+	return (uint32_t)*index - 1;
+}
+
+static inline struct owner *owner_to_change(struct heap *heap, uint32_t index)
+{
+	struct owner *owner = heap_owner(heap, index);
+	owner->bytes_at_peak = owner_bytes_at_peak(owner, heap->peak_number);
+	owner->peak_number = heap->peak_number;
+	return owner;
+}
+
+static inline struct block count_free(struct heap *heap, struct block_record block)
+{
+	struct owner *owner = owner_to_change(heap, block.owner);
+	owner->live_blocks--;
+	owner->live_bytes -= block.size;
+	heap->live_bytes -= block.size;
+	return (struct block){ block.address, block.size, owner->site, owner->thread };
+}
+
+static inline void count_allocation(struct heap *heap, const struct call *call, uint32_t index)
+{
+	struct owner *owner = owner_to_change(heap, index);
+	owner->allocations++;
+	owner->bytes_allocated += call->size;
+	owner->live_blocks++;
+	owner->live_bytes += call->size;
+	heap->allocations++;
+	heap->live_bytes += call->size;
+	heap->history.span_peak = MAX(heap->history.span_peak, heap->live_bytes);
+	if (heap->live_bytes > heap->peak_bytes) {
+		heap->peak_bytes = heap->live_bytes;
+		heap->peak_time = call->time;
+		heap->peak_number++;
+	}
+}
+
+// A live block ends without a call that names it.
+static void drop(void *context, const struct block_record *record)
+{
+	struct heap *heap = context;
+	const uint64_t *thread = map_find(&heap->resizing, record->address);
+	if (thread) {
+		*map_insert(&heap->overtaken, *thread) = record->address;
+		map_remove(&heap->resizing, record->address);
+	}
+	struct block block = count_free(heap, *record);
+	for (guint i = 0; i < heap->observers->len; i++) {
+		const struct model_observer *observer =
+			&g_array_index(heap->observers, struct model_observer, i);
+		if (observer->dropped)
+			observer->dropped(observer->context, heap->info.id, heap->call, &block);
+	}
+}
+
+// Ends the thread's realloc. True if its block has been dropped meanwhile.
+static bool was_overtaken(struct heap *heap, const struct call *call)
+{
+	const uint64_t *thread = map_find(&heap->resizing, call->pointer);
+	if (thread && *thread == call->thread)
+		map_remove(&heap->resizing, call->pointer);
+	const uint64_t *lost = map_find(&heap->overtaken, call->thread);
+	return lost && *lost == call->pointer && map_remove(&heap->overtaken, call->thread);
+}
+
+static inline bool is_allocated(struct block_record block)
+{
+	return block.state == BLOCK_LIVE || block.state == BLOCK_UNCOUNTED;
+}
+
+// A pool block and the block around it may share an address: the function called picks between
+// them. A mere wrapper can be named as a pool too, so either function may free the other's blocks.
+static struct block_record release_with_pools(struct heap *heap, const struct call *call,
+					      const struct site *site)
+{
+	struct block_record plain = blocks_find(&heap->blocks, call->pointer);
+	if (site->family == FAMILY_POOL || !is_allocated(plain)) {
+		struct block_record pooled = pools_release(heap->pools, call->pointer, call->site);
+		if (pooled.state != BLOCK_ABSENT)
+			return pooled;
+	}
+	if (is_allocated(plain))
+		pools_evict(heap->pools, plain.address, plain.size);
+	return blocks_release(&heap->blocks, call->pointer, call->site);
+}
+
+static inline void release(struct heap *heap, const struct call *call, const struct site *site,
+			   struct call_effect *effect)
+{
+	struct block_record block;
+	if (G_UNLIKELY(heap->pools))
+		block = release_with_pools(heap, call, site);
+	else
+		block = blocks_release(&heap->blocks, call->pointer, call->site);
+
+	if (G_LIKELY(block.state == BLOCK_LIVE)) {
+		effect->release = RELEASE_BLOCK;
+		effect->freed = count_free(heap, block);
+		if (G_UNLIKELY(heap_owner(heap, block.owner)->family != site->family))
+			misuse_check_family(heap, call, block);
+	} else if (block.state != BLOCK_UNCOUNTED && call->type == CALL_OUTERMOST &&
+		   !misuse_is_cache_flush(heap, call)) {
+		effect->release = RELEASE_UNKNOWN;
+		heap->unknown_frees++;
+		misuse_check_pointer(heap, call, block);
+	}
+}
+
+static inline void allocate(struct heap *heap, const struct call *call, struct site *site,
+			    struct call_effect *effect)
+{
+	if (site->last_thread != call->thread) {
+		site->last_owner = find_owner(heap, site, call->thread);
+		site->last_thread = call->thread;
+	}
+	effect->allocated = call->type == CALL_OUTERMOST;
+	struct block_record block = { .address = call->result,
+				      .size = call->size,
+				      .owner = site->last_owner,
+				      .state = effect->allocated ? BLOCK_LIVE : BLOCK_UNCOUNTED };
+	if (G_UNLIKELY(site->family == FAMILY_POOL)) {
+		heap->pools = heap->pools ? heap->pools : pools_new(drop, heap);
+		pools_add(heap->pools, block, site->info->allocator);
+	} else {
+		if (G_UNLIKELY(heap->pools))
+			pools_evict(heap->pools, block.address, block.size);
+		struct block_record previous = blocks_add(&heap->blocks, block);
+		if (G_UNLIKELY(previous.state == BLOCK_LIVE)) {
+			struct block_record dropped = previous;
+			drop(heap, &dropped);
+		}
+	}
+	if (effect->allocated)
+		count_allocation(heap, call, block.owner);
+}
+
+static inline void apply(struct heap *heap, const struct call *call, struct call_effect *effect)
+{
+	struct site *site = heap_site(heap, call->site);
+	bool frees = call->pointer && call->pointer != UINT64_MAX;
+	if (G_UNLIKELY(call->type == CALL_RESIZING || call->type == CALL_FATAL)) {
+		if (frees && call->type == CALL_FATAL)
+			misuse_check_fatal(heap, call);
+		else if (frees)
+			*map_insert(&heap->resizing, call->pointer) = call->thread;
+		return;
+	}
+
+	bool allocates = false;
+	if (site->kind != KIND_FREE) {
+		// A function named with the wrong signature can give any nonsense.
+		allocates = call->result && (call->result | call->size) < ADDRESS_LIMIT;
+		effect->failed = !allocates && !(frees && call->size == 0);
+		heap->failed_calls += effect->failed && call->type == CALL_OUTERMOST;
+		if (G_UNLIKELY(frees) && was_overtaken(heap, call)) {
+			effect->release = RELEASE_EARLIER;
+			frees = false;
+		}
+	}
+	if (frees && !effect->failed)
+		release(heap, call, site, effect);
+	if (allocates)
+		allocate(heap, call, site, effect);
+}
+
+static void notify(const struct heap *heap, const struct call *call, struct call_effect effect)
+{
+	for (guint i = 0; i < heap->observers->len; i++) {
+		const struct model_observer *observer =
+			&g_array_index(heap->observers, struct model_observer, i);
+		if (observer->called)
+			observer->called(observer->context, heap->info.id, call, &effect);
+	}
+}
+
+static bool check_calls(const struct heap *heap, const struct call_batch *batch, GError **error)
+{
+	uint32_t thread_count = model_thread_count(heap->model);
+	for (size_t i = 0; i < batch->count; i++) {
+		const struct call *call = &batch->calls[i];
+		if (call->site >= heap->sites->len)
+			return fail(error, "site %u is not defined", call->site);
+		if (call->thread >= thread_count)
+			return fail(error, "thread %u is not defined", call->thread);
+		if ((unsigned)call->type > CALL_FATAL)
+			return fail(error, "call type %u is not defined", call->type);
+	}
+	if (heap->owners->len + batch->count > MAX_OWNERS)
+		return fail(error, "more than %d pairs of a site and a thread", MAX_OWNERS);
+	return true;
+}
+
+// Whether the tables have outgrown the processor's caches.
+static inline bool is_large(const struct heap *heap)
+{
+	return heap->blocks.packed.count + heap->owners->len > CACHED_ENTRIES;
+}
+
+// In two steps, since it takes a call's site to find its owner.
+__attribute__((always_inline)) static inline void prefetch(const struct heap *heap,
+							   const struct call *call)
+{
+	const struct call *far = call + 2 * PREFETCH_DISTANCE;
+	map_prefetch(&heap->blocks.packed, far->result ? far->result : far->pointer);
+	__builtin_prefetch(heap_site(heap, far->site));
+	__builtin_prefetch(
+		heap_owner(heap, heap_site(heap, call[PREFETCH_DISTANCE].site)->last_owner));
+}
+
+bool heap_apply_calls(struct heap *heap, const struct call_batch *batch, GError **error)
+{
+	if (!check_calls(heap, batch, error))
+		return false;
+	if (!batch->count)
+		return true;
+	g_clear_pointer(&heap->verdict, g_array_unref);
+	const struct call *end = batch->calls + batch->count;
+	for (const struct call *call = batch->calls; call < end; call++) {
+		if (end - call > 2 * PREFETCH_DISTANCE && is_large(heap))
+			prefetch(heap, call);
+		if (G_UNLIKELY(call->time >= heap->history.span_end))
+			heap_advance(heap, call->time);
+		struct call_effect effect = { 0 };
+		heap->call = call;
+		apply(heap, call, &effect);
+		if (heap->observers->len)
+			notify(heap, call, effect);
+	}
+	heap_advance(heap, end[-1].time);
+	return true;
+}

@@ -1,0 +1,47 @@
+// What all processes of a trace share: modules, allocator functions and frames, by their ids.
+//
+// A frame is symbolized when it is first asked for, and only once. What the catalog returns lives
+// as long as it does. Callers pass only ids below the counts; the model checks those in events.
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "tracer/protocol/event.h"
+
+struct catalog;
+
+struct catalog *catalog_new(void);
+void catalog_free(struct catalog *catalog);
+
+// Each copies its argument, whose id must be the current count, and fails on nonsense.
+bool catalog_add_module(struct catalog *catalog, const struct module_info *module, GError **error);
+bool catalog_add_allocator(struct catalog *catalog, const struct allocator_info *allocator,
+			   GError **error);
+bool catalog_add_frame(struct catalog *catalog, const struct frame_info *frame, GError **error);
+
+uint32_t catalog_module_count(const struct catalog *catalog);
+uint32_t catalog_allocator_count(const struct catalog *catalog);
+uint32_t catalog_frame_count(const struct catalog *catalog);
+
+const struct module_info *catalog_module(const struct catalog *catalog, uint32_t id);
+const struct allocator_info *catalog_allocator(const struct catalog *catalog, uint32_t id);
+// Cheap: its locations may still be empty.
+const struct frame_info *catalog_frame(const struct catalog *catalog, uint32_t id);
+// The frame with at least one location, innermost first. Their fields may be unknown.
+const struct frame_info *catalog_symbolize(struct catalog *catalog, uint32_t id);
+
+// NULL for NO_ID.
+const char *catalog_module_path(const struct catalog *catalog, uint32_t module);
+// Without its directory; "" for NO_ID.
+const char *catalog_module_name(const struct catalog *catalog, uint32_t module);
+
+// Appends the function of one of the frame's locations, or else "libfoo.so+0x1a2b", as safe text.
+void catalog_append_name(const struct catalog *catalog, const struct frame_info *frame,
+			 const struct location *location, GString *out);
+
+// A copy of `text` that lives as long as the catalog. NULL for NULL.
+const char *catalog_intern(struct catalog *catalog, const char *text);
+// The same, but "" for NULL.
+const char *catalog_intern_or_empty(struct catalog *catalog, const char *text);

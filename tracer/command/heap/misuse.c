@@ -1,0 +1,148 @@
+#include "tracer/command/heap/misuse.h"
+
+#include <xxhash.h>
+
+#include "tracer/command/heap/heap.h"
+#include "tracer/command/heap/runtime.h"
+
+// Finding the block around a pointer means searching the whole table, and after an attach unknown
+// pointers are common. This allowance, plus a few slots per allocation, keeps the time linear.
+enum { FREE_SEARCH_SLOTS = 1 << 24, SEARCH_SLOTS_PER_ALLOCATION = 4 };
+
+void misuse_log_init(struct misuse_log *log)
+{
+	*log = (struct misuse_log){ .found = g_array_new(FALSE, FALSE, sizeof(struct misuse)) };
+}
+
+void misuse_log_clear(struct misuse_log *log)
+{
+	g_array_unref(log->found);
+	map_clear(&log->indexes);
+	map_clear(&log->last_by_thread);
+	map_clear(&log->last_pointers);
+}
+
+static const struct site_info *allocation_site(const struct heap *heap, struct block_record block)
+{
+	return heap_site(heap, heap_owner(heap, block.owner)->site)->info;
+}
+
+static void record(struct heap *heap, enum misuse_kind kind, const struct call *call,
+		   struct block_record block)
+{
+	struct misuse_log *log = &heap->misuses;
+	bool freed = block.state == BLOCK_FREED;
+	struct misuse misuse = {
+		.kind = kind,
+		.pointer = call->pointer,
+		.block_address = block.address,
+		.block_size = freed && block.size == MAX_FREED_SIZE ? 0 : block.size,
+		.thread = model_thread(heap->model, call->thread),
+		.call = heap_site(heap, call->site)->info,
+		.allocation = allocation_site(heap, block),
+		.first_free = freed ? heap_site(heap, block.free_site)->info : NULL,
+	};
+	uint32_t key[] = { kind, misuse.call->id, misuse.allocation->id };
+	uint64_t *index = map_insert(&log->indexes, XXH3_64bits(key, sizeof(key)) >> 1);
+	if (!*index) {
+		g_array_append_val(log->found, misuse);
+		*index = log->found->len;
+	}
+	struct misuse *entry = &g_array_index(log->found, struct misuse, *index - 1);
+	entry->count++;
+	entry->fatal |= call->type == CALL_FATAL;
+	*map_insert(&log->last_by_thread, call->thread) = *index;
+	*map_insert(&log->last_pointers, call->thread) = call->pointer;
+}
+
+static uint32_t caller_module(const struct catalog *catalog, const struct site_info *site)
+{
+	return site->depth ? catalog_frame(catalog, site->frames[0])->module : NO_ID;
+}
+
+// A module's own operator new may be inlined while its operator delete is not, or the reverse.
+// We then see the function beneath one of them, and a correct pair looks mismatched.
+static bool may_be_inlined_operator(const struct catalog *catalog, const struct site_info *site,
+				    const struct site_info *other)
+{
+	uint32_t caller = caller_module(catalog, site);
+	const struct allocator_info *partner = catalog_allocator(catalog, other->allocator);
+	return caller != NO_ID && partner->family != FAMILY_MALLOC && partner->module == caller;
+}
+
+static bool is_strict(enum allocator_family family)
+{
+	return family != FAMILY_ANY && family != FAMILY_POOL;
+}
+
+void misuse_check_family(struct heap *heap, const struct call *call, struct block_record block)
+{
+	const struct site *site = heap_site(heap, call->site);
+	if (call->type != CALL_OUTERMOST || !is_strict(site->family) ||
+	    !is_strict(heap_owner(heap, block.owner)->family))
+		return;
+	struct catalog *catalog = model_catalog(heap->model);
+	const struct site_info *allocation = allocation_site(heap, block);
+	if (!may_be_inlined_operator(catalog, allocation, site->info) &&
+	    !may_be_inlined_operator(catalog, site->info, allocation))
+		record(heap, MISUSE_MISMATCHED_FREE, call, block);
+}
+
+static struct block_record find_surrounding(struct heap *heap, const struct call *call)
+{
+	struct misuse_log *log = &heap->misuses;
+	uint64_t allowance = FREE_SEARCH_SLOTS + heap->allocations * SEARCH_SLOTS_PER_ALLOCATION;
+	if (log->slots_searched > allowance && call->type != CALL_FATAL)
+		return (struct block_record){ 0 };
+	log->slots_searched += heap->blocks.packed.capacity;
+	struct block_record block;
+	for (struct map_cursor cursor = { 0 };
+	     blocks_next(&heap->blocks, PACKED_LIVE, &cursor, &block);) {
+		// A block in the midst of a realloc may already have been given to others.
+		if (call->pointer - block.address < block.size &&
+		    !map_find(&heap->resizing, block.address))
+			return block;
+	}
+	return (struct block_record){ 0 };
+}
+
+void misuse_check_pointer(struct heap *heap, const struct call *call, struct block_record found)
+{
+	bool pool = heap_site(heap, call->site)->family == FAMILY_POOL;
+	// A function that we do not see may have allocated this address again.
+	if (heap->blind && call->type != CALL_FATAL)
+		return;
+	struct block_record around =
+		pool ? (struct block_record){ 0 } : find_surrounding(heap, call);
+	if (around.state == BLOCK_LIVE)
+		record(heap, MISUSE_INTERIOR_FREE, call, around);
+	else if (found.state == BLOCK_FREED &&
+		 pool == (heap_owner(heap, found.owner)->family == FAMILY_POOL))
+		record(heap, MISUSE_DOUBLE_FREE, call, found);
+}
+
+void misuse_check_fatal(struct heap *heap, const struct call *call)
+{
+	struct misuse_log *log = &heap->misuses;
+	const struct site *site = heap_site(heap, call->site);
+	const uint64_t *last_pointer = map_find(&log->last_pointers, call->thread);
+	if (site->kind == KIND_FREE && last_pointer && *last_pointer == call->pointer) {
+		uint64_t index = *map_find(&log->last_by_thread, call->thread);
+		struct misuse *misuse = &g_array_index(log->found, struct misuse, index - 1);
+		misuse->fatal = true;
+		misuse->call = site->info;
+		return;
+	}
+	// A free was applied as it began, so finding its block freed proves nothing here. A correct
+	// call can die too, of a heap that was corrupted earlier.
+	struct block_record found = blocks_find(&heap->blocks, call->pointer);
+	if (found.state == BLOCK_ABSENT || (found.state == BLOCK_FREED && site->kind != KIND_FREE))
+		misuse_check_pointer(heap, call, found);
+}
+
+bool misuse_is_cache_flush(const struct heap *heap, const struct call *call)
+{
+	const struct site *site = heap_site(heap, call->site);
+	return site->kind == KIND_FREE && site->family != FAMILY_POOL &&
+	       runtime_flushes_cache(model_catalog(heap->model), site->info);
+}

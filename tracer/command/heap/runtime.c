@@ -1,0 +1,170 @@
+#include "tracer/command/heap/runtime.h"
+
+#include <string.h>
+
+#include "tracer/base/libraries.h"
+#include "tracer/base/range.h"
+#include "tracer/base/text.h"
+
+// In a static program only their names set these apart. Tail calls hide the first few.
+static const char *const cache_flushers[] = {
+	"tcache_thread_shutdown",
+	"__malloc_arena_thread_freeres",
+	"__libc_thread_freeres",
+	"start_thread",
+	NULL,
+};
+
+// By prefix, after any "__GI_" that debug information gives glibc's internal aliases.
+static const struct {
+	const char *prefix;
+	enum site_role role;
+} function_roles[] = {
+	{ "_dl_", ROLE_RUNTIME },
+	{ "allocate_dtv", ROLE_RUNTIME },
+	{ "tls_get_addr_tail", ROLE_RUNTIME },
+	{ "_GLOBAL__sub_I_eh_alloc", ROLE_RUNTIME },
+	{ "_ZN15MallocExtension", ROLE_RUNTIME }, // A static tcmalloc drops its first one.
+	{ "_IO_file_doallocate", ROLE_STDIO_BUFFER },
+	{ "_IO_wfile_doallocate", ROLE_STDIO_BUFFER },
+	{ "setlocale", ROLE_HOUSEKEEPING },
+	{ "bindtextdomain", ROLE_HOUSEKEEPING },
+	{ "__bindtextdomain", ROLE_HOUSEKEEPING },
+	{ "textdomain", ROLE_HOUSEKEEPING },
+	{ "__textdomain", ROLE_HOUSEKEEPING },
+	{ "tzset", ROLE_HOUSEKEEPING },
+	{ "__tzset", ROLE_HOUSEKEEPING },
+};
+
+// In a static program, the runtime's frames are known only by these names.
+enum { STATIC_FRAMES_SEARCHED = 4 };
+
+static bool is_loader(const struct catalog *catalog, uint32_t module)
+{
+	return is_loader_library(catalog_module_name(catalog, module));
+}
+
+bool runtime_is_system_module(const struct catalog *catalog, uint32_t module)
+{
+	return is_system_library(catalog_module_name(catalog, module));
+}
+
+bool runtime_is_allocator_module(const struct catalog *catalog, uint32_t module)
+{
+	return is_allocator_library(catalog_module_name(catalog, module));
+}
+
+// The caller, if it is in the allocator's own module.
+static const struct frame_info *internal_caller(const struct catalog *catalog,
+						const struct site_info *site)
+{
+	const struct frame_info *caller =
+		site->depth ? catalog_frame(catalog, site->frames[0]) : NULL;
+	uint32_t module = catalog_allocator(catalog, site->allocator)->module;
+	return caller && module != NO_ID && caller->module == module ? caller : NULL;
+}
+
+bool runtime_flushes_cache(struct catalog *catalog, const struct site_info *site)
+{
+	const struct frame_info *caller = internal_caller(catalog, site);
+	if (!caller)
+		return false;
+	if (is_glibc_library(catalog_module_name(catalog, caller->module)))
+		return true;
+	caller = catalog_symbolize(catalog, caller->id);
+	return text_starts_with_any(caller->locations[caller->location_count - 1].function,
+				    cache_flushers);
+}
+
+struct runtime_function {
+	struct range offsets;
+	enum site_role role;
+};
+
+struct runtime_sites {
+	const struct catalog *catalog;
+	GHashTable *functions; // From a struct module to a GArray of struct runtime_function.
+};
+
+struct runtime_sites *runtime_sites_new(const struct catalog *catalog)
+{
+	struct runtime_sites *sites = g_new(struct runtime_sites, 1);
+	sites->catalog = catalog;
+	sites->functions = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
+	return sites;
+}
+
+void runtime_sites_free(struct runtime_sites *sites)
+{
+	g_hash_table_unref(sites->functions);
+	g_free(sites);
+}
+
+static enum site_role role_by_name(const char *name)
+{
+	if (name && g_str_has_prefix(name, "__GI_"))
+		name += strlen("__GI_");
+	for (size_t i = 0; name && i < G_N_ELEMENTS(function_roles); i++) {
+		if (*name == *function_roles[i].prefix &&
+		    g_str_has_prefix(name, function_roles[i].prefix))
+			return function_roles[i].role;
+	}
+	return ROLE_ORDINARY;
+}
+
+static void note_function(const struct symbol *symbol, void *context)
+{
+	struct runtime_function function = { { symbol->offset, symbol->offset + symbol->size },
+					     role_by_name(symbol->name) };
+	if (function.role != ROLE_ORDINARY)
+		g_array_append_val((GArray *)context, function);
+}
+
+static enum site_role role_by_function(struct runtime_sites *sites, const struct frame_info *frame)
+{
+	struct module *file = catalog_module(sites->catalog, frame->module)->file;
+	if (!file && frame->location_count)
+		return role_by_name(frame->locations[frame->location_count - 1].function);
+	if (!file)
+		return ROLE_ORDINARY;
+	GArray *functions = g_hash_table_lookup(sites->functions, file);
+	if (!functions) {
+		functions = g_array_new(FALSE, FALSE, sizeof(struct runtime_function));
+		module_each_function(file, false, note_function, functions);
+		g_hash_table_insert(sites->functions, file, functions);
+	}
+	for (guint i = 0; i < functions->len; i++) {
+		const struct runtime_function *function =
+			&g_array_index(functions, struct runtime_function, i);
+		if (frame->offset > function->offsets.start &&
+		    frame->offset <= function->offsets.end)
+			return function->role;
+	}
+	return ROLE_ORDINARY;
+}
+
+enum site_role runtime_site_role(struct runtime_sites *sites, const struct site_info *site)
+{
+	if (!site->depth)
+		return ROLE_ORDINARY;
+	const struct catalog *catalog = sites->catalog;
+	const struct frame_info *caller = catalog_frame(catalog, site->frames[0]);
+	if (is_loader(catalog, caller->module) ||
+	    runtime_is_allocator_module(catalog, caller->module))
+		return ROLE_RUNTIME;
+	bool dynamic = runtime_is_system_module(catalog, caller->module);
+	if (!dynamic && !internal_caller(catalog, site))
+		return ROLE_ORDINARY;
+	for (uint32_t i = 0; i < site->depth; i++) {
+		const struct frame_info *frame = catalog_frame(catalog, site->frames[i]);
+		if (dynamic ? !runtime_is_system_module(catalog, frame->module)
+			    : frame->module != caller->module || i == STATIC_FRAMES_SEARCHED)
+			break;
+		enum site_role role = is_loader(catalog, frame->module)
+					      ? ROLE_RUNTIME
+					      : role_by_function(sites, frame);
+		if (role != ROLE_ORDINARY)
+			return i ? ROLE_HOUSEKEEPING : role;
+	}
+	return ROLE_ORDINARY;
+}

@@ -1,0 +1,28 @@
+// What we know of C runtimes and allocator libraries, by their names.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "tracer/command/heap/catalog.h"
+
+// Whether the module is the C library, the C++ library or the dynamic loader.
+bool runtime_is_system_module(const struct catalog *catalog, uint32_t module);
+// Whether the module is an allocator and nothing else, so that its data is no root.
+bool runtime_is_allocator_module(const struct catalog *catalog, uint32_t module);
+
+// Whether this call of free() may be glibc emptying the cache of a thread that ends.
+bool runtime_flushes_cache(struct catalog *catalog, const struct site_info *site);
+
+enum site_role {
+	ROLE_ORDINARY,
+	ROLE_HOUSEKEEPING, // For the runtime's own needs, such as a locale. Checked like any other.
+	ROLE_RUNTIME, // The runtime keeps these blocks for itself, and may point into their middle.
+	ROLE_STDIO_BUFFER, // Likewise, and any pointer in one is left from an older block.
+};
+
+// Tells the roles of sites. Reads symbols but no debug information.
+struct runtime_sites;
+struct runtime_sites *runtime_sites_new(const struct catalog *catalog);
+void runtime_sites_free(struct runtime_sites *sites);
+enum site_role runtime_site_role(struct runtime_sites *sites, const struct site_info *site);

@@ -1,0 +1,18 @@
+// Pointers into the middle of a block that are as good as one to its start. These are the
+// heuristics that memcheck uses by default.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "tracer/command/leaks/block_index.h"
+#include "tracer/command/leaks/scanner.h"
+
+// The places where a pointer might own a block, judging by its first word.
+enum { SHAPE_COUNTED = 1, SHAPE_STRING = 2, SHAPE_POLYMORPHIC = 4 };
+
+// Cheap, and spares most blocks the reads of interior_owns().
+unsigned interior_shapes(const struct snapshot *snapshot, const struct indexed_block *block,
+			 uint64_t first_word);
+bool interior_owns(const struct snapshot *snapshot, struct scanner *scanner,
+		   const struct indexed_block *block, unsigned shapes, uint64_t offset);

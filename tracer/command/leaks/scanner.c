@@ -1,0 +1,191 @@
+#include "tracer/command/leaks/scanner.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "tracer/base/error.h"
+#include "tracer/command/leaks/ranges.h"
+#include "tracer/protocol/event.h"
+
+enum { WINDOW_PAGES = 64, PAGEMAP_PAGES = 1024, WORD = sizeof(uint64_t) };
+
+#define PAGE_PRESENT (UINT64_C(1) << 63)
+#define PAGE_SWAPPED (UINT64_C(1) << 62)
+#define PAGE_EXCLUSIVE (UINT64_C(1) << 56)
+#define PAGE_MASK (-(uint64_t)HEAP_PAGE_SIZE)
+
+struct scanner {
+	const struct snapshot *snapshot;
+	GArray *safe; // The mappings that may be read.
+	struct range window; // What `words` holds.
+	struct range mapped; // What `pagemap` describes.
+	bool read_something;
+	bool gone;
+	int last_error;
+	uint64_t words[WINDOW_PAGES * HEAP_PAGE_SIZE / WORD];
+	uint64_t pagemap[PAGEMAP_PAGES];
+};
+
+static bool is_device(const char *name)
+{
+	if (g_str_has_prefix(name, "/dev/"))
+		return !g_str_has_prefix(name, "/dev/zero") &&
+		       !g_str_has_prefix(name, "/dev/shm/") &&
+		       !g_str_has_prefix(name, "/dev/hugepages/");
+	return g_str_has_prefix(name, "/sys/") || g_str_has_prefix(name, "/proc/") ||
+	       g_str_has_prefix(name, "/dmabuf") || g_str_has_prefix(name, "anon_inode:") ||
+	       g_str_has_prefix(name, "socket:") || g_str_has_prefix(name, "[v");
+}
+
+struct scanner *scanner_new(const struct snapshot *snapshot)
+{
+	struct scanner *scanner = g_new0(struct scanner, 1);
+	scanner->snapshot = snapshot;
+	scanner->safe = ranges_new();
+	for (size_t i = 0; i < snapshot->mapping_count; i++) {
+		const struct mapping *mapping = &snapshot->mappings[i];
+		if (!is_device(mapping->name))
+			ranges_add(scanner->safe, mapping->start, mapping->end);
+	}
+	return scanner;
+}
+
+void scanner_free(struct scanner *scanner)
+{
+	g_array_unref(scanner->safe);
+	g_free(scanner);
+}
+
+void scanner_absorb(struct scanner *scanner, struct scanner *other)
+{
+	scanner->read_something |= other->read_something;
+	scanner->gone |= other->gone;
+	scanner->last_error = scanner->last_error ?: other->last_error;
+	scanner_free(other);
+}
+
+// Where the kernel does not tell, a page is worth reading but not known to be resident.
+static uint64_t page_state(struct scanner *scanner, uint64_t page)
+{
+	if (page < scanner->mapped.start || page >= scanner->mapped.end) {
+		ssize_t size =
+			pread(scanner->snapshot->pagemap_fd, scanner->pagemap,
+			      sizeof(scanner->pagemap), (off_t)(page / HEAP_PAGE_SIZE * WORD));
+		for (ssize_t i = MAX(size, 0) / WORD; i < PAGEMAP_PAGES; i++)
+			scanner->pagemap[i] = PAGE_SWAPPED;
+		scanner->mapped =
+			(struct range){ page, page + (uint64_t)PAGEMAP_PAGES * HEAP_PAGE_SIZE };
+	}
+	return scanner->pagemap[(page - scanner->mapped.start) / HEAP_PAGE_SIZE];
+}
+
+static size_t read_memory(struct scanner *scanner, uint64_t address, void *ret, size_t size)
+{
+	ssize_t count = pread(scanner->snapshot->memory_fd, ret, size, (off_t)address);
+	scanner->read_something |= count > 0;
+	scanner->gone |= count == 0;
+	if (count < 0)
+		scanner->last_error = errno;
+	return (size_t)MAX(count, 0);
+}
+
+// Over twice as fast as the file, but it refuses pages that the process itself cannot read, and
+// would give the process its own copy of each page that it shares with a fork.
+static bool read_exclusive_pages(struct scanner *scanner, struct range pages)
+{
+	size_t size = pages.end - pages.start;
+	// NOLINTNEXTLINE(performance-no-int-to-ptr): for the kernel.
+	struct iovec from = { (void *)pages.start, size }, to = { scanner->words, size };
+	bool is_read =
+		process_vm_readv(scanner->snapshot->tid, &to, 1, &from, 1, 0) == (ssize_t)size;
+	scanner->read_something |= is_read;
+	return is_read;
+}
+
+// Reads the touched pages from `page` on. False if there is none there.
+static bool move_window(struct scanner *scanner, uint64_t page, uint64_t limit)
+{
+	uint64_t end = page, common = PAGE_EXCLUSIVE;
+	for (; end < limit && end - page < sizeof(scanner->words); end += HEAP_PAGE_SIZE) {
+		uint64_t state = page_state(scanner, end);
+		if (!(state & (PAGE_PRESENT | PAGE_SWAPPED)))
+			break;
+		common &= state;
+	}
+	if (end == page)
+		return false;
+	scanner->window = (struct range){ page, end };
+	if (!common || !read_exclusive_pages(scanner, scanner->window))
+		scanner->window.end = page + read_memory(scanner, page, scanner->words, end - page);
+	return scanner->window.end > page;
+}
+
+void scanner_scan(struct scanner *scanner, struct range range, scanner_visit *visit, void *context)
+{
+	uint64_t address = (range.start + WORD - 1) & -(uint64_t)WORD;
+	uint64_t end = range.end & -(uint64_t)WORD;
+	struct range safe = { 0 };
+	while (address < end && !scanner->gone) {
+		if (address >= scanner->window.start && address < scanner->window.end) {
+			uint64_t stop = MIN(end, scanner->window.end);
+			visit(context, address,
+			      scanner->words + (address - scanner->window.start) / WORD,
+			      (stop - address) / WORD);
+			address = stop;
+		} else if (address >= safe.end) {
+			guint next = ranges_seek(scanner->safe, address);
+			if (next == scanner->safe->len)
+				return;
+			safe = range_at(scanner->safe, next);
+			address = MAX(address, safe.start);
+		} else if (!move_window(scanner, address & PAGE_MASK, safe.end)) {
+			address = (address & PAGE_MASK) + HEAP_PAGE_SIZE;
+		}
+	}
+}
+
+bool scanner_read(struct scanner *scanner, uint64_t address, void *ret, size_t size)
+{
+	return ranges_contain(scanner->safe, address) &&
+	       ranges_contain(scanner->safe, address + size - 1) &&
+	       read_memory(scanner, address, ret, size) == size;
+}
+
+uint64_t scanner_resident_bytes(struct scanner *scanner, struct range range)
+{
+	uint64_t bytes = 0;
+	for (guint i = ranges_seek(scanner->safe, range.start);
+	     i < scanner->safe->len && range_at(scanner->safe, i).start < range.end; i++) {
+		struct range safe = range_at(scanner->safe, i);
+		for (uint64_t page = MAX(range.start & PAGE_MASK, safe.start);
+		     page < MIN(range.end, safe.end); page += HEAP_PAGE_SIZE)
+			bytes += page_state(scanner, page) & PAGE_PRESENT ? HEAP_PAGE_SIZE : 0;
+	}
+	return bytes;
+}
+
+bool scanner_check(const struct scanner *scanner, GError **error)
+{
+	if (scanner->gone)
+		return fail(error, "the process ended during the leak check");
+	if (scanner->read_something)
+		return true;
+	errno = scanner->last_error ? scanner->last_error : ESRCH;
+	return fail_errno(error, "cannot read the process's memory to check for leaks");
+}
+
+static int compare_with_mapping(const void *key, const void *element)
+{
+	uint64_t address = *(const uint64_t *)key;
+	const struct mapping *mapping = element;
+	return (address >= mapping->end) - (address < mapping->start);
+}
+
+const struct mapping *snapshot_mapping_at(const struct snapshot *snapshot, uint64_t address)
+{
+	return bsearch(&address, snapshot->mappings, snapshot->mapping_count,
+		       sizeof(*snapshot->mappings), compare_with_mapping);
+}

@@ -1,0 +1,16 @@
+// The values that options take. Each error quotes the value and says what was expected.
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "tracer/protocol/tracing_options.h"
+
+bool parse_integer(const char *text, int min, int max, int *ret, GError **error);
+// "500ms", "2.5s", "10m", "1h" or bare seconds, as nanoseconds.
+bool parse_time(const char *text, uint64_t *ret, GError **error);
+// "4096", "64k", "1.5M" or "2GiB", as bytes.
+bool parse_size(const char *text, uint64_t *ret, GError **error);
+// "KIND=NAME". The name points into `text`.
+bool parse_allocator(char *text, struct custom_allocator *ret, GError **error);

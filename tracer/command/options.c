@@ -1,0 +1,376 @@
+#include "tracer/command/options.h"
+
+#include <getopt.h>
+#include <string.h>
+
+#include "tracer/base/error.h"
+#include "tracer/command/option_values.h"
+#include "tracer/command/output/format.h"
+
+// In the order of --help. Those before FIRST_REPORT_OPTION apply only to a live process.
+enum option_id {
+	OPTION_ATTACH,
+	OPTION_DURATION,
+	OPTION_BREAKPOINT_ONLY,
+	OPTION_NO_AGENT,
+	OPTION_WATCH,
+	OPTION_MIN_SIZE,
+	OPTION_ALLOCATOR,
+	OPTION_NO_FOLLOW,
+	OPTION_FORCE,
+	OPTION_OUTPUT,
+	OPTION_FORMAT,
+	OPTION_METRIC,
+	OPTION_TOP,
+	OPTION_DEPTH,
+	OPTION_INTERVAL,
+	OPTION_LOG,
+	OPTION_SUPPRESSIONS,
+	OPTION_LEAK_EXIT_CODE,
+	OPTION_RECORD,
+	OPTION_READ,
+	OPTION_BASE,
+	OPTION_HELP,
+	OPTION_VERSION,
+	OPTION_COUNT,
+	FIRST_REPORT_OPTION = OPTION_OUTPUT,
+};
+
+// getopt_long() gives a long option as this plus its id, clear of the letters.
+enum { LONG_OPTION_BASE = 256, HELP_COLUMN = 26, HELP_WIDTH = 80 };
+enum { DEFAULT_DEPTH = 256 };
+
+static const struct option_row {
+	const char *name;
+	const char *value; // NULL for a flag.
+	const char *help;
+	const char *heading; // Of the group that this option begins.
+	char letter;
+	bool value_optional;
+} rows[OPTION_COUNT] = {
+	[OPTION_ATTACH] = { "attach", "PID",
+			    .help = "trace a running process until Ctrl-C, then detach",
+			    .heading = "Tracing", .letter = 'p' },
+	[OPTION_DURATION] = { "duration", "TIME",
+			      .help = "report and detach after TIME: 500ms, 2.5s, 10m" },
+	[OPTION_BREAKPOINT_ONLY] = { "breakpoint-only", NULL,
+				     .help = "faster: allocations and leaks, no access counts" },
+	[OPTION_NO_AGENT] = { "no-agent", NULL,
+			      .help = "the same by traps alone: slow, maps no code" },
+	[OPTION_WATCH] = { "watch", "PATTERN",
+			   .help = "count accesses only to blocks allocated under a\n"
+				   "function that matches this glob (repeatable)" },
+	[OPTION_MIN_SIZE] = { "min-size", "SIZE",
+			      .help = "count accesses only to blocks of SIZE or more" },
+	[OPTION_ALLOCATOR] = { "allocator", "KIND=NAME",
+			       .help = "trace function NAME as a malloc, calloc, realloc\n"
+				       "or free (repeatable)" },
+	[OPTION_NO_FOLLOW] = { "no-follow", NULL, .help = "let children run untraced" },
+	[OPTION_FORCE] = { "force", NULL, .help = "attach despite an unchecked seccomp filter" },
+	[OPTION_OUTPUT] = { "output", "PATH",
+			    .help = "where the report goes (default: stderr, or stdout\n"
+				    "with --read); - is stdout, %p the pid, %h the host",
+			    .heading = "Reports", .letter = 'o' },
+	[OPTION_FORMAT] = { "format", "NAME",
+			    .help = "see below (default: by PATH's suffix, else text)" },
+	[OPTION_METRIC] = { "metric", "NAME",
+			    .help = "the weight in folded output (default: allocated)" },
+	[OPTION_TOP] = { "top", "N", .help = "rows per section of the text report" },
+	[OPTION_DEPTH] = { "depth", "N", .help = "frames kept per stack (default: 256)" },
+	[OPTION_INTERVAL] = { "interval", "TIME",
+			      .help = "also report every TIME; SIGUSR1 reports now" },
+	[OPTION_LOG] = { "log", "PATH", .help = "one line per allocator call, as it happens",
+			 .value_optional = true },
+	[OPTION_SUPPRESSIONS] = { "suppressions", "FILE",
+				  .help = "LeakSanitizer or Valgrind suppressions (repeatable)" },
+	[OPTION_LEAK_EXIT_CODE] = { "leak-exit-code", "N",
+				    .help = "exit with N if a block is lost" },
+	[OPTION_RECORD] = { "record", "TRACE", .help = "also save everything, for any report later",
+			    .heading = "Trace files" },
+	[OPTION_READ] = { "read", "TRACE", .help = "report on a saved trace; several are merged" },
+	[OPTION_BASE] = { "base", "TRACE",
+			  .help = "report the difference from this earlier trace" },
+	[OPTION_HELP] = { "help", NULL, .help = "show this help", .heading = "Other",
+			  .letter = 'h' },
+	[OPTION_VERSION] = { "version", NULL, .help = "show the version" },
+};
+
+static void print_row(const struct option_row *row, FILE *out)
+{
+	if (row->heading)
+		fprintf(out, "\n%s:\n", row->heading);
+	int column = fprintf(out, "  ");
+	if (row->letter)
+		column += fprintf(out, "-%c, ", row->letter);
+	column += fprintf(out, "--%s", row->name);
+	if (row->value)
+		column += fprintf(out, row->value_optional ? "[=%s]" : " %s", row->value);
+	g_auto(GStrv) lines = g_strsplit(row->help, "\n", -1);
+	for (char **line = lines; *line; line++, column = 0)
+		fprintf(out, "%*s%s\n", HELP_COLUMN - column, "", *line);
+}
+
+static void print_choices(FILE *out)
+{
+	g_autofree char *formats = format_names();
+	fprintf(out, "\nFormats: %s\n", formats);
+	int column = fprintf(out, "Metrics:");
+	for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
+		if (column + strlen(metric_name(metric)) + 2 > HELP_WIDTH)
+			column = fprintf(out, "\n        ");
+		column += fprintf(out, " %s%c", metric_name(metric),
+				  metric + 1 < METRIC_COUNT ? ',' : '\n');
+	}
+}
+
+void options_print_help(FILE *out)
+{
+	fputs("Usage: ptrace-mtrace [OPTION...] [--] PROGRAM [ARG...]\n"
+	      "       ptrace-mtrace [OPTION...] --attach PID\n"
+	      "       ptrace-mtrace [OPTION...] --read TRACE [--read TRACE...]\n\n"
+	      "Trace a program's allocations, count its loads and stores per heap page, and\n"
+	      "report what leaked. The program needs no rebuilding and no preloaded library.\n",
+	      out);
+	for (int id = 0; id < OPTION_COUNT; id++)
+		print_row(&rows[id], out);
+	print_choices(out);
+	fputs("\nThe exit status is the program's, or 125 if ptrace-mtrace itself fails.\n\n"
+	      "Examples:\n"
+	      "  ptrace-mtrace ./app input.txt                 leaks, peak and hot pages\n"
+	      "  ptrace-mtrace -o report.html ./app            flame graph and heat map\n"
+	      "  ptrace-mtrace -p 4242 --duration 30s          what grows in a service\n"
+	      "  ptrace-mtrace --leak-exit-code 1 ./tests      fail a CI job on a leak\n"
+	      "  ptrace-mtrace --record old.trace ./app        save a run...\n"
+	      "  ptrace-mtrace --base old.trace ./app          ...and see what has changed\n",
+	      out);
+}
+
+static bool add_allocator(GArray *allocators, char *text, GError **error)
+{
+	struct custom_allocator added;
+	if (!parse_allocator(text, &added, error))
+		return false;
+	for (guint i = 0; i < allocators->len; i++) {
+		struct custom_allocator *old =
+			&g_array_index(allocators, struct custom_allocator, i);
+		if (strcmp(old->name, added.name) == 0)
+			return old->kind == added.kind ||
+			       fail(error, "'%s' is given two kinds", added.name);
+	}
+	g_array_append_val(allocators, added);
+	return true;
+}
+
+static bool parse_count(const char *text, int max, uint32_t *ret, GError **error)
+{
+	int count;
+	if (!parse_integer(text, 1, max, &count, error))
+		return false;
+	*ret = count;
+	return true;
+}
+
+static bool apply(struct options *options, enum option_id id, char *value, GError **error)
+{
+	struct tracing_options *tracing = &options->tracing;
+	struct report_options *report = &options->report;
+	switch (id) {
+	case OPTION_ATTACH:
+		if (tracing->attach)
+			return fail(error, "only one process can be attached to");
+		return parse_integer(value, 1, INT_MAX, &tracing->attach, error);
+	case OPTION_DURATION:
+		return parse_time(value, &tracing->duration, error);
+	case OPTION_INTERVAL:
+		return parse_time(value, &tracing->interval, error);
+	case OPTION_MIN_SIZE:
+		return parse_size(value, &tracing->min_size, error);
+	case OPTION_ALLOCATOR:
+		return add_allocator(tracing->allocators, value, error);
+	case OPTION_DEPTH:
+		return parse_count(value, MAX_DEPTH, &tracing->depth, error);
+	case OPTION_TOP:
+		return parse_count(value, INT_MAX, &report->top, error);
+	case OPTION_LEAK_EXIT_CODE:
+		return parse_integer(value, 1, MAX_EXIT_CODE, &report->leak_exit_code, error);
+	case OPTION_METRIC:
+		return metric_parse(value, &report->metric, error);
+	case OPTION_FORMAT:
+		report->format = format_by_name(value, error);
+		return report->format;
+	case OPTION_WATCH:
+		g_ptr_array_add(tracing->watch_patterns, value);
+		return true;
+	case OPTION_SUPPRESSIONS:
+		g_ptr_array_add(report->suppressions, value);
+		return true;
+	case OPTION_READ:
+		g_ptr_array_add(options->traces, value);
+		return true;
+	default: // A flag or a path: settle() takes it from what was given.
+		return true;
+	}
+}
+
+// What the command line held: the last value of each option, and whether it came at all.
+struct given {
+	bool present[OPTION_COUNT];
+	const char *value[OPTION_COUNT];
+};
+
+// OPTION_COUNT if `code`, from getopt_long(), is no option of ours.
+static enum option_id id_of(int code)
+{
+	if (code >= LONG_OPTION_BASE)
+		return code - LONG_OPTION_BASE;
+	enum option_id id = 0;
+	while (id < OPTION_COUNT && (!code || rows[id].letter != code))
+		id++;
+	return id;
+}
+
+static bool is_abbreviation(const char *argument)
+{
+	const char *name = argument + strlen("--");
+	for (int id = 0; id < OPTION_COUNT; id++) {
+		if (strncmp(rows[id].name, name, strcspn(name, "=")) == 0)
+			return true;
+	}
+	return false;
+}
+
+static bool fail_misused(int code, const char *argument, GError **error)
+{
+	enum option_id id = id_of(optopt);
+	if (id < OPTION_COUNT && code == ':')
+		return fail(error, "--%s needs a value: %s", rows[id].name, rows[id].value);
+	if (id < OPTION_COUNT)
+		return fail(error, "--%s takes no value", rows[id].name);
+	if (optopt)
+		return fail(error, "unknown option '-%c'", optopt);
+	return fail(error, "%s option '%s'", is_abbreviation(argument) ? "ambiguous" : "unknown",
+		    argument);
+}
+
+// getopt_long(), unlike GOption, stops at PROGRAM and never takes it for the value of --log.
+static bool scan(int argc, char **argv, struct options *options, struct given *given,
+		 GError **error)
+{
+	struct option names[OPTION_COUNT + 1] = { 0 };
+	g_autoptr(GString) letters = g_string_new("+:");
+	for (int id = 0; id < OPTION_COUNT; id++) {
+		const struct option_row *row = &rows[id];
+		int has_value = row->value_optional ? optional_argument : row->value != NULL;
+		names[id] = (struct option){ row->name, has_value, NULL, LONG_OPTION_BASE + id };
+		if (row->letter)
+			g_string_append_printf(letters, "%c%s", row->letter, row->value ? ":" : "");
+	}
+
+	optind = 0;
+	for (int code; (code = getopt_long(argc, argv, letters->str, names, NULL)) != -1;) {
+		enum option_id id = id_of(code);
+		if (id == OPTION_COUNT)
+			return fail_misused(code, argv[optind - 1], error);
+		if (optarg && !*optarg)
+			return fail(error, "--%s: the value is empty", rows[id].name);
+		if (!apply(options, id, optarg, error)) {
+			g_prefix_error(error, "--%s: ", rows[id].name);
+			return false;
+		}
+		given->present[id] = true;
+		given->value[id] = optarg;
+	}
+	options->tracing.command = optind < argc ? argv + optind : NULL;
+	return true;
+}
+
+static void settle(struct options *options, const struct given *given)
+{
+	struct tracing_options *tracing = &options->tracing;
+	struct report_options *report = &options->report;
+	options->action = given->present[OPTION_READ] ? ACTION_READ : ACTION_TRACE;
+	if (given->present[OPTION_BREAKPOINT_ONLY])
+		tracing->mode = MODE_BREAKPOINT_ONLY;
+	if (given->present[OPTION_NO_AGENT])
+		tracing->mode = MODE_NO_AGENT;
+	tracing->follow = !given->present[OPTION_NO_FOLLOW];
+	tracing->force = given->present[OPTION_FORCE];
+	if (!given->present[OPTION_DEPTH]) // A trace is read as deep as it was recorded.
+		tracing->depth = options->action == ACTION_READ ? MAX_DEPTH : DEFAULT_DEPTH;
+
+	const char *standard = options->action == ACTION_READ ? "-" : NULL;
+	report->output = given->value[OPTION_OUTPUT] ?: standard;
+	report->log = given->present[OPTION_LOG];
+	report->log_path = given->value[OPTION_LOG] ?: standard;
+	report->record = given->value[OPTION_RECORD];
+	report->base = given->value[OPTION_BASE];
+	if (!report->format)
+		report->format = format_for_path(report->output);
+	tracing->streaming = report->log || report->record || format_follows_events(report->format);
+}
+
+static bool check_subject(const struct options *options, const struct given *given, GError **error)
+{
+	char **command = options->tracing.command;
+	bool reading = options->action == ACTION_READ;
+	for (int id = 0; reading && id < FIRST_REPORT_OPTION; id++) {
+		if (given->present[id])
+			return fail(error, "--%s is for a live process, and conflicts with --read",
+				    rows[id].name);
+	}
+	bool launching = !reading && !options->tracing.attach;
+	if (launching && !command)
+		return fail(error,
+			    "nothing to trace: give a PROGRAM, --attach PID or --read TRACE");
+	if (!launching && command)
+		return fail(error, "--%s conflicts with a program to run ('%s')",
+			    reading ? "read" : "attach", command[0]);
+	return true;
+}
+
+static bool check_report(const struct options *options, const struct given *given, GError **error)
+{
+	const struct report_options *report = &options->report;
+	if (given->present[OPTION_METRIC] && !report->format->weighted)
+		return fail(error, "--metric is for --format folded, not %s", report->format->name);
+	if (report->base && format_follows_events(report->format))
+		return fail(error, "--base conflicts with --format %s, which lists single calls",
+			    report->format->name);
+	if (options->tracing.mode == MODE_WATCH)
+		return true;
+	const char *mode = trace_mode_name(options->tracing.mode);
+	if (given->present[OPTION_WATCH] || given->present[OPTION_MIN_SIZE])
+		return fail(error, "--%s conflicts with --%s, which counts no accesses",
+			    given->present[OPTION_WATCH] ? "watch" : "min-size", mode);
+	if (report->metric == METRIC_LOADS || report->metric == METRIC_STORES)
+		return fail(error, "--metric %s conflicts with --%s, which counts no accesses",
+			    metric_name(report->metric), mode);
+	return true;
+}
+
+bool options_parse(int argc, char **argv, struct options *ret, GError **error)
+{
+	*ret = (struct options){
+		.tracing.watch_patterns = g_ptr_array_new(),
+		.tracing.allocators = g_array_new(false, false, sizeof(struct custom_allocator)),
+		.report.suppressions = g_ptr_array_new(),
+		.traces = g_ptr_array_new(),
+	};
+	struct given given = { 0 };
+	if (!scan(argc, argv, ret, &given, error))
+		return false;
+	if (given.present[OPTION_HELP] || given.present[OPTION_VERSION]) {
+		ret->action = given.present[OPTION_HELP] ? ACTION_HELP : ACTION_VERSION;
+		return true;
+	}
+	settle(ret, &given);
+	return check_subject(ret, &given, error) && check_report(ret, &given, error);
+}
+
+void options_clear(struct options *options)
+{
+	g_ptr_array_unref(options->tracing.watch_patterns);
+	g_array_unref(options->tracing.allocators);
+	g_ptr_array_unref(options->report.suppressions);
+	g_ptr_array_unref(options->traces);
+}

@@ -1,0 +1,37 @@
+// The command line.
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdio.h>
+
+#include "tracer/command/export/metric.h"
+#include "tracer/protocol/tracing_options.h"
+
+// What to make of the events. A path is NULL for stderr and "-" for stdout.
+struct report_options {
+	const char *output;
+	const struct format *format;
+	enum metric metric;
+	unsigned top; // 0 for each section's own default.
+	bool log;
+	const char *log_path;
+	const char *record; // NULL if not recording.
+	const char *base; // NULL if not comparing.
+	GPtrArray *suppressions; // Of paths.
+	int leak_exit_code; // 0 if leaks leave the exit status alone.
+};
+
+enum action { ACTION_TRACE, ACTION_READ, ACTION_HELP, ACTION_VERSION };
+
+struct options {
+	enum action action;
+	struct tracing_options tracing;
+	struct report_options report;
+	GPtrArray *traces; // Of paths to read.
+};
+
+// Strings are borrowed from `argv`. Release *ret with options_clear(), also after a failure.
+bool options_parse(int argc, char **argv, struct options *ret, GError **error);
+void options_clear(struct options *options);
+void options_print_help(FILE *out);

@@ -1,0 +1,170 @@
+// The state of a trace at one moment, as plain data: what every report and export reads.
+//
+// Values are signed, so that a profile can also hold the difference between two runs. Arrays come
+// from profile_alloc(). Stacks, strings and the catalog are borrowed from the model, which must
+// outlive the profile.
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "tracer/command/heap/catalog.h"
+#include "tracer/command/heap/history.h"
+#include "tracer/command/heap/misuse.h"
+#include "tracer/command/heap/model.h"
+#include "tracer/command/suppressions/suppressions.h"
+#include "tracer/protocol/event.h"
+
+struct totals {
+	int64_t allocations;
+	int64_t frees;
+	int64_t bytes_allocated;
+	int64_t peak_bytes; // Of a site: what it held at its process's peak.
+	int64_t live_blocks;
+	int64_t live_bytes;
+	int64_t loads;
+	int64_t stores;
+	int64_t bytes_loaded;
+	int64_t bytes_stored;
+};
+
+struct amount {
+	int64_t blocks;
+	int64_t bytes;
+};
+
+struct leaks {
+	struct amount kinds[LEAK_KIND_COUNT]; // Without the suppressed blocks.
+	struct amount suppressed;
+};
+
+// One thread's share of a site.
+struct profile_thread {
+	pid_t tid;
+	const char *name;
+	int64_t allocations;
+	struct amount live;
+	struct amount leaked; // Lost, indirect or possible, and not suppressed.
+};
+
+struct profile_site {
+	uint32_t allocator; // In the catalog, as are the frames.
+	const uint32_t *frames; // Innermost first.
+	uint32_t depth;
+	bool truncated;
+	bool watched; // Its accesses were counted.
+	struct totals totals;
+	struct leaks leaks;
+	struct profile_thread *threads;
+	size_t thread_count;
+	int64_t growth; // Bytes per second, if its live bytes rose steadily to the end; else 0.
+	int64_t pinned_pages; // Nearly empty pages that its live blocks keep in use.
+};
+
+struct profile_page {
+	uint64_t address;
+	int64_t loads;
+	int64_t stores;
+	uint32_t *sites; // Indexes into the process's sites, the most accessed first.
+	size_t site_count;
+};
+
+struct profile_accessor {
+	uint32_t frame;
+	int64_t loads;
+	int64_t stores;
+};
+
+struct profile_process {
+	pid_t pid;
+	const char *const *command; // Ends with NULL.
+	enum process_origin origin;
+	enum trace_mode mode;
+	uint64_t start_time;
+	struct process_end end; // While it runs, `end.time` is the time of the profile.
+	uint64_t peak_time;
+
+	bool blind; // Allocations may have gone unseen: give no all-clear.
+	bool uncounted; // No counters were ever read, as in a trace cut early.
+	bool checked; // `leaks`, here and in the sites, and `resident_bytes` were measured.
+	struct totals totals;
+	struct leaks leaks;
+	int64_t resident_bytes; // Of the heap.
+	int64_t occupied_pages; // Those with a live byte.
+	int64_t pinned_pages; // Those of them that are nearly empty.
+	int64_t truncated_stacks; // Allocations whose stack is cut short.
+	int64_t unknown_frees;
+	int64_t failed_calls;
+
+	struct profile_site
+		*sites; // Those that allocated, each once, in order of first appearance.
+	size_t site_count;
+	struct profile_page *pages; // In order of address.
+	size_t page_count;
+	struct profile_accessor *accessors; // The busiest first.
+	size_t accessor_count;
+	struct history_sample *timeline;
+	size_t sample_count;
+	const struct misuse *misuses;
+	size_t misuse_count;
+	const struct image_info *images; // In order of loading.
+	size_t image_count;
+	const uint32_t *allocators; // Those hooked.
+	size_t allocator_count;
+	const char **notes;
+	size_t note_count;
+};
+
+struct profile {
+	struct catalog *catalog;
+	struct trace_info trace;
+	const char *base; // If not NULL, the values are differences from the trace of this name.
+	struct profile_process *processes; // In order of creation.
+	size_t process_count;
+	GPtrArray *storage;
+};
+
+// Build it anew after the model has consumed more. `suppressions` may be NULL.
+struct profile *profile_build(const struct model *model, const struct suppressions *suppressions);
+// An empty profile, to be filled by hand.
+struct profile *profile_new(struct catalog *catalog);
+void profile_free(struct profile *profile);
+
+// Zeroed memory that is released with the profile.
+void *profile_alloc(struct profile *profile, size_t count, size_t size);
+
+// Differences rank by their size, whatever their sign.
+static inline uint64_t magnitude(int64_t value)
+{
+	return value < 0 ? -(uint64_t)value : (uint64_t)value;
+}
+
+// *sum += sign * term. They wrap around, since a damaged trace can hold any number.
+void value_add(int64_t *sum, int64_t term, int sign);
+void totals_add(struct totals *sum, const struct totals *term, int sign);
+void amount_add(struct amount *sum, struct amount term, int sign);
+void leaks_add(struct leaks *sum, const struct leaks *term, int sign);
+// Lost and indirectly lost together.
+struct amount leaks_lost(const struct leaks *leaks);
+
+// Whether its loads and stores were measured.
+bool process_has_accesses(const struct profile_process *process);
+// Whether it may hold leaks that the profile does not show. One that ended by exec needs no check.
+bool process_lacks_check(const struct profile_process *process);
+
+// For --leak-exit-code.
+enum leak_outcome {
+	OUTCOME_CLEAN,
+	OUTCOME_LEAKED, // An unsuppressed block is lost or indirectly lost.
+	OUTCOME_UNCHECKED, // None is known to be, but a process was blind or could not be checked.
+};
+
+enum leak_outcome profile_leak_outcome(const struct profile *profile);
+
+// As JSON spells them.
+const char *leak_kind_name(enum leak_kind kind);
+const char *misuse_kind_name(enum misuse_kind kind);
+const char *trace_mode_name(enum trace_mode mode);
+const char *process_origin_name(enum process_origin origin);

@@ -1,0 +1,396 @@
+// From the model's owners, counters and verdict to a profile.
+#include <stdlib.h>
+
+#include "tracer/base/order.h"
+#include "tracer/base/table.h"
+#include "tracer/command/heap/heap.h"
+#include "tracer/command/profile/profile.h"
+#include "tracer/protocol/page_rows.h"
+
+struct builder {
+	struct profile *profile;
+	struct profile_process *process;
+	const struct heap *heap;
+	uint32_t
+		*site_indexes; // From the first id of a site to its index in the profile, or NO_ID.
+	uint32_t *owners; // Owner indexes, grouped by site: one for each of `threads`.
+	struct profile_thread *threads;
+	uint32_t *thread_indexes; // The inverse of `owners`.
+};
+
+static uint32_t site_index(const struct builder *builder, uint32_t id)
+{
+	return id == NO_ID ? NO_ID : builder->site_indexes[heap_site(builder->heap, id)->info->id];
+}
+
+// Lists the sites that allocated, each with room for its threads.
+static void list_sites(struct builder *builder)
+{
+	const struct heap *heap = builder->heap;
+	struct profile_process *process = builder->process;
+	g_autofree uint32_t *thread_counts = table_alloc(heap->sites->len, sizeof(uint32_t));
+	for (guint i = 0; i < heap->owners->len; i++) {
+		const struct owner *owner = heap_owner(heap, i);
+		if (owner->allocations)
+			process->site_count += thread_counts[owner->site]++ == 0;
+	}
+	process->sites =
+		profile_alloc(builder->profile, process->site_count, sizeof(*process->sites));
+	struct profile_thread *threads = builder->threads;
+	for (uint32_t id = 0, index = 0; id < heap->sites->len; id++) {
+		builder->site_indexes[id] = thread_counts[id] ? index : NO_ID;
+		if (!thread_counts[id])
+			continue;
+		const struct site_info *info = heap_site(heap, id)->info;
+		process->sites[index++] = (struct profile_site){
+			.allocator = info->allocator,
+			.frames = info->frames,
+			.depth = info->depth,
+			.truncated = info->truncated,
+			.watched = process_has_accesses(process) && !heap->info.selective,
+			.threads = threads,
+		};
+		threads += thread_counts[id];
+	}
+}
+
+static void add_owner(struct builder *builder, uint32_t index)
+{
+	const struct heap *heap = builder->heap;
+	const struct owner *owner = heap_owner(heap, index);
+	struct profile_site *site = &builder->process->sites[builder->site_indexes[owner->site]];
+	struct totals totals = {
+		.allocations = (int64_t)owner->allocations,
+		.frees = (int64_t)(owner->allocations - owner->live_blocks),
+		.bytes_allocated = (int64_t)owner->bytes_allocated,
+		.peak_bytes = (int64_t)owner_bytes_at_peak(owner, heap->peak_number),
+		.live_blocks = (int64_t)owner->live_blocks,
+		.live_bytes = (int64_t)owner->live_bytes,
+	};
+	totals_add(&site->totals, &totals, 1);
+	totals_add(&builder->process->totals, &totals, 1);
+	builder->process->truncated_stacks += site->truncated ? totals.allocations : 0;
+
+	const struct thread_info *info = model_thread(heap->model, owner->thread);
+	struct profile_thread *thread = &site->threads[site->thread_count++];
+	*thread = (struct profile_thread){ .tid = info->tid,
+					   .name = info->name,
+					   .allocations = totals.allocations,
+					   .live = { totals.live_blocks, totals.live_bytes } };
+	builder->owners[thread - builder->threads] = index;
+	builder->thread_indexes[index] = (uint32_t)(thread - builder->threads);
+}
+
+static void add_history(struct builder *builder)
+{
+	const struct heap *heap = builder->heap;
+	struct profile_process *process = builder->process;
+	for (size_t i = 0; i < process->site_count; i++) {
+		struct profile_site *site = &process->sites[i];
+		const uint32_t *owners = builder->owners + (site->threads - builder->threads);
+		site->growth =
+			history_growth(&heap->history, heap->owners, owners, site->thread_count);
+	}
+	const GArray *closed = heap->history.samples;
+	process->sample_count = closed->len + 1;
+	process->timeline =
+		profile_alloc(builder->profile, process->sample_count, sizeof(*process->timeline));
+	for (guint i = 0; i < closed->len; i++)
+		process->timeline[i] = g_array_index(closed, struct history_sample, i);
+	process->timeline[closed->len] =
+		(struct history_sample){ heap->end.time, (int64_t)heap->live_bytes,
+					 (int64_t)heap->history.span_peak };
+}
+
+static void add_occupancy(struct builder *builder)
+{
+	const struct heap *heap = builder->heap;
+	struct profile_process *process = builder->process;
+	struct occupancy current = { 0 };
+	const struct occupancy *occupancy = &heap->final_occupancy;
+	if (heap->end.kind == END_RUNNING) {
+		occupancy_measure(heap, &current);
+		occupancy = &current;
+	}
+	process->occupied_pages = (int64_t)occupancy->occupied_pages;
+	process->pinned_pages = (int64_t)occupancy->pinned_pages;
+	for (struct map_cursor site = { 0 }; map_next(&occupancy->pinned_by_site, &site);)
+		process->sites[builder->site_indexes[site.key]].pinned_pages = (int64_t)site.value;
+	occupancy_clear(&current);
+}
+
+static bool all_lost_are_suppressed(const struct builder *builder, const uint8_t *suppressed)
+{
+	const GArray *verdict = builder->heap->verdict;
+	bool any = false;
+	for (guint i = 0; i < verdict->len; i++) {
+		const struct leak_group *group = &g_array_index(verdict, struct leak_group, i);
+		uint32_t index = site_index(builder, group->site);
+		if (group->kind != LEAK_LOST)
+			continue;
+		if (index == NO_ID || !(suppressed[index] >> LEAK_LOST & 1))
+			return false;
+		any = true;
+	}
+	return any;
+}
+
+// For each site of the profile, the set of leak kinds that are suppressed there.
+static uint8_t *find_suppressed(const struct builder *builder,
+				const struct suppressions *suppressions)
+{
+	const struct heap *heap = builder->heap;
+	uint8_t *kinds = table_alloc(builder->process->site_count, sizeof(uint8_t));
+	if (!suppressions)
+		return kinds;
+	for (guint i = 0; i < heap->verdict->len; i++) {
+		const struct leak_group *group =
+			&g_array_index(heap->verdict, struct leak_group, i);
+		uint32_t index = site_index(builder, group->site);
+		if (index != NO_ID)
+			kinds[index] |= 1U << group->kind;
+	}
+	for (uint32_t id = 0; id < heap->sites->len; id++) {
+		uint32_t index = builder->site_indexes[id];
+		if (index != NO_ID)
+			kinds[index] = (uint8_t)suppressions_match(
+				suppressions, builder->profile->catalog, heap_site(heap, id)->info,
+				kinds[index]);
+	}
+	// Every indirect block hangs from a lost one, so it goes when all of those have gone.
+	if (all_lost_are_suppressed(builder, kinds)) {
+		for (size_t i = 0; i < builder->process->site_count; i++)
+			kinds[i] |= 1U << LEAK_INDIRECT;
+	}
+	return kinds;
+}
+
+static void add_verdict(struct builder *builder, const struct suppressions *suppressions)
+{
+	const struct heap *heap = builder->heap;
+	struct profile_process *process = builder->process;
+	g_autofree uint8_t *suppressed = find_suppressed(builder, suppressions);
+	process->resident_bytes = (int64_t)heap->resident_bytes;
+	for (guint i = 0; i < heap->verdict->len; i++) {
+		const struct leak_group *group =
+			&g_array_index(heap->verdict, struct leak_group, i);
+		uint32_t id = heap_site(heap, group->site)->info->id;
+		const uint64_t *owner =
+			map_find(&heap->owner_indexes, owner_key(id, group->thread));
+		if (!owner || !heap_owner(heap, (uint32_t)*owner - 1)->allocations)
+			continue;
+		uint32_t index = builder->site_indexes[id];
+		struct leaks *leaks = &process->sites[index].leaks;
+		struct amount amount = { (int64_t)group->blocks, (int64_t)group->bytes };
+		bool hidden = suppressed[index] >> group->kind & 1;
+		amount_add(hidden ? &leaks->suppressed : &leaks->kinds[group->kind], amount, 1);
+		if (!hidden && group->kind != LEAK_REACHABLE)
+			amount_add(&builder->threads[builder->thread_indexes[*owner - 1]].leaked,
+				   amount, 1);
+	}
+	for (size_t i = 0; i < process->site_count; i++)
+		leaks_add(&process->leaks, &process->sites[i].leaks, 1);
+}
+
+// The accesses of one site of the profile to one page.
+struct page_share {
+	uint64_t page;
+	uint64_t loads;
+	uint64_t stores;
+	uint32_t site;
+};
+
+static int by_page_then_site(const void *left, const void *right)
+{
+	const struct page_share *a = left;
+	const struct page_share *b = right;
+	return a->page != b->page ? ORDER(a->page, b->page) : ORDER(a->site, b->site);
+}
+
+static int by_accesses(const void *left, const void *right)
+{
+	const struct page_share *a = left;
+	const struct page_share *b = right;
+	int order = ORDER(b->loads + b->stores, a->loads + a->stores);
+	return order ? order : ORDER(a->site, b->site);
+}
+
+// Adds the accesses to the totals, and returns one share for each page and site, in that order.
+static GArray *collect_shares(struct builder *builder)
+{
+	struct page_cursor cursor = { .rest = builder->heap->page_accesses };
+	struct profile_process *process = builder->process;
+	GArray *shares =
+		g_array_sized_new(FALSE, FALSE, sizeof(struct page_share), cursor.rest.count);
+	while (page_rows_next(&cursor)) {
+		const struct page_accesses *entry = &cursor.row;
+		struct page_share share = { entry->page, entry->counts.loads, entry->counts.stores,
+					    site_index(builder, entry->site) };
+		if (!share.loads && !share.stores)
+			continue;
+		struct totals totals = { .loads = (int64_t)share.loads,
+					 .stores = (int64_t)share.stores,
+					 .bytes_loaded = (int64_t)entry->counts.bytes_loaded,
+					 .bytes_stored = (int64_t)entry->counts.bytes_stored };
+		totals_add(&process->totals, &totals, 1);
+		if (share.site != NO_ID) {
+			totals_add(&process->sites[share.site].totals, &totals, 1);
+			process->sites[share.site].watched = true;
+		}
+		g_array_append_val(shares, share);
+	}
+	g_array_sort(shares, by_page_then_site);
+	struct page_share *all = (void *)shares->data;
+	guint count = 0;
+	for (guint i = 0; i < shares->len; i++) {
+		if (count && by_page_then_site(&all[count - 1], &all[i]) == 0) {
+			all[count - 1].loads += all[i].loads;
+			all[count - 1].stores += all[i].stores;
+		} else {
+			all[count++] = all[i];
+		}
+	}
+	return g_array_set_size(shares, count);
+}
+
+static void add_pages(struct builder *builder)
+{
+	struct profile_process *process = builder->process;
+	g_autoptr(GArray) collected = collect_shares(builder);
+	struct page_share *shares = (void *)collected->data;
+	uint32_t *sites = profile_alloc(builder->profile, collected->len, sizeof(*sites));
+	process->pages = profile_alloc(builder->profile, collected->len, sizeof(*process->pages));
+	for (guint first = 0, end = 0; first < collected->len; first = end) {
+		while (end < collected->len && shares[end].page == shares[first].page)
+			end++;
+		qsort(shares + first, end - first, sizeof(*shares), by_accesses);
+		struct profile_page *page = &process->pages[process->page_count++];
+		*page = (struct profile_page){ .address = shares[first].page,
+					       .sites = sites + first };
+		for (guint i = first; i < end; i++) {
+			page->loads = (int64_t)((uint64_t)page->loads + shares[i].loads);
+			page->stores = (int64_t)((uint64_t)page->stores + shares[i].stores);
+			if (shares[i].site != NO_ID)
+				page->sites[page->site_count++] = shares[i].site;
+		}
+	}
+}
+
+static int busiest_first(const void *left, const void *right)
+{
+	const struct profile_accessor *a = left;
+	const struct profile_accessor *b = right;
+	int order = ORDER((uint64_t)b->loads + (uint64_t)b->stores,
+			  (uint64_t)a->loads + (uint64_t)a->stores);
+	return order ? order : ORDER(a->frame, b->frame);
+}
+
+static void add_accessors(struct builder *builder)
+{
+	const GArray *entries = builder->heap->accessors;
+	struct profile_process *process = builder->process;
+	process->accessors =
+		profile_alloc(builder->profile, entries->len, sizeof(*process->accessors));
+	struct map indexes = { 0 };
+	for (guint i = 0; i < entries->len; i++) {
+		const struct accessor *entry = &g_array_index(entries, struct accessor, i);
+		if (!entry->loads && !entry->stores)
+			continue;
+		uint64_t *index = map_insert(&indexes, entry->frame);
+		if (!*index)
+			*index = ++process->accessor_count;
+		struct profile_accessor *accessor = &process->accessors[*index - 1];
+		accessor->frame = entry->frame;
+		accessor->loads = (int64_t)((uint64_t)accessor->loads + entry->loads);
+		accessor->stores = (int64_t)((uint64_t)accessor->stores + entry->stores);
+	}
+	map_clear(&indexes);
+	qsort(process->accessors, process->accessor_count, sizeof(*process->accessors),
+	      busiest_first);
+}
+
+static void add_notes(struct builder *builder)
+{
+	const struct heap *heap = builder->heap;
+	struct profile_process *process = builder->process;
+	process->notes = profile_alloc(builder->profile, heap->notes->len + 1, sizeof(char *));
+	for (guint i = 0; i < heap->notes->len; i++)
+		process->notes[process->note_count++] = heap->notes->pdata[i];
+	// An empty list would claim that the report is complete.
+	const char *missing = NULL;
+	if (process->blind && !heap->blind)
+		missing = "no allocator function was found; name the program's own with "
+			  "--allocator KIND=NAME, or trace a build that has its symbols";
+	else if (process_lacks_check(process) && !process->note_count)
+		missing = "live blocks could not be checked for leaks";
+	if (missing)
+		process->notes[process->note_count++] = missing;
+}
+
+static struct profile_process describe(const struct heap *heap)
+{
+	bool blind = heap_is_blind(heap);
+	return (struct profile_process){
+		.pid = heap->info.pid,
+		.command = (const char *const *)heap->command->pdata,
+		.origin = heap->info.origin,
+		.mode = heap->info.mode,
+		.start_time = heap->info.time,
+		.end = heap->end,
+		.peak_time = heap->peak_time,
+		.blind = blind,
+		.uncounted = !heap->has_accesses,
+		// Having seen nothing, a check has nothing to say.
+		.checked = heap->verdict && !(blind && !heap->allocations),
+		.unknown_frees = (int64_t)heap->unknown_frees,
+		.failed_calls = (int64_t)heap->failed_calls,
+		.misuses = (const void *)heap->misuses.found->data,
+		.misuse_count = heap->misuses.found->len,
+		.images = (const void *)heap->images->data,
+		.image_count = heap->images->len,
+		.allocators = (const void *)heap->hooked->data,
+		.allocator_count = heap->hooked->len,
+	};
+}
+
+static void build_process(struct profile *profile, const struct heap *heap,
+			  const struct suppressions *suppressions, struct profile_process *ret)
+{
+	g_autofree uint32_t *site_indexes = table_alloc(heap->sites->len, sizeof(uint32_t));
+	g_autofree uint32_t *owners = table_alloc(heap->owners->len, sizeof(uint32_t));
+	g_autofree uint32_t *thread_indexes = table_alloc(heap->owners->len, sizeof(uint32_t));
+	struct builder builder = {
+		.profile = profile,
+		.process = ret,
+		.heap = heap,
+		.site_indexes = site_indexes,
+		.owners = owners,
+		.threads = profile_alloc(profile, heap->owners->len, sizeof(struct profile_thread)),
+		.thread_indexes = thread_indexes,
+	};
+	*ret = describe(heap);
+	list_sites(&builder);
+	for (guint i = 0; i < heap->owners->len; i++) {
+		if (heap_owner(heap, i)->allocations)
+			add_owner(&builder, i);
+	}
+	add_history(&builder);
+	add_occupancy(&builder);
+	if (ret->checked)
+		add_verdict(&builder, suppressions);
+	add_pages(&builder);
+	add_accessors(&builder);
+	add_notes(&builder);
+}
+
+struct profile *profile_build(const struct model *model, const struct suppressions *suppressions)
+{
+	struct profile *profile = profile_new(model_catalog(model));
+	profile->trace = *model_trace(model);
+	profile->process_count = model_process_count(model);
+	profile->processes =
+		profile_alloc(profile, profile->process_count, sizeof(*profile->processes));
+	for (uint32_t i = 0; i < profile->process_count; i++)
+		build_process(profile, model_heap(model, i), suppressions, &profile->processes[i]);
+	return profile;
+}

@@ -1,9 +1,0 @@
-// A profile as pprof's gzipped protocol buffer, with one sample per site.
-#pragma once
-
-#include <stdio.h>
-
-#include "tracer/heap/profile.h"
-
-// The caller checks `out` for write errors.
-void export_pprof(const struct profile *profile, FILE *out);

@@ -1,0 +1,68 @@
+#include "tracer/protocol/doorbell.h"
+
+#include <glib.h>
+#include <linux/futex.h>
+#include <pthread.h>
+#include <stdbool.h>
+#include <sys/eventfd.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum { STACK_SIZE = 128 << 10, LONGEST_SLEEP = 999999999 };
+
+struct doorbell {
+	struct bell *bell;
+	int wake_fd;
+	bool started;
+	bool closing;
+	pthread_t thread;
+};
+
+void futex_wake(uint32_t *word)
+{
+	syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX);
+}
+
+void futex_wait(uint32_t *word, uint32_t value, long nanoseconds)
+{
+	syscall(SYS_futex, word, FUTEX_WAIT, value, &(struct timespec){ .tv_nsec = nanoseconds });
+}
+
+static void *listen_to_bell(void *argument)
+{
+	struct doorbell *doorbell = argument;
+	for (uint32_t heard = 0;;) {
+		uint32_t rings = load_acquire(&doorbell->bell->rings);
+		if (load_acquire(&doorbell->closing))
+			return NULL;
+		if (rings != heard)
+			eventfd_write(doorbell->wake_fd, 1);
+		heard = rings;
+		futex_wait(&doorbell->bell->rings, heard, LONGEST_SLEEP);
+	}
+}
+
+// Should no thread start, the listener's own timeout still brings it round.
+struct doorbell *doorbell_create(struct bell *bell, int wake_fd)
+{
+	struct doorbell *doorbell = g_new(struct doorbell, 1);
+	*doorbell = (struct doorbell){ .bell = bell, .wake_fd = wake_fd };
+	pthread_attr_t attributes;
+	pthread_attr_init(&attributes);
+	pthread_attr_setstacksize(&attributes, STACK_SIZE);
+	doorbell->started =
+		!pthread_create(&doorbell->thread, &attributes, listen_to_bell, doorbell);
+	pthread_attr_destroy(&attributes);
+	return doorbell;
+}
+
+void doorbell_destroy(struct doorbell *doorbell)
+{
+	if (doorbell && doorbell->started) {
+		store_release(&doorbell->closing, true);
+		__atomic_add_fetch(&doorbell->bell->rings, 1, __ATOMIC_SEQ_CST);
+		futex_wake(&doorbell->bell->rings);
+		pthread_join(doorbell->thread, NULL);
+	}
+	g_free(doorbell);
+}

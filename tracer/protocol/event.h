@@ -1,0 +1,219 @@
+// The one stream that traps, rings and trace files all yield, and that all analysis consumes.
+//
+// Every id is defined by an event before its first use. Allocator, module, frame, process and
+// thread ids count up from 0 across the whole trace; site ids count up from 0 in each process.
+// What an event points at lives only for the call that delivers it. Strings may hold any bytes.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "tracer/protocol/allocator_kind.h"
+#include "unwind/symbolize.h"
+
+#define NO_ID UINT32_MAX
+
+enum { HEAP_PAGE_SIZE = 4096 };
+enum { MAX_DEPTH = 16384, MAX_EXIT_CODE = 255 };
+
+enum trace_mode { MODE_WATCH, MODE_BREAKPOINT_ONLY, MODE_NO_AGENT };
+
+struct trace_info {
+	uint64_t wall_clock; // Nanoseconds since the epoch at time 0.
+	const char *host;
+};
+
+struct module_info {
+	uint32_t id;
+	const char *path;
+	const char *build_id; // Hex, or "".
+	struct module *file; // To symbolize with; take a reference. NULL when read from a trace.
+};
+
+struct allocator_info {
+	uint32_t id;
+	uint32_t module;
+	const char *name; // "malloc", "operator new[]".
+	const char *symbol; // Mangled.
+	enum allocator_kind kind;
+	enum allocator_family family;
+};
+
+struct frame_info {
+	uint32_t id;
+	uint32_t module; // NO_ID outside any module; `offset` is then the address.
+	uint64_t offset;
+	bool exact; // The instruction itself, not a return address.
+	// Filled when read from a trace. Otherwise empty: symbolize on demand.
+	const struct location *locations;
+	uint32_t location_count;
+};
+
+// An offset inside the call itself: the return address may belong to the next line.
+static inline uint64_t frame_instruction(const struct frame_info *frame)
+{
+	return frame->offset - !frame->exact;
+}
+
+enum process_origin { ORIGIN_EXEC, ORIGIN_FORK, ORIGIN_ATTACH };
+
+// One address space. Unless it began with an exec, it holds blocks that we never saw.
+struct process_info {
+	uint32_t id;
+	pid_t pid;
+	uint64_t time;
+	enum process_origin origin;
+	enum trace_mode mode;
+	bool selective; // --watch or --min-size: a site without accesses may not have been watched.
+	const char *command; // The arguments, each ended by a NUL.
+	uint32_t command_size;
+};
+
+struct image_info {
+	uint32_t module;
+	uint64_t bias;
+	uint64_t start;
+	uint64_t end;
+};
+
+// Comes again, with the same id, when the name changes.
+struct thread_info {
+	uint32_t id;
+	pid_t tid;
+	const char *name;
+};
+
+// One allocator function and one stack, innermost first. The site of a free has only the caller,
+// unless the call looked wrong. Two ids may describe the same site.
+struct site_info {
+	uint32_t id;
+	uint32_t allocator;
+	const uint32_t *frames;
+	uint32_t depth;
+	bool truncated;
+};
+
+enum call_type {
+	// An outermost call. A free comes as it begins, every other call as it returns.
+	CALL_OUTERMOST,
+	// A realloc of `pointer` has begun, and until its CALL_OUTERMOST comes another thread may
+	// be given that address. Left out while the process has one thread.
+	CALL_RESIZING,
+	// Made inside another allocator call, and not simply passed on by it: an exception object,
+	// a pool's chunk, the work of a new-handler. Such an allocation is not counted, and its
+	// free is neither unknown nor an error. Such a free counts if it names a counted block.
+	CALL_NESTED,
+	// A call on `pointer` was ended by a fatal signal. It repeats a free, or stands for a
+	// realloc that never returned, with the full stack as its site.
+	CALL_FATAL,
+};
+
+// A failed call has `result` 0. So has realloc(p, 0) when it frees p.
+struct call {
+	uint64_t time; // Nanoseconds since the trace began; never decreases within a process.
+	uint64_t pointer; // The block to free or resize.
+	uint64_t result;
+	uint64_t size; // Bytes requested in all.
+	uint64_t detail; // The element count of calloc and reallocarray, or the alignment.
+	uint32_t site;
+	uint32_t thread;
+	enum call_type type;
+};
+
+struct call_batch {
+	const struct call *calls;
+	size_t count;
+};
+
+// See page_rows.h.
+struct page_rows {
+	const uint8_t *bytes;
+	size_t size;
+	size_t count;
+};
+
+struct accessor {
+	uint32_t frame;
+	uint64_t loads;
+	uint64_t stores;
+};
+
+// All accesses so far: it replaces the previous one. Entries with equal keys add up.
+struct accesses {
+	struct page_rows pages;
+	const struct accessor *accessors;
+	size_t accessor_count;
+};
+
+enum leak_kind { LEAK_LOST, LEAK_INDIRECT, LEAK_POSSIBLE, LEAK_REACHABLE, LEAK_KIND_COUNT };
+
+struct leak_group {
+	uint32_t site;
+	uint32_t thread;
+	enum leak_kind kind;
+	uint64_t blocks;
+	uint64_t bytes;
+};
+
+// The outcome of a leak check. It holds until the process's next call.
+struct verdict {
+	const struct leak_group *groups;
+	size_t group_count;
+	uint64_t resident_heap_bytes;
+};
+
+enum end_kind { END_RUNNING, END_EXIT, END_SIGNAL, END_EXEC, END_DETACHED };
+
+struct process_end {
+	uint64_t time;
+	enum end_kind kind;
+	int code; // The exit code or the signal.
+};
+
+struct note {
+	const char *text; // Plain words on what makes the report incomplete.
+	bool blind; // Allocations may have gone unseen, so no all-clear may be given.
+};
+
+enum event_type {
+	EVENT_TRACE, // First, and once.
+	EVENT_MODULE,
+	EVENT_ALLOCATOR,
+	EVENT_FRAME,
+	EVENT_PROCESS,
+	EVENT_REPORT, // An interim report is due; the trace has run until `time`.
+	// The rest belong to `event.process`.
+	EVENT_IMAGE, // A module was loaded.
+	EVENT_HOOKED, // Calls of allocator `hooked` are seen from now on.
+	EVENT_THREAD,
+	EVENT_SITE,
+	EVENT_CALLS,
+	EVENT_ACCESSES,
+	EVENT_VERDICT,
+	EVENT_NOTE,
+	EVENT_END,
+};
+
+struct event {
+	enum event_type type;
+	uint32_t process;
+	union {
+		struct trace_info trace;
+		struct module_info module;
+		struct allocator_info allocator;
+		struct frame_info frame;
+		struct process_info started;
+		uint64_t time;
+		struct image_info image;
+		uint32_t hooked;
+		struct thread_info thread;
+		struct site_info site;
+		struct call_batch calls;
+		struct accesses accesses;
+		struct verdict verdict;
+		struct note note;
+		struct process_end end;
+	};
+};

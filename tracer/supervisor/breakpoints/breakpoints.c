@@ -1,0 +1,310 @@
+#include "tracer/supervisor/breakpoints/breakpoints.h"
+
+#include <sys/syscall.h>
+
+#include "tracer/supervisor/breakpoints/traps.h"
+#include "tracer/supervisor/process/agent_link.h"
+#include "tracer/supervisor/process/freeze.h"
+#include "tracer/supervisor/process/inject.h"
+#include "tracer/supervisor/process/registry.h"
+#include "tracer/supervisor/process/space.h"
+#include "tracer/supervisor/process/uplink.h"
+
+static void destroy_breakpoint(void *pointer)
+{
+	struct breakpoint *breakpoint = pointer;
+	g_clear_pointer(&breakpoint->slot_marks, g_array_unref);
+	g_free(breakpoint);
+}
+
+static void copy_breakpoint(void *address, void *value, void *table)
+{
+	struct breakpoint *copy = g_memdup2(value, sizeof(*copy));
+	if (copy->slot_marks)
+		g_array_ref(copy->slot_marks);
+	g_hash_table_insert(table, address, copy);
+}
+
+static void copy_map(struct map *to, const struct map *from)
+{
+	for (struct map_cursor entry = { 0 }; map_next(from, &entry);)
+		*map_insert(to, entry.key) = entry.value;
+}
+
+struct breakpoints *breakpoints_create(const struct breakpoints *parent)
+{
+	struct breakpoints *breakpoints = g_new0(struct breakpoints, 1);
+	breakpoints->by_address = g_hash_table_new_full(NULL, NULL, NULL, destroy_breakpoint);
+	breakpoints->exits = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
+	breakpoints->islands = parent ? g_array_copy(parent->islands)
+				      : g_array_new(false, false, sizeof(struct range));
+	if (parent) {
+		g_hash_table_foreach(parent->by_address, copy_breakpoint, breakpoints->by_address);
+		copy_map(&breakpoints->cached_hooks, &parent->cached_hooks);
+		copy_map(&breakpoints->slack_used, &parent->slack_used);
+		breakpoints->program_break = parent->program_break;
+	}
+	return breakpoints;
+}
+
+void breakpoints_destroy(struct breakpoints *breakpoints)
+{
+	g_hash_table_unref(breakpoints->by_address);
+	g_hash_table_unref(breakpoints->exits);
+	g_array_unref(breakpoints->islands);
+	map_clear(&breakpoints->cached_hooks);
+	map_clear(&breakpoints->slack_used);
+	map_clear(&breakpoints->sites);
+	g_free(breakpoints);
+}
+
+struct breakpoint *breakpoint_at(const struct space *space, uint64_t address)
+{
+	return g_hash_table_lookup(space->breakpoints->by_address, GSIZE_TO_POINTER(address));
+}
+
+struct breakpoint *breakpoint_add(struct space *space, uint64_t address)
+{
+	struct breakpoint *breakpoint = g_new0(struct breakpoint, 1);
+	breakpoint->address = address;
+	breakpoints_read_original(space, address, breakpoint->original,
+				  sizeof(breakpoint->original));
+	g_hash_table_insert(space->breakpoints->by_address, GSIZE_TO_POINTER(address), breakpoint);
+	return breakpoint;
+}
+
+bool breakpoint_write(struct space *space, struct breakpoint *breakpoint, const uint8_t *bytes,
+		      size_t length)
+{
+	if (!space_write(space, breakpoint->address, length ? bytes : breakpoint->original,
+			 length ? length : breakpoint->length))
+		return false;
+	if (length)
+		memmove(breakpoint->replacement, bytes, length);
+	breakpoint->length = length;
+	return true;
+}
+
+struct output breakpoint_open_slot(struct breakpoint *breakpoint, uint64_t address)
+{
+	g_clear_pointer(&breakpoint->slot_marks, g_array_unref);
+	breakpoint->slot_marks = g_array_new(false, false, sizeof(struct mark));
+	return (struct output){ .code = { breakpoint->slot_code,
+					  address - (uintptr_t)breakpoint->slot_code },
+				.base = address,
+				.marks = breakpoint->slot_marks };
+}
+
+bool breakpoint_fill_slot(struct space *space, struct breakpoint *breakpoint,
+			  const struct output *out)
+{
+	size_t size = output_offset(out);
+	if (space_read(space, out->base, breakpoint->slot_original, size) != size ||
+	    !space_write(space, out->base, breakpoint->slot_code, size))
+		return false;
+	breakpoint->slot = out->base;
+	breakpoint->slot_size = size;
+	return true;
+}
+
+static void announce(struct space *space, const struct breakpoint *breakpoint)
+{
+	if (space->id != NO_ID && space->engine != ENGINE_NONE && breakpoint->is_entry &&
+	    breakpoint->hook.role == ROLE_ALLOCATOR)
+		uplink_send_event(space->supervisor->uplink,
+				  (struct event){ EVENT_HOOKED, space->id,
+						  .hooked = breakpoint->hook.allocator },
+				  NULL);
+}
+
+void breakpoints_announce(struct space *space)
+{
+	FOR_EACH_BREAKPOINT(breakpoint, space)
+	{
+		announce(space, breakpoint);
+	}
+}
+
+void breakpoints_add_image(struct space *space, const struct image *image)
+{
+	const struct survey *survey = &registry_module(space, image->module)->survey;
+	if (survey->has_sanitizer) {
+		space_give_up(space, "it is built with a sanitizer, which brings its own allocator "
+				     "and cannot run under ptrace; build it without -fsanitize");
+		return;
+	}
+	if (survey->has_unknown_tables)
+		space_note(space, false,
+			   "Its allocator is linked in, and has tables that cannot be told from "
+			   "the program's data. They may hide some leaks; link it as a shared "
+			   "library to see all.");
+	if (survey->is_go)
+		space_note(space, true,
+			   "It is a Go program. Go's own heap does not come from malloc and is not "
+			   "traced; use Go's pprof for that.");
+	for (size_t i = 0; i < survey->sites->len; i++) {
+		const struct hook_site *site = &g_array_index(survey->sites, struct hook_site, i);
+		if (!module_code_end(image->module, site->hook.address))
+			continue;
+		struct breakpoint *breakpoint =
+			breakpoint_add(space, image->bias + site->hook.address);
+		breakpoint->is_entry = true;
+		breakpoint->hook = site->hook;
+		breakpoint->hook.address = breakpoint->address;
+		breakpoint->function_size = site->size;
+		breakpoint->room = site->room;
+		breakpoint->in_runtime = survey->is_runtime;
+		announce(space, breakpoint);
+	}
+	if (survey->has_rseq && space->agent && !space->hides_rseq &&
+	    (space->engine == ENGINE_CACHE || survey->defines_malloc))
+		space_give_up(space, "it loaded code with restartable sequences, which the agent "
+				     "cannot copy (use --no-agent)");
+	if (survey->sites->len)
+		breakpoints_arm(space);
+}
+
+static bool image_holds(const struct image *image, uint64_t address)
+{
+	return address >= image->start &&
+	       address < (image->end + HEAP_PAGE_SIZE - 1) / HEAP_PAGE_SIZE * HEAP_PAGE_SIZE;
+}
+
+static void forget_slack(struct map *slack_used, const struct image *image)
+{
+	for (struct map_cursor entry = { 0 }; map_next(slack_used, &entry);) {
+		if (image_holds(image, entry.key))
+			*map_find(slack_used, entry.key) = 0;
+	}
+}
+
+void breakpoints_remove_image(struct space *space, const struct image *image)
+{
+	struct breakpoints *breakpoints = space->breakpoints;
+	FOR_EACH_BREAKPOINT(breakpoint, space)
+	{
+		if (image_holds(image, breakpoint->slot))
+			breakpoint->slot = breakpoint->slot_size = 0;
+		if (image_holds(image, breakpoint->address)) {
+			map_remove(&breakpoints->cached_hooks, breakpoint->address);
+			g_hash_table_iter_remove(&breakpoint_iterator);
+		}
+	}
+	g_hash_table_remove_all(breakpoints->exits);
+	forget_slack(&breakpoints->slack_used, image);
+}
+
+bool would_copy_rseq(struct space *space, bool copies_all)
+{
+	size_t count;
+	const struct image *const *images = layout_images(space->layout, &count);
+	for (size_t i = 0; i < count; i++) {
+		const struct survey *survey = &registry_module(space, images[i]->module)->survey;
+		if (survey->has_rseq && (copies_all || survey->defines_malloc))
+			return true;
+	}
+	return false;
+}
+
+void breakpoints_arm(struct space *space)
+{
+	if (space->agent)
+		agent_make_room(space);
+	if (space->engine == ENGINE_NONE || space->gave_up)
+		return;
+	if (space->engine == ENGINE_PATCHES) {
+		space_request(space, JOB_PATCH);
+		return;
+	}
+	FOR_EACH_BREAKPOINT(breakpoint, space)
+	{
+		if (breakpoint->armed || !breakpoint->is_entry ||
+		    breakpoint->hook.role == ROLE_RESTRICTS)
+			continue;
+		breakpoint->armed = true;
+		if (!space->agent)
+			trap_plant(space, breakpoint);
+		else if (breakpoint->hook.role != ROLE_LOADER)
+			*map_insert(&space->breakpoints->cached_hooks, breakpoint->address) =
+				cache_add_data(space->agent->cache,
+					       &(struct cached_hook){ .hook = breakpoint->hook },
+					       sizeof(struct cached_hook));
+	}
+}
+
+void breakpoints_rewrite(struct space *space)
+{
+	if (space->engine != ENGINE_TRAPS)
+		return;
+	FOR_EACH_BREAKPOINT(breakpoint, space)
+	{
+		space_write(space, breakpoint->slot, breakpoint->slot_code, breakpoint->slot_size);
+		space_write(space, breakpoint->address,
+			    breakpoint->length ? breakpoint->replacement : breakpoint->original, 1);
+	}
+}
+
+// The program may have patched over a breakpoint, or replaced the code unseen.
+static bool is_intact(const struct space *space, const struct breakpoint *breakpoint)
+{
+	uint8_t now[JUMP_SIZE];
+	return space_read(space, breakpoint->address, now, breakpoint->length) ==
+		       breakpoint->length &&
+	       !memcmp(now, breakpoint->replacement, breakpoint->length);
+}
+
+void breakpoints_restore(struct space *space, struct thread *worker)
+{
+	FOR_EACH_BREAKPOINT(breakpoint, space)
+	{
+		if (breakpoint->length && is_intact(space, breakpoint))
+			breakpoint_write(space, breakpoint, NULL, 0);
+		if (breakpoint->slot && space->engine == ENGINE_TRAPS)
+			space_write(space, breakpoint->slot, breakpoint->slot_original,
+				    breakpoint->slot_size);
+		breakpoint->slot = breakpoint->slot_size = 0;
+		breakpoint->armed = false;
+	}
+	GArray *islands = space->breakpoints->islands;
+	INJECTION(injection, worker);
+	for (size_t i = 0; i < islands->len; i++)
+		inject(&injection, SYS_munmap, g_array_index(islands, struct range, i).start,
+		       HEAP_PAGE_SIZE);
+	g_array_set_size(islands, 0);
+	map_clear(&space->breakpoints->cached_hooks);
+}
+
+size_t breakpoints_read_original(const struct space *space, uint64_t address, void *buffer,
+				 size_t size)
+{
+	size = space_read(space, address, buffer, size);
+	FOR_EACH_BREAKPOINT(breakpoint, space)
+	{
+		for (size_t i = 0; i < breakpoint->length; i++) {
+			if (breakpoint->address + i - address < size)
+				((uint8_t *)buffer)[breakpoint->address + i - address] =
+					breakpoint->original[i];
+		}
+	}
+	return size;
+}
+
+bool decode_original(const struct space *space, uint64_t address, struct insn *ret)
+{
+	uint8_t bytes[INSN_MAX_LENGTH];
+	return decode(space->supervisor->decoder, bytes,
+		      breakpoints_read_original(space, address, bytes, sizeof(bytes)), address,
+		      ret);
+}
+
+bool breakpoints_mark_at(const struct space *space, uint64_t pc, struct mark *ret)
+{
+	FOR_EACH_BREAKPOINT(breakpoint, space)
+	{
+		if (pc - breakpoint->slot < breakpoint->slot_size) {
+			*ret = mark_at(breakpoint->slot_marks, pc - breakpoint->slot);
+			return true;
+		}
+	}
+	return false;
+}

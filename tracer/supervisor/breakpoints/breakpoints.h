@@ -1,0 +1,83 @@
+// The breakpoints of one address space, and the bytes that they have replaced.
+//
+// A breakpoint takes one of three forms, by engine: an int3 (traps.c), a jump to the agent
+// (patches.c), or a call of the agent compiled into the copy of the code.
+#pragma once
+
+#include "disasm/emit.h"
+#include "tracer/supervisor/process/state.h"
+#include "tracer/supervisor/translate/output.h"
+
+enum { MAX_SLOT_SIZE = 128 };
+
+struct breakpoint {
+	uint64_t address;
+	bool is_entry; // Otherwise a trap on a return or an indirect jump inside the allocator.
+	bool armed;
+	struct hook hook;
+	uint64_t function_size;
+	uint64_t room; // See struct hook_site.
+	bool in_runtime;
+	uint8_t length; // How many bytes are replaced now.
+	uint8_t original[JUMP_SIZE];
+	uint8_t replacement[JUMP_SIZE];
+	// Our code for it: a trap's displaced instruction, or the far jump that a patch leads to.
+	uint64_t slot;
+	uint8_t slot_size;
+	uint8_t slot_code[MAX_SLOT_SIZE];
+	uint8_t slot_original[MAX_SLOT_SIZE];
+	GArray *slot_marks;
+	struct insn insn; // Under a trap.
+};
+
+struct breakpoints {
+	GHashTable *by_address;
+	struct map cached_hooks; // From an address to the offset of its cached_hook.
+	GHashTable *exits; // For traps: from a function's address to a GArray of its ways out.
+	// For patches: spans of the pages we have mapped, each as far as it is used.
+	GArray *islands;
+	// For traps: from the end of a code segment to how much lies past it.
+	struct map slack_used;
+	struct map sites; // For traps: from a stack's hash to its site, plus one.
+	uint64_t program_break; // For traps: as the last brk call left it.
+};
+
+// A copy of `parent`, or empty if that is NULL.
+struct breakpoints *breakpoints_create(const struct breakpoints *parent);
+void breakpoints_destroy(struct breakpoints *breakpoints);
+
+struct breakpoint *breakpoint_at(const struct space *space, uint64_t address);
+struct breakpoint *breakpoint_add(struct space *space, uint64_t address);
+// Replaces the first `length` bytes of the code; 0 puts the original back.
+bool breakpoint_write(struct space *space, struct breakpoint *breakpoint, const uint8_t *bytes,
+		      size_t length);
+// Writes the code that was emitted for its slot.
+bool breakpoint_fill_slot(struct space *space, struct breakpoint *breakpoint,
+			  const struct output *out);
+// An output for a slot at `address`.
+struct output breakpoint_open_slot(struct breakpoint *breakpoint, uint64_t address);
+
+#define FOR_EACH_BREAKPOINT(breakpoint, space)                                            \
+	GHashTableIter breakpoint##_iterator;                                             \
+	g_hash_table_iter_init(&breakpoint##_iterator, (space)->breakpoints->by_address); \
+	for (struct breakpoint * (breakpoint);                                            \
+	     g_hash_table_iter_next(&breakpoint##_iterator, NULL, (void **)&(breakpoint));)
+
+void breakpoints_add_image(struct space *space, const struct image *image);
+void breakpoints_remove_image(struct space *space, const struct image *image);
+// Tells the command which allocators are hooked.
+void breakpoints_announce(struct space *space);
+// Whether the agent would have to copy restartable sequences.
+bool would_copy_rseq(struct space *space, bool copies_all);
+// Sets those that are not set yet, or asks for JOB_PATCH.
+void breakpoints_arm(struct space *space);
+// In a forked child, whose copy of memory may be a moment older than its copy of this list.
+void breakpoints_rewrite(struct space *space);
+// Puts every byte back. `worker` is in a PTRACE_EVENT_STOP.
+void breakpoints_restore(struct space *space, struct thread *worker);
+
+size_t breakpoints_read_original(const struct space *space, uint64_t address, void *buffer,
+				 size_t size);
+bool decode_original(const struct space *space, uint64_t address, struct insn *ret);
+// False unless `pc` lies in a slot.
+bool breakpoints_mark_at(const struct space *space, uint64_t pc, struct mark *ret);

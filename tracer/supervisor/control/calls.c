@@ -1,0 +1,23 @@
+#include "tracer/supervisor/control/calls.h"
+
+#include "tracer/supervisor/breakpoints/trap_recorder.h"
+#include "tracer/supervisor/process/agent_link.h"
+#include "tracer/supervisor/process/space.h"
+
+void thread_read_calls(const struct thread *thread, struct call_stack *ret)
+{
+	*ret = thread->recorder ? thread->recorder->recorder.stack : (struct call_stack){ 0 };
+	if (thread->slot != NO_ID)
+		space_read(thread->space, THREAD_ADDRESS(thread, recorder.stack), ret,
+			   sizeof(*ret));
+	ret->depth = MIN(ret->depth, MAX_CALL_NESTING);
+}
+
+void thread_write_calls(const struct thread *thread, const struct call_stack *calls)
+{
+	if (thread->recorder)
+		thread->recorder->recorder.stack = *calls;
+	if (thread->slot != NO_ID)
+		space_write(thread->space, THREAD_ADDRESS(thread, recorder.stack), calls,
+			    sizeof(*calls));
+}

@@ -1,0 +1,225 @@
+#include "tracer/supervisor/control/lifecycle.h"
+
+#include <sched.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "tracer/base/procfs.h"
+#include "tracer/supervisor/control/install.h"
+#include "tracer/supervisor/control/position.h"
+#include "tracer/supervisor/control/program.h"
+#include "tracer/supervisor/control/slots.h"
+#include "tracer/supervisor/control/snapshot.h"
+#include "tracer/supervisor/control/space_life.h"
+#include "tracer/supervisor/counters/harvest.h"
+#include "tracer/supervisor/process/freeze.h"
+#include "tracer/supervisor/process/space.h"
+#include "tracer/supervisor/process/thread.h"
+
+enum {
+	ANCHOR_PATIENCE = 5 * G_USEC_PER_SEC,
+	ANCHOR_POLL = 20000,
+	I386_CLONE = 120,
+	I386_VFORK = 190
+};
+
+static uint64_t clone_flags(const struct thread *parent)
+{
+	switch (parent->regs.orig_rax) {
+	case SYS_clone:
+		return parent->regs.rdi;
+	case SYS_clone3:
+		return ptrace(PTRACE_PEEKDATA, parent->tid, parent->regs.rdi, 0);
+	case I386_CLONE:
+		return parent->regs.rbx;
+	case SYS_vfork:
+	case I386_VFORK:
+		return CLONE_VM | CLONE_VFORK;
+	default:
+		return 0;
+	}
+}
+
+static bool await_first_stop(struct supervisor *supervisor, pid_t tid, int *ret_status)
+{
+	void *early;
+	if (!g_hash_table_steal_extended(supervisor->early_stops, GINT_TO_POINTER(tid), NULL,
+					 &early))
+		return waitpid(tid, ret_status, __WALL) == tid && WIFSTOPPED(*ret_status);
+	*ret_status = GPOINTER_TO_INT(early);
+	return true;
+}
+
+static bool is_wanted(const struct supervisor *supervisor, pid_t pid)
+{
+	return !supervisor->detaching &&
+	       (supervisor->options->follow || program_is(supervisor->program, pid));
+}
+
+// The parent stays stopped meanwhile, since its state tells where the child begins.
+void on_clone(struct thread *parent, pid_t child_tid)
+{
+	struct space *space = parent->space;
+	struct supervisor *supervisor = space->supervisor;
+	struct wait_result first = { child_tid, 0 };
+	if (child_tid <= 0 || thread_find(supervisor, child_tid) ||
+	    !await_first_stop(supervisor, child_tid, &first.status))
+		return;
+	uint64_t flags = clone_flags(parent);
+	if (flags & CLONE_VFORK && !parent->exiting) {
+		parent->in_vfork = true;
+		space->vforks++;
+	}
+	if (!(flags & CLONE_VM)) {
+		space = space_create(supervisor, child_tid, ORIGIN_FORK,
+				     space->engine == ENGINE_NONE ? NULL : space);
+		space->unwanted = !is_wanted(supervisor, child_tid);
+	}
+	struct thread *child = thread_create(supervisor, space, child_tid,
+					     flags & CLONE_THREAD ? parent->tgid : child_tid);
+	// One that has been killed already has no state worth keeping.
+	if (first.status >> 16 == PTRACE_EVENT_STOP && thread_fetch_registers(child)) {
+		child->group_stopped = WSTOPSIG(first.status) != SIGTRAP;
+		if (flags & CLONE_VM)
+			install_in_thread(child, parent);
+		else
+			install_in_child(child, parent);
+		first.status = W_STOPCODE(child->group_stopped ? SIGSTOP : SIGTRAP) |
+			       PTRACE_EVENT_STOP << 16;
+	}
+	g_array_prepend_val(supervisor->deferred, first);
+}
+
+void on_vfork_done(struct thread *thread)
+{
+	if (thread->in_vfork)
+		thread->space->vforks--;
+	thread->in_vfork = false;
+}
+
+static void remove_thread(struct supervisor *supervisor, struct thread *thread)
+{
+	struct space *space = thread->space;
+	if (space) {
+		on_vfork_done(thread);
+		agent_drop_thread(thread);
+		thread_close_channel(thread);
+		if (space->anchor == thread)
+			space->anchor = NULL;
+	}
+	thread_destroy(supervisor, thread);
+}
+
+void let_vfork_child_go(struct thread *thread)
+{
+	space_note(thread->space, true,
+		   "It put a child under a debugger of its own, so that child ran untraced.");
+	thread_detach(thread);
+	remove_thread(thread->space->supervisor, thread);
+}
+
+void on_exec(struct supervisor *supervisor, struct thread *thread)
+{
+	pid_t pid = thread->tid;
+	struct space *old = thread->space;
+	remove_thread(supervisor, thread);
+	for (size_t i = old ? old->threads->len : 0; i--;) {
+		if (((struct thread *)old->threads->pdata[i])->tgid == pid)
+			remove_thread(supervisor, old->threads->pdata[i]);
+	}
+	if (old && !old->threads->len)
+		space_end(old, END_EXEC, 0);
+	struct space *space = space_create(supervisor, pid, ORIGIN_EXEC, NULL);
+	space->unwanted = !is_wanted(supervisor, pid);
+	thread = thread_create(supervisor, space, pid, pid);
+	space_request(space, JOB_INSTALL);
+	thread_resume(thread, 0);
+}
+
+static bool is_alone(const struct thread *thread, bool among_processes)
+{
+	FOR_EACH_THREAD(other, thread->space)
+	{
+		if (!other->exiting && (!among_processes || other->tgid != thread->tgid))
+			return false;
+	}
+	return true;
+}
+
+static bool is_clone_call(uint64_t number)
+{
+	return number == SYS_clone || number == SYS_clone3 || number == SYS_fork ||
+	       number == SYS_vfork;
+}
+
+void on_exit_stop(struct thread *thread)
+{
+	struct space *space = thread->space;
+	int status = (int)thread_event_message(thread);
+	uint64_t call = thread->regs.orig_rax;
+	thread->exiting = true;
+	thread->wants_memory = thread->frozen = thread->steering = thread->stepping = false;
+	// A thread that is killed while it clones reports no child.
+	if (is_clone_call(call) && (long)thread->regs.rax > 0)
+		on_clone(thread, (pid_t)thread->regs.rax);
+	on_vfork_done(thread);
+	if (thread->channel && thread->tgid == space->pid) {
+		thread_announce_name(thread);
+		thread_leave_for_good(thread);
+		snapshot_note_exit(thread, call == SYS_exit);
+		if (WIFSIGNALED(status) && thread->crash_signal == WTERMSIG(status))
+			report_fatal_call(thread);
+	}
+	// An exec waits for the threads that it kills, so those must not be held.
+	bool ends_process = call == SYS_exit_group || WIFSIGNALED(status);
+	if (!space->anchor && space->id != NO_ID && is_alone(thread, ends_process)) {
+		space->anchor = thread;
+		space->anchored_until = g_get_monotonic_time() + ANCHOR_PATIENCE;
+	} else {
+		thread_resume(thread, 0);
+	}
+	check_anchor(space);
+}
+
+void check_anchor(struct space *space)
+{
+	struct thread *anchor = space->anchor;
+	if (!anchor)
+		return;
+	int64_t now = g_get_monotonic_time();
+	// A thread that is killed as it exits makes no stop, and a leader's death is reported last.
+	bool all_stopped = true;
+	FOR_EACH_THREAD(thread, space)
+	{
+		all_stopped = all_stopped && (thread->exiting || (thread->tid == thread->tgid &&
+								  proc_is_zombie(thread->tid)));
+	}
+	if (!all_stopped && now < space->anchored_until) {
+		wake_at(space->supervisor, now + ANCHOR_POLL);
+		return;
+	}
+	harvest_accesses(space);
+	if (all_stopped && !space->gave_up && space->engine != ENGINE_NONE)
+		snapshot_take(space);
+	space->anchor = NULL;
+	space->jobs = 0;
+	thread_resume(anchor, 0);
+}
+
+void on_death(struct supervisor *supervisor, struct thread *thread, int status)
+{
+	struct space *space = thread->space;
+	if (space && thread->tid == space->pid)
+		space->exit_status = status;
+	remove_thread(supervisor, thread);
+	if (!space)
+		return;
+	status = space->exit_status;
+	if (space->threads->len)
+		check_anchor(space);
+	else if (WIFSIGNALED(status))
+		space_end(space, END_SIGNAL, WTERMSIG(status));
+	else
+		space_end(space, END_EXIT, WEXITSTATUS(status));
+}

@@ -1,0 +1,19 @@
+// Moves a stopped thread between our code and the program's own state.
+//
+// Signal handlers, snapshots, forked children and a detach see only the state outside: original
+// addresses in every register, and the program's own GS.
+#pragma once
+
+#include "tracer/supervisor/process/state.h"
+
+// False if the thread is in the middle of the agent, and must first be steered to its park.
+bool thread_leave(struct thread *thread);
+// The same, for a thread that will never run again.
+void thread_leave_for_good(struct thread *thread);
+// From outside, back under the engine, at the pc and with the registers that it now has.
+void thread_enter(struct thread *thread);
+
+bool thread_is_in_agent(const struct thread *thread);
+// Any system call made there is the agent's own.
+bool thread_is_on_agent_stack(const struct thread *thread);
+bool thread_is_parked(const struct thread *thread);

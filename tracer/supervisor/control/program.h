@@ -1,0 +1,39 @@
+// The process that the user named: starts it or seizes it, and relays what concerns the command.
+#pragma once
+
+#include "tracer/supervisor/process/state.h"
+
+struct program {
+	pid_t pid;
+	pid_t command_pid;
+	bool launched;
+	bool gone; // It has ended, or nothing more will be heard of it.
+	bool stopped;
+	int exec_error_fd; // Yields an errno if the launch has failed.
+	int64_t signal_seen[NSIG]; // When each was last delivered.
+	int64_t signal_due[NSIG]; // When to pass each on, or 0.
+};
+
+// Both report a failure to the command. `mask` is the signal mask that the program is to have.
+void program_launch(struct supervisor *supervisor, const sigset_t *mask);
+void program_attach(struct supervisor *supervisor);
+// Fails an attach.
+void program_refuse(struct supervisor *supervisor, const char *cause);
+
+static inline bool program_is(const struct program *program, pid_t pid)
+{
+	return program->pid == pid;
+}
+
+void program_saw_signal(struct program *program, const struct thread *thread, int signal);
+// At a PTRACE_EVENT_STOP: the command stops and continues with the program.
+void program_saw_job_control(struct supervisor *supervisor, const struct thread *thread,
+			     int signal);
+// For when the supervisor waits for a command that may have stopped with the program.
+void program_check_continued(struct supervisor *supervisor);
+void program_saw_death(struct supervisor *supervisor, pid_t pid, int status);
+void program_was_detached(struct program *program, pid_t pid);
+
+// Passes on a signal that the command got, unless the program turns out to have got it too.
+void program_forward(struct supervisor *supervisor, int signal);
+void program_send_due_signals(struct supervisor *supervisor, int64_t now);

@@ -1,0 +1,259 @@
+#include "tracer/supervisor/control/requests.h"
+
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "tracer/protocol/doorbell.h"
+#include "tracer/protocol/pool.h"
+#include "tracer/supervisor/breakpoints/breakpoints.h"
+#include "tracer/supervisor/counters/harvest.h"
+#include "tracer/supervisor/process/agent_link.h"
+#include "tracer/supervisor/process/freeze.h"
+#include "tracer/supervisor/process/inject.h"
+#include "tracer/supervisor/process/regions.h"
+#include "tracer/supervisor/process/registry.h"
+#include "tracer/supervisor/process/seccomp.h"
+#include "tracer/supervisor/process/space.h"
+#include "tracer/supervisor/process/thread.h"
+#include "tracer/supervisor/translate/translate.h"
+#include "unwind/recipe.h"
+
+static const char out_of_memory[] = "the agent could get no more memory in it";
+
+static bool is_code(const struct space *space, uint64_t address)
+{
+	const struct mapping *mapping = layout_mapping_at(space->layout, address);
+	return mapping && mapping->protection & PROT_EXEC;
+}
+
+// An instruction that runs on into a page that cannot be executed is left to fault in place.
+static size_t read_code(void *space, uint64_t page, void *buffer, size_t size)
+{
+	if (!is_code(space, page + HEAP_PAGE_SIZE))
+		size = MIN(size, HEAP_PAGE_SIZE);
+	return breakpoints_read_original(space, page, buffer, size);
+}
+
+static uint64_t serve_translation(struct thread *thread, uint64_t key, bool changed)
+{
+	struct space *space = thread->space;
+	struct agent_link *link = space->agent;
+	if (key_flavor(key) < FLAVOR_PROGRAM || key_flavor(key) > FLAVOR_ENTERED)
+		return 0;
+	struct region *region = regions_find(space, key_pc(key));
+	if (!agent_make_room(space))
+		return 0;
+	struct translation_context context = {
+		.cache = link->cache,
+		.decoder = space->supervisor->decoder,
+		.reader = { read_code, space },
+		.hooks = &space->breakpoints->cached_hooks,
+		.owns_gs = space->engine == ENGINE_CACHE,
+		.counts_accesses = link->counts_accesses,
+		.counts_thread_locals = link->counts_thread_locals,
+	};
+	uint32_t offset = region ? translate(&context, region, key, changed) : 0;
+	if (!offset) {
+		space_refresh(space);
+		thread->must_step = true;
+		thread_interrupt(thread);
+	}
+	return offset;
+}
+
+static uint64_t serve_lesson(struct space *space, uint64_t frame_key)
+{
+	bool exact = frame_key & EXACT_FRAME;
+	uint64_t pc = frame_key & ~EXACT_FRAME;
+	union packed_lesson packed = { .lesson.frame = NOT_CODE };
+	if (!is_code(space, pc - !exact))
+		space_refresh(space);
+	if (!is_code(space, pc - !exact))
+		return packed.word;
+	const struct image *image = layout_image_at(space->layout, pc - !exact);
+	struct recipe recipe = image ? module_recipe(image->module, pc - image->bias, exact)
+				     : (struct recipe){ .kind = RECIPE_GUESS };
+	struct known_frame frame = registry_frame(space, pc, exact);
+	struct lesson *lesson = &packed.lesson;
+	*lesson = (struct lesson){ recipe.cfa_offset, recipe.rbp_offset / 8, frame.id, recipe.kind,
+				   frame.watched };
+	if (lesson->cfa_offset != recipe.cfa_offset || lesson->rbp_words * 8 != recipe.rbp_offset ||
+	    !packed.word)
+		lesson->kind = RECIPE_COMPLEX;
+	return packed.word;
+}
+
+static uint64_t serve_unwinding(struct thread *thread, uint64_t pc, uint64_t stack_pointer)
+{
+	uint64_t registers[GPR_COUNT] = { 0 };
+	space_read(thread->space, THREAD_ADDRESS(thread, registers), registers, sizeof(registers));
+	struct stack stack;
+	registry_unwind(thread->space, &(struct caller){ pc, stack_pointer, registers }, &stack);
+	space_write(thread->space, THREAD_ADDRESS(thread, frames), stack.frames,
+		    stack.depth * sizeof(*stack.frames));
+	return (union packed_unwound){
+		.unwound = { stack.depth, stack.truncated, stack.watched }
+	}.word;
+}
+
+static uint64_t serve(struct thread *thread, enum request request, uint64_t first, uint64_t second)
+{
+	struct space *space = thread->space;
+	switch (request) {
+	case REQUEST_TRANSLATE:
+	case REQUEST_RETRANSLATE:
+		return serve_translation(thread, first, request == REQUEST_RETRANSLATE);
+	case REQUEST_LEARN:
+		return serve_lesson(space, first);
+	case REQUEST_UNWIND:
+		return serve_unwinding(thread, first, second);
+	case REQUEST_LOADED:
+		space_refresh(space);
+		break;
+	case REQUEST_REMAPPED:
+		if (regions_remapped(space, first, second) && space->threads->len > 1)
+			space_request(space, JOB_REENTER);
+		break;
+	case REQUEST_RENAMED:
+		thread_announce_name(thread);
+		break;
+	case REQUEST_EXEC:
+		if (thread->tgid == space->pid)
+			harvest_accesses(space);
+		break;
+	case REQUEST_FILTER:
+		if (second || !new_filter_allows_agent(thread, first))
+			space_give_up(space, "it restricted its system calls, and the agent's are "
+					     "among them (use --no-agent)");
+		break;
+	case REQUEST_DEBUGGER:
+		break;
+	case REQUEST_UNDUMPABLE:
+		if (geteuid() != 0)
+			space_give_up(space, "it shut out debuggers (trace it as root)");
+		break;
+	default:
+		space_give_up(space, out_of_memory);
+		break;
+	}
+	return 0;
+}
+
+static void note_processors(struct space *space, const struct mailbox *mailbox)
+{
+	uint32_t processor = current_processor();
+	space->supervisor->crowding.shares_processor = processor == mailbox->processor;
+	if (space->pool->header->supervisor_processor != processor)
+		store_release(&space->pool->header->supervisor_processor, processor);
+}
+
+static void answer(struct thread *thread, enum request request, uint64_t word)
+{
+	struct space *space = thread->space;
+	struct agent_link *link = space->agent;
+	struct mailbox *mailbox = &thread->channel->shared->mailbox;
+	note_processors(space, mailbox);
+	mailbox->answer = word;
+	mailbox->forget_end = mailbox->forget_jumps = 0;
+	if (request < REQUEST_MAP) {
+		mailbox->forget_start = link->forget.start;
+		mailbox->forget_end = link->forget.end;
+		mailbox->forget_jumps = link->forget_jumps;
+		link->forget.end = link->forget_jumps = 0;
+	}
+	// What it asked may have called for a job, which must be done before it goes on.
+	if (space->jobs & (JOB_PATCH | JOB_DETACH) && !thread->steering &&
+	    thread->tgid == space->pid)
+		slot_set(thread, stop, true);
+	if (__atomic_exchange_n(&mailbox->state, MAILBOX_IDLE, __ATOMIC_SEQ_CST) == MAILBOX_ASLEEP)
+		futex_wake(&mailbox->state);
+}
+
+void serve_memory(struct thread *thread)
+{
+	if (!thread->wants_memory)
+		return;
+	thread->wants_memory = false;
+	const struct mailbox *mailbox = &thread->channel->shared->mailbox;
+	uint64_t start = mailbox->arguments[0], size = mailbox->arguments[1] - start;
+	enum request request = mailbox->request;
+	INJECTION(injection, thread);
+	bool served = request == REQUEST_DISCARD || agent_map(&injection, start, size);
+	if (served && request != REQUEST_MAP)
+		inject(&injection, SYS_madvise, start, size,
+		       request == REQUEST_DISCARD ? MADV_DONTNEED : MADV_WIPEONFORK);
+	injection_end(&injection);
+	if (!served && !injection.lost)
+		space_give_up(thread->space, out_of_memory);
+	answer(thread, REQUEST_MAP, served);
+}
+
+// A thread can have one tracer, and the program's own comes first. True once the way is clear.
+static bool make_way_for_debugger(struct thread *thread, pid_t tid)
+{
+	struct thread *wanted = tid ? thread_find(thread->space->supervisor, tid) : thread;
+	if (!wanted || !wanted->space)
+		return true;
+	// A vfork child's memory is its parent's, so it is let go alone.
+	if (wanted == thread && thread->tgid != thread->space->pid) {
+		thread->must_leave = true;
+		slot_set(thread, stop, true);
+		thread_interrupt(thread);
+		return true;
+	}
+	space_give_up(wanted->space, "the program put it under a debugger of its own");
+	return wanted->space == thread->space;
+}
+
+static bool serve_mailbox(struct thread *thread)
+{
+	const struct mailbox *mailbox = thread->channel ? &thread->channel->shared->mailbox : NULL;
+	if (!mailbox || thread->slot == NO_ID || thread->wants_memory ||
+	    load_acquire(&mailbox->state) == MAILBOX_IDLE)
+		return false;
+	enum request request = load_acquire(&mailbox->request);
+	if (request == REQUEST_DEBUGGER &&
+	    !make_way_for_debugger(thread, (pid_t)mailbox->arguments[0])) {
+		thread->space->rings_heard--;
+		return true;
+	}
+	thread->wants_memory = request >= REQUEST_MAP && request <= REQUEST_DISCARD;
+	if (thread->wants_memory)
+		thread_interrupt(thread);
+	else
+		answer(thread, request,
+		       serve(thread, request, mailbox->arguments[0], mailbox->arguments[1]));
+	return true;
+}
+
+bool serve_requests(struct supervisor *supervisor)
+{
+	bool served = false;
+	FOR_EACH_SPACE(space, supervisor)
+	{
+		uint32_t rings =
+			space->agent ? load_acquire(&space->pool->header->requests.rings) : 0;
+		if (rings == space->rings_heard)
+			continue;
+		space->rings_heard = rings;
+		FOR_EACH_THREAD(thread, space)
+		{
+			served |= serve_mailbox(thread);
+		}
+	}
+	return served;
+}
+
+void set_polling(struct supervisor *supervisor, bool polling)
+{
+	FOR_EACH_SPACE(space, supervisor)
+	{
+		if (!space->agent)
+			continue;
+		struct pool_header *header = space->pool->header;
+		if (header->is_crowded != supervisor->crowding.is_crowded)
+			store_release(&header->is_crowded, supervisor->crowding.is_crowded);
+		__atomic_store_n(&header->requests.watched, polling, __ATOMIC_SEQ_CST);
+	}
+}

@@ -1,0 +1,77 @@
+#include "tracer/supervisor/control/setuid.h"
+
+#include <elf.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include "tracer/base/procfs.h"
+#include "tracer/supervisor/process/inject.h"
+#include "tracer/supervisor/process/space.h"
+#include "tracer/supervisor/process/thread.h"
+
+static uint64_t real_id(const char *status, const char *label)
+{
+	const char *line = strstr(status, label);
+	return line ? g_ascii_strtoull(line + strlen(label), NULL, 10) : 0;
+}
+
+bool is_setuid(pid_t pid)
+{
+	g_autofree char *path = g_strdup_printf("/proc/%d/exe", pid);
+	struct stat file;
+	if (stat(path, &file) != 0)
+		return false;
+	bool has_capabilities = getxattr(path, "security.capability", NULL, 0) > 0;
+	if (!(file.st_mode & (S_ISUID | S_ISGID)) && !has_capabilities)
+		return false;
+	g_autofree char *status = proc_read(pid, "status", NULL);
+	uint64_t user = real_id(status, "\nUid:"), group = real_id(status, "\nGid:");
+	return !status_number(status, "NoNewPrivs", 10) &&
+	       ((file.st_mode & S_ISUID && file.st_uid != user) ||
+		(file.st_mode & S_ISGID && file.st_gid != group) ||
+		(has_capabilities && user != 0));
+}
+
+// The address of the path that the exec was given, if that still leads to the executable.
+static uint64_t exec_path(const struct space *space)
+{
+	size_t size = 0;
+	g_autofree Elf64_auxv_t *vector =
+		(Elf64_auxv_t *)(void *)proc_read(space->pid, "auxv", &size);
+	for (size_t i = 0; i < size / sizeof(*vector); i++) {
+		char name[PATH_MAX] = "";
+		if (vector[i].a_type != AT_EXECFN ||
+		    !space_read(space, vector[i].a_un.a_val, name, sizeof(name) - 1))
+			continue;
+		g_autofree char *named = g_strdup_printf("/proc/%d/%s/%s", space->pid,
+							 *name == '/' ? "root" : "cwd", name);
+		g_autofree char *running = g_strdup_printf("/proc/%d/exe", space->pid);
+		struct stat one, other;
+		if (!stat(named, &one) && !stat(running, &other) && one.st_dev == other.st_dev &&
+		    one.st_ino == other.st_ino)
+			return vector[i].a_un.a_val;
+	}
+	return 0;
+}
+
+void regain_privilege(struct thread *thread)
+{
+	static const char own_file[] = "/proc/self/exe";
+	struct space *space = thread->space;
+	uint64_t instruction = find_syscall_instruction(space), stack = thread->regs.rsp;
+	// Under root's tracing the exec has lost nothing.
+	if (geteuid() == 0 || !instruction || thread->regs.cs != USER_CODE_SEGMENT)
+		return;
+	uint64_t path = exec_path(space);
+	if (!path) {
+		path = stack - sizeof(own_file);
+		space_write(space, path, own_file, sizeof(own_file));
+	}
+	thread->regs.rax = SYS_execve;
+	thread->regs.rdi = path;
+	thread->regs.rsi = stack + 8;
+	thread->regs.rdx = stack + 8 * (space_peek(space, stack) + 2);
+	thread_set_pc(thread, instruction);
+}

@@ -1,0 +1,249 @@
+#include "tracer/supervisor/control/signals.h"
+
+#include <sys/ptrace.h>
+#include <unistd.h>
+
+#include "tracer/base/procfs.h"
+#include "tracer/supervisor/breakpoints/trap_mask.h"
+#include "tracer/supervisor/breakpoints/traps.h"
+#include "tracer/supervisor/control/position.h"
+#include "tracer/supervisor/control/program.h"
+#include "tracer/supervisor/control/restart.h"
+#include "tracer/supervisor/control/storm.h"
+#include "tracer/supervisor/control/stuck.h"
+#include "tracer/supervisor/process/agent_link.h"
+#include "tracer/supervisor/process/freeze.h"
+#include "tracer/supervisor/process/space.h"
+#include "tracer/supervisor/process/thread.h"
+
+// A held signal can be delivered only in place of another. Nothing uses this one.
+enum { CARRIER = SIGSTKFLT };
+enum { ALIGNMENT_CHECK_FLAG = 1 << 18 };
+
+// The kernel resets the handler of a fault that is blocked, so these never are.
+#define AGENT_FAULTS (signal_bit(SIGSEGV) | signal_bit(SIGBUS))
+
+static bool is_fault(const siginfo_t *info)
+{
+	return info->si_code > 0 && signal_bit(info->si_signo) & AGENT_FAULTS;
+}
+
+static bool is_misaligned(const siginfo_t *info)
+{
+	return info->si_signo == SIGBUS && info->si_code == BUS_ADRALN;
+}
+
+// The agent loads from addresses that may be bad. The program may also have forbidden rdtsc, or
+// turned on alignment checks, which no allocator can live with either.
+static bool repair_agent_fault(struct thread *thread, const siginfo_t *info)
+{
+	if (is_misaligned(info)) {
+		thread->regs.eflags &= ~(uint64_t)ALIGNMENT_CHECK_FLAG;
+		thread->regs_changed = true;
+		return true;
+	}
+	const struct cache *cache = thread->space->agent->cache;
+	uint64_t pc = thread->regs.rip;
+	struct insn insn;
+	if (!decode(thread->space->supervisor->decoder, cache->memory + (pc - cache->out.base),
+		    INSN_MAX_LENGTH, pc, &insn))
+		return false;
+	if (insn.special == SPECIAL_LOAD) {
+		*thread_register(thread, insn.reg) = 0;
+	} else if (insn.special == SPECIAL_READ_TSC) {
+		uint64_t ticks = ordered_ticks();
+		thread->regs.rax = (uint32_t)ticks;
+		thread->regs.rdx = ticks >> 32;
+	} else {
+		return false;
+	}
+	thread_set_pc(thread, insn_end(&insn));
+	return true;
+}
+
+void steer(struct thread *thread, const siginfo_t *held)
+{
+	thread->steering = true;
+	thread->held = held ? *held : (siginfo_t){ 0 };
+	thread->own_mask = thread_mask(thread);
+	thread_set_mask(thread, ~AGENT_FAULTS);
+	slot_set(thread, stop, true);
+	stuck_start_watching(thread);
+	thread_resume(thread, 0);
+}
+
+static void end_steering(struct thread *thread)
+{
+	thread->steering = thread->carrier_sent = false;
+	thread_set_mask(thread, thread->own_mask);
+}
+
+// Should the thread be merely slow, it finds its own way out, as after the supervisor's death.
+static void abandon_steering(struct thread *thread)
+{
+	end_steering(thread);
+	if (thread->held.si_signo)
+		tgkill(thread->tgid, thread->tid, thread->held.si_signo);
+	thread->space->agent_is_stuck = true;
+	space_give_up(thread->space,
+		      "a thread was stuck in the agent, whose memory it may have damaged");
+}
+
+bool keep_steering(struct thread *thread, bool at_event_stop)
+{
+	bool parked = thread_is_parked(thread);
+	if (parked && thread->held.si_signo && !thread->carrier_sent) {
+		thread_set_mask(thread, ~(AGENT_FAULTS | signal_bit(CARRIER)));
+		thread->carrier_sent = tgkill(thread->tgid, thread->tid, CARRIER) == 0;
+	} else if (parked ? !thread->held.si_signo : thread_is_stuck(thread)) {
+		if (at_event_stop) {
+			(parked ? end_steering : abandon_steering)(thread);
+			return true;
+		}
+		thread_interrupt(thread);
+	}
+	thread_resume(thread, 0);
+	return false;
+}
+
+static void deliver(struct thread *thread, siginfo_t *info)
+{
+	const struct space *space = thread->space;
+	// Faults of an instruction, and seccomp's SIGSYS, carry a pc in the same field.
+	bool names_pc =
+		info->si_code > 0 && (info->si_signo == SIGILL || info->si_signo == SIGFPE ||
+				      info->si_signo == SIGTRAP || info->si_signo == SIGSYS);
+	if (names_pc && info->si_addr &&
+	    (space->engine == ENGINE_TRAPS ||
+	     (space->agent && cache_holds(space->agent->cache, (uintptr_t)info->si_addr))))
+		memcpy(&info->si_addr, &thread->regs.rip, sizeof(info->si_addr));
+	ptrace(PTRACE_SETSIGINFO, thread->tid, 0, info);
+	if (storm_defers(thread, info)) {
+		thread_resume(thread, info->si_signo);
+		return;
+	}
+	trap_mask_impose(thread);
+	if (signal_bit(info->si_signo) & (AGENT_FAULTS | signal_bit(SIGABRT) | signal_bit(SIGILL)))
+		thread->crash_signal = info->si_signo;
+	thread->must_step = false;
+	thread->stack_at_signal = thread->regs.rsp;
+	// In its own code, with nothing of ours in force, the thread needs no further stop.
+	if (space->engine != ENGINE_TRAPS && key_flavor(thread->key) == FLAVOR_NATIVE)
+		thread_enter(thread);
+	thread_resume(thread, info->si_signo);
+}
+
+static void on_signal_while_steering(struct thread *thread, siginfo_t *info)
+{
+	if (info->si_signo == CARRIER && thread->carrier_sent) {
+		end_steering(thread);
+		thread_leave_for_good(thread);
+		deliver(thread, &thread->held);
+		return;
+	}
+	// Blocked and sent on, a signal goes back into its queue.
+	thread_set_mask(thread, thread_mask(thread) | signal_bit(info->si_signo));
+	thread_resume(thread, info->si_signo);
+}
+
+void step_original(struct thread *thread)
+{
+	thread->must_step = false;
+	thread->stepping = true;
+	struct insn insn;
+	thread->step_is_uncounted =
+		thread->space->agent->counts_accesses &&
+		(!decode_original(thread->space, thread->regs.rip, &insn) || insn.memory_count);
+	thread->own_mask = thread_mask(thread);
+	thread_set_mask(thread, thread->own_mask & ~signal_bit(SIGTRAP));
+	thread_resume(thread, 0);
+}
+
+// True if the signal was the step's own.
+static bool end_step(struct thread *thread, const siginfo_t *info)
+{
+	thread->stepping = false;
+	thread_set_mask(thread, thread->own_mask);
+	if (info->si_signo != SIGTRAP ||
+	    (info->si_code != TRAP_TRACE && info->si_code != TRAP_BRKPT))
+		return false;
+	if (thread->regs.cs != USER_CODE_SEGMENT)
+		space_give_up(thread->space, "it switched to 32-bit code");
+	else if (thread->step_is_uncounted)
+		space_note(thread->space, false,
+			   "Some instructions could not be translated. They ran in place, and "
+			   "their accesses are not counted.");
+	thread_resume(thread, 0);
+	return true;
+}
+
+// A fault in the agent that is no bad load means that the program has overwritten or unmapped it.
+static void on_agent_fault(struct thread *thread, const siginfo_t *info)
+{
+	if (!repair_agent_fault(thread, info)) {
+		if (thread->steering)
+			end_steering(thread);
+		thread_leave_for_good(thread);
+		space_give_up(thread->space, "it damaged the agent's memory");
+	}
+	thread_resume(thread, 0);
+}
+
+static bool is_in_copy(const struct thread *thread)
+{
+	return thread->slot != NO_ID && cache_holds(thread->space->agent->cache, thread->regs.rip);
+}
+
+// The program has set the trap flag in our copy. It goes on in place, where the steps are its own.
+static bool is_first_own_step(const struct thread *thread, const siginfo_t *info)
+{
+	return info->si_signo == SIGTRAP && info->si_code == TRAP_TRACE &&
+	       thread->regs.eflags & TRAP_FLAG && is_in_copy(thread);
+}
+
+// The program has turned alignment checks on, and the load may be one of ours.
+static bool is_misaligned_in_copy(const struct thread *thread, const siginfo_t *info)
+{
+	return is_misaligned(info) && is_in_copy(thread);
+}
+
+// Such a signal needs no rebuilt state, and must not be held: a SIGCONT could overtake it.
+static bool only_stops(const struct thread *thread, int signal)
+{
+	return signal_bit(signal) & STOP_SIGNALS && !proc_has_signal(thread->tid, "SigCgt", signal);
+}
+
+void on_signal(struct thread *thread, int signal)
+{
+	struct space *space = thread->space;
+	siginfo_t info;
+	if (ptrace(PTRACE_GETSIGINFO, thread->tid, 0, &info) != 0) {
+		thread_resume(thread, signal);
+		return;
+	}
+	thread->expects_trap = false;
+	if (thread->stepping && end_step(thread, &info))
+		return;
+	if (signal == SIGTRAP && space->engine == ENGINE_TRAPS &&
+	    (handle_trap(thread, &info) || trap_mask_holds_back(thread, &info))) {
+		thread_resume(thread, 0);
+		return;
+	}
+	storm_relent(thread, true);
+	program_saw_signal(space->supervisor->program, thread, signal);
+	restart_if_interrupted(thread);
+	if (is_fault(&info) && thread_is_in_agent(thread) && !thread->outside)
+		on_agent_fault(thread, &info);
+	else if (thread->steering)
+		on_signal_while_steering(thread, &info);
+	else if (is_misaligned_in_copy(thread, &info) && thread_leave(thread))
+		step_original(thread);
+	else if (is_first_own_step(thread, &info) && thread_leave(thread))
+		thread_resume(thread, 0);
+	else if (thread_leave(thread))
+		deliver(thread, &info);
+	else if (only_stops(thread, signal))
+		thread_resume(thread, signal);
+	else
+		steer(thread, &info);
+}

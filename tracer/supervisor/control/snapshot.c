@@ -1,0 +1,244 @@
+#include "tracer/supervisor/control/snapshot.h"
+
+#include <elf.h>
+#include <fcntl.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "tracer/base/procfs.h"
+#include "tracer/protocol/snapshot.h"
+#include "tracer/supervisor/control/calls.h"
+#include "tracer/supervisor/control/program.h"
+#include "tracer/supervisor/process/agent_link.h"
+#include "tracer/supervisor/process/registry.h"
+#include "tracer/supervisor/process/space.h"
+#include "tracer/supervisor/process/thread.h"
+#include "tracer/supervisor/process/uplink.h"
+#include "unwind/remote.h"
+
+enum { FRAMES_SEARCHED = 48, VECTOR_STATE_WORDS = 512, PATIENCE_MILLISECONDS = 100 };
+
+// Its current calls come last.
+static void get_calls(const struct thread *thread, size_t index, struct call_stack *ret)
+{
+	if (index < thread->suspensions->len)
+		*ret = g_array_index(thread->suspensions, struct suspension, index).calls;
+	else
+		thread_read_calls(thread, ret);
+}
+
+bool snapshot_is_timely(const struct space *space)
+{
+	FOR_EACH_THREAD(thread, space)
+	{
+		struct call_stack calls;
+		thread_read_calls(thread, &calls);
+		if (calls.depth && calls.calls[0].pointer && calls.calls[0].hook.kind != KIND_FREE)
+			return false;
+	}
+	return true;
+}
+
+static size_t unwind_thread(struct thread *thread, struct remote_frame frames[FRAMES_SEARCHED])
+{
+	struct remote_frame first = { .pc = thread->regs.rip, .exact = true };
+	thread_registers(thread, first.registers);
+	bool complete;
+	return unwind_remote(thread->space->unwinder, &first, FRAMES_SEARCHED, frames, &complete);
+}
+
+static bool is_in_exit(struct space *space, uint64_t pc)
+{
+	const struct image *image = layout_image_at(space->layout, pc);
+	const struct range *exit =
+		image ? &registry_module(space, image->module)->survey.exit : NULL;
+	return exit && pc - image->bias > exit->start && pc - image->bias <= exit->end;
+}
+
+// The frames of exit() lie over those of functions that have returned, and their unused slots
+// still hold those functions' pointers. So the roots begin at exit's caller.
+static bool add_exit_roots(struct thread *thread, GArray *words, struct thread_snapshot *snapshot)
+{
+	static const enum gpr preserved[] = {
+		GPR_RBX, GPR_RBP, GPR_R12, GPR_R13, GPR_R14, GPR_R15
+	};
+	struct remote_frame frames[FRAMES_SEARCHED];
+	size_t count = unwind_thread(thread, frames);
+	for (size_t i = 1; i < count; i++) {
+		if (!is_in_exit(thread->space, frames[i - 1].pc))
+			continue;
+		snapshot->stack_pointer = frames[i].registers[GPR_RSP];
+		for (size_t k = 0; k < G_N_ELEMENTS(preserved); k++)
+			g_array_append_val(words, frames[i].registers[preserved[k]]);
+		return true;
+	}
+	return false;
+}
+
+static void add_register_roots(struct thread *thread, GArray *words,
+			       struct thread_snapshot *snapshot)
+{
+	uint64_t values[VECTOR_STATE_WORDS];
+	thread_registers(thread, values);
+	values[GPR_COUNT] = thread->regs.gs_base;
+	g_array_append_vals(words, values, GPR_COUNT + 1);
+	// A system call is made by a function call, which keeps nothing in vectors or red zone.
+	if (is_in_syscall(thread))
+		return;
+	snapshot->stack_pointer -= RED_ZONE;
+	struct iovec state = { values, sizeof(values) };
+	if (ptrace(PTRACE_GETREGSET, thread->tid, NT_X86_XSTATE, &state) == 0)
+		g_array_append_vals(words, values, state.iov_len / sizeof(*values));
+}
+
+static void add_thread(struct thread *thread, bool finished, GArray *threads, GArray *words)
+{
+	struct thread_snapshot snapshot = { thread->regs.rsp, thread->stack_top,
+					    thread->regs.fs_base, finished };
+	if (!finished &&
+	    (thread->regs.orig_rax != SYS_exit_group || !add_exit_roots(thread, words, &snapshot)))
+		add_register_roots(thread, words, &snapshot);
+	for (size_t i = 0; !finished && i <= thread->suspensions->len; i++) {
+		struct call_stack calls;
+		get_calls(thread, i, &calls);
+		if (calls.depth && calls.calls[0].hook.kind != KIND_FREE)
+			g_array_append_val(words, calls.calls[0].pointer);
+	}
+	g_array_append_val(threads, snapshot);
+}
+
+void snapshot_note_exit(struct thread *thread, bool finished)
+{
+	struct space *space = thread->space;
+	// Stacks are reused, and one entry for each is enough.
+	for (size_t i = space->past_threads->len; i--;) {
+		const struct thread_snapshot *past =
+			&g_array_index(space->past_threads, struct thread_snapshot, i);
+		if (past->finished && past->stack_top == thread->stack_top &&
+		    past->thread_pointer == thread->regs.fs_base)
+			g_array_remove_index_fast(space->past_threads, i);
+	}
+	add_thread(thread, finished, space->past_threads, space->past_registers);
+}
+
+static bool is_ours(const GArray *spans, size_t *next, const struct mapping *mapping)
+{
+	while (*next < spans->len &&
+	       g_array_index(spans, struct range, *next).end <= mapping->start)
+		++*next;
+	return *next < spans->len &&
+	       g_array_index(spans, struct range, *next).start <= mapping->start;
+}
+
+static void add_mappings(const struct space *space, GArray *mappings, GString *names)
+{
+	g_autoptr(GArray) ours = agent_spans(space);
+	size_t count, next = 0;
+	const struct mapping *all = layout_mappings(space->layout, &count);
+	for (size_t i = 0; i < count; i++) {
+		if (is_ours(ours, &next, &all[i]))
+			continue;
+		g_array_append_val(mappings, all[i]);
+		g_string_append_len(names, all[i].name, (gssize)strlen(all[i].name) + 1);
+	}
+}
+
+static void note_missing_allocators(struct space *space)
+{
+	const struct supervisor *supervisor = space->supervisor;
+	const GArray *wanted = supervisor->options->allocators;
+	for (size_t i = 0; program_is(supervisor->program, space->pid) && i < wanted->len; i++) {
+		if (!registry_has_custom_allocator(supervisor->registry, i))
+			space_note(space, true,
+				   "No function is named '%s', so --allocator had no effect. It "
+				   "may be inlined, or its symbol stripped.",
+				   g_array_index(wanted, struct custom_allocator, i).name);
+	}
+}
+
+void snapshot_take(struct space *space)
+{
+	struct uplink *uplink = space->supervisor->uplink;
+	if (!space_refresh(space))
+		return;
+	note_missing_allocators(space);
+	g_autoptr(GArray) threads = g_array_copy(space->past_threads);
+	g_autoptr(GArray) words = g_array_copy(space->past_registers);
+	g_autoptr(GArray) mappings = g_array_new(false, false, sizeof(struct mapping));
+	g_autoptr(GString) names = g_string_new(NULL);
+	FOR_EACH_THREAD(thread, space)
+	{
+		if (thread->frozen) {
+			thread_announce_name(thread);
+			add_thread(thread, false, threads, words);
+		}
+	}
+	add_mappings(space, mappings, names);
+	int pagemap = proc_open(space_witness(space), "pagemap", O_RDONLY);
+	struct attachments with = {
+		.blobs = { [BLOB_MAPPINGS] = array_blob(mappings),
+			   [BLOB_MAPPING_NAMES] = { names->str, names->len },
+			   [BLOB_THREADS] = array_blob(threads),
+			   [BLOB_ROOT_WORDS] = array_blob(words) },
+		.fds = { space->memory_fd, pagemap },
+		.fd_count = pagemap >= 0 ? 2 : 1,
+	};
+	uplink_send(uplink,
+		    (struct message){ MESSAGE_SNAPSHOT, .event.process = space->id,
+				      .number = space_witness(space) },
+		    &with);
+	uplink_push(uplink);
+	if (pagemap >= 0)
+		close(pagemap);
+	while (!uplink_may_go_on(uplink)) {
+		uplink_receive(uplink, PATIENCE_MILLISECONDS);
+		program_check_continued(space->supervisor);
+	}
+}
+
+// What it called must lie where the allocator does: a trapped free may have returned unseen.
+static bool find_caller(struct thread *thread, const struct active_call *call,
+			struct remote_frame *ret)
+{
+	struct remote_frame frames[FRAMES_SEARCHED];
+	size_t count = unwind_thread(thread, frames);
+	const struct layout *layout = thread->space->layout;
+	for (size_t i = 1; i < count; i++) {
+		*ret = frames[i];
+		if (ret->pc == call->return_address &&
+		    ret->registers[GPR_RSP] == call->stack_pointer + 8)
+			return !thread->recorder ||
+			       layout_image_at(layout, frames[i - 1].pc) ==
+				       layout_image_at(layout, call->hook.address);
+	}
+	return false;
+}
+
+static void report_call(struct thread *thread, const struct active_call *call)
+{
+	struct remote_frame frame;
+	if (!find_caller(thread, call, &frame))
+		return;
+	struct stack stack;
+	registry_unwind(thread->space,
+			&(struct caller){ frame.pc, frame.registers[GPR_RSP], frame.registers },
+			&stack);
+	struct message message = { MESSAGE_FATAL_CALL, .event.process = thread->space->id,
+				   .fatal = { call->pointer, thread->id, call->hook.allocator,
+					      stack.truncated } };
+	uplink_send(thread->space->supervisor->uplink, message,
+		    &(struct attachments){
+			    .blobs = { { stack.frames, stack.depth * sizeof(*stack.frames) } } });
+}
+
+void report_fatal_call(struct thread *thread)
+{
+	for (size_t i = 0; i <= thread->suspensions->len; i++) {
+		struct call_stack calls;
+		get_calls(thread, i, &calls);
+		if (calls.depth && calls.calls[0].pointer)
+			report_call(thread, &calls.calls[0]);
+	}
+}

@@ -1,0 +1,134 @@
+#include "tracer/supervisor/control/space_life.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "tracer/base/procfs.h"
+#include "tracer/protocol/pool.h"
+#include "tracer/protocol/snapshot.h"
+#include "tracer/supervisor/breakpoints/breakpoints.h"
+#include "tracer/supervisor/process/agent_link.h"
+#include "tracer/supervisor/process/regions.h"
+#include "tracer/supervisor/process/registry.h"
+#include "tracer/supervisor/process/space.h"
+#include "tracer/supervisor/process/thread.h"
+#include "tracer/supervisor/process/uplink.h"
+#include "unwind/remote.h"
+
+static void announce_image(const struct image *image, void *context)
+{
+	struct space *space = context;
+	struct image_info info = { registry_module(space, image->module)->id, image->bias,
+				   image->start, image->end };
+	if (space->id != NO_ID)
+		uplink_send_event(space->supervisor->uplink,
+				  (struct event){ EVENT_IMAGE, space->id, .image = info }, NULL);
+}
+
+static void on_loaded(const struct image *image, void *context)
+{
+	struct space *space = context;
+	announce_image(image, space);
+	breakpoints_add_image(space, image);
+	if (space->agent)
+		agent_forget(space->agent, image->start, image->end);
+}
+
+static void on_unloaded(const struct image *image, void *context)
+{
+	struct space *space = context;
+	breakpoints_remove_image(space, image);
+	unwinder_flush(space->unwinder);
+	if (space->agent) {
+		regions_unload(space, image->start, image->end);
+		agent_forget(space->agent, image->start, image->end);
+	}
+}
+
+struct space *space_create(struct supervisor *supervisor, pid_t pid, enum process_origin origin,
+			   const struct space *parent)
+{
+	struct space *space = g_new(struct space, 1);
+	*space = (struct space){
+		.supervisor = supervisor,
+		.id = NO_ID,
+		.pid = pid,
+		.origin = origin,
+		.memory_fd = -1,
+		.layout = parent ? layout_copy(parent->layout) : layout_create(supervisor->modules),
+		.observer = { on_unloaded, on_loaded, space },
+		.threads = g_ptr_array_new(),
+		.past_threads = g_array_new(false, false, sizeof(struct thread_snapshot)),
+		.past_registers = g_array_new(false, false, sizeof(uint64_t)),
+		.breakpoints = breakpoints_create(parent ? parent->breakpoints : NULL),
+		.notes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+	};
+	g_ptr_array_add(supervisor->spaces, space);
+	return space;
+}
+
+bool space_open(struct space *space)
+{
+	pid_t witness = space_witness(space);
+	space->memory_fd = proc_open(witness, "mem", O_RDWR);
+	if (space->memory_fd >= 0)
+		space->unwinder = unwinder_create(space->layout, witness, space->memory_fd);
+	return space->memory_fd >= 0;
+}
+
+void space_end(struct space *space, enum end_kind kind, int code)
+{
+	struct supervisor *supervisor = space->supervisor;
+	while (space->threads->len) {
+		thread_close_channel(space->threads->pdata[0]);
+		thread_destroy(supervisor, space->threads->pdata[0]);
+	}
+	if (space->id != NO_ID) {
+		uplink_send_event(supervisor->uplink,
+				  (struct event){ EVENT_END, space->id, .end = { 0, kind, code } },
+				  NULL);
+		uplink_push(supervisor->uplink);
+	}
+	g_ptr_array_remove(supervisor->spaces, space);
+	agent_link_destroy(space->agent);
+	breakpoints_destroy(space->breakpoints);
+	g_clear_pointer(&space->pool, pool_unref);
+	g_clear_pointer(&space->unwinder, unwinder_destroy);
+	layout_destroy(space->layout);
+	if (space->memory_fd >= 0)
+		close(space->memory_fd);
+	g_ptr_array_unref(space->threads);
+	g_array_unref(space->past_threads);
+	g_array_unref(space->past_registers);
+	g_hash_table_unref(space->notes);
+	g_free(space);
+}
+
+void space_announce(struct space *space)
+{
+	struct supervisor *supervisor = space->supervisor;
+	const struct tracing_options *options = supervisor->options;
+	size_t size = 0, count;
+	g_autofree char *command = proc_read(space_witness(space), "cmdline", &size);
+	space->id = supervisor->process_count++;
+	struct process_info info = {
+		.id = space->id,
+		.pid = space->pid,
+		.origin = space->origin,
+		.mode = space->engine == ENGINE_TRAPS ? MODE_NO_AGENT : options->mode,
+		.selective = options->watch_patterns->len || options->min_size,
+	};
+	// A program that sets its title may leave out the last NUL.
+	struct attachments with = { .blobs = { { command, size + (size && command[size - 1]) } } };
+	if (space->pool)
+		with.fds[with.fd_count++] = space->pool->fd;
+	uplink_send_event(supervisor->uplink, (struct event){ EVENT_PROCESS, .started = info },
+			  &with);
+	const struct image *const *images = layout_images(space->layout, &count);
+	for (size_t i = 0; i < count; i++)
+		announce_image(images[i], space);
+	breakpoints_announce(space);
+	space_send_notes(space);
+	// Until the command knows of the process, it cannot hear that a ring is filling.
+	uplink_push(supervisor->uplink);
+}

@@ -1,0 +1,7 @@
+// Turns each wait status into a named event, and acts on it.
+#pragma once
+
+#include "tracer/supervisor/process/state.h"
+
+// Handles all that are pending. True if there were any.
+bool handle_stops(struct supervisor *supervisor);

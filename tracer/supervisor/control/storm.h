@@ -1,0 +1,13 @@
+// Lets a thread get on with its work when signals come faster than we can deliver them.
+//
+// A signal that finds the thread exactly where the last one did is put back, blocked, for a moment.
+// The block ends before any system call could reveal it.
+#pragma once
+
+#include "tracer/supervisor/process/state.h"
+
+// The thread is outside. True if the signal is now blocked, so that passing it on puts it back.
+bool storm_defers(struct thread *thread, const siginfo_t *info);
+// At any stop. With `now`, or when the moment is over, unblocks the signal.
+void storm_relent(struct thread *thread, bool now);
+void storm_check_deadline(struct thread *thread, int64_t now);

@@ -1,0 +1,212 @@
+#include "tracer/supervisor/control/supervisor.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "tracer/protocol/pool.h"
+#include "tracer/supervisor/control/jobs.h"
+#include "tracer/supervisor/control/lifecycle.h"
+#include "tracer/supervisor/control/program.h"
+#include "tracer/supervisor/control/requests.h"
+#include "tracer/supervisor/control/restart.h"
+#include "tracer/supervisor/control/stops.h"
+#include "tracer/supervisor/control/storm.h"
+#include "tracer/supervisor/control/stuck.h"
+#include "tracer/supervisor/counters/harvest.h"
+#include "tracer/supervisor/process/registry.h"
+#include "tracer/supervisor/process/uplink.h"
+
+// Requests and traps come in bursts, and waking a sleeper costs more than handling one.
+enum { POLLING_TIME = 150, POLLS_PER_WAIT = 40, ORDER_INTERVAL = 5000 };
+enum { FIRST_CHECKPOINT = G_USEC_PER_SEC, LONGEST_CHECKPOINT_INTERVAL = 60 * G_USEC_PER_SEC };
+
+void raise_own_limits(void)
+{
+	struct rlimit limit;
+	if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
+}
+
+// Signals for the command's group must not reach us, and no reader should wait for our output.
+static void step_aside(bool launched)
+{
+	if (launched)
+		setpgid(0, 0);
+	else
+		setsid();
+	int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+	for (int fd = 0; fd <= STDERR_FILENO; fd++) {
+		if (fcntl(fd, F_GETFD) == 0)
+			dup2(null, fd);
+	}
+	(void)signal(SIGCHLD, SIG_DFL);
+	prctl(PR_SET_NAME, "mtrace-superv");
+	raise_own_limits();
+	struct rlimit limit;
+	if (getrlimit(RLIMIT_FSIZE, &limit) == 0)
+		setrlimit(RLIMIT_FSIZE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
+}
+
+static void obey_orders(struct supervisor *supervisor)
+{
+	GByteArray *orders = supervisor->uplink->orders;
+	for (size_t i = 0; i < orders->len; i++) {
+		if (orders->data[i] == ORDER_REPORT)
+			request_report(supervisor);
+		else if (orders->data[i] == ORDER_DETACH)
+			request_detach(supervisor);
+		else if (orders->data[i] < NSIG)
+			program_forward(supervisor, orders->data[i]);
+	}
+	g_byte_array_set_size(orders, 0);
+	if (!supervisor->uplink->closed)
+		return;
+	if (!supervisor->detaching)
+		request_detach(supervisor);
+	FOR_EACH_SPACE(space, supervisor)
+	{
+		if (space->pool)
+			pool_discard_records(space->pool);
+	}
+	wake_at(supervisor, g_get_monotonic_time() + ORDER_INTERVAL);
+}
+
+// Each checkpoint repeats all counters, so they thin out as the run goes on.
+static void take_checkpoint(struct supervisor *supervisor, int64_t now)
+{
+	if (now >= supervisor->next_checkpoint) {
+		FOR_EACH_SPACE(space, supervisor)
+		{
+			harvest_accesses(space);
+		}
+		supervisor->next_checkpoint =
+			now + CLAMP(now - supervisor->start_time, FIRST_CHECKPOINT,
+				    LONGEST_CHECKPOINT_INTERVAL);
+	}
+	wake_at(supervisor, supervisor->next_checkpoint);
+}
+
+static void run_timers(struct supervisor *supervisor, int64_t now)
+{
+	supervisor->timer = INT64_MAX;
+	program_send_due_signals(supervisor, now);
+	if (supervisor->options->streaming)
+		take_checkpoint(supervisor, now);
+	FOR_EACH_SPACE(space, supervisor)
+	{
+		check_anchor(space);
+		FOR_EACH_THREAD(thread, space)
+		{
+			restart_check_deadline(thread, now);
+			storm_check_deadline(thread, now);
+			stuck_check_deadline(thread, now);
+		}
+	}
+}
+
+static bool is_done(const struct supervisor *supervisor)
+{
+	return !g_hash_table_size(supervisor->threads) &&
+	       (supervisor->program->gone || supervisor->detaching);
+}
+
+static void wait_for_work(struct supervisor *supervisor, int signal_fd, int64_t microseconds)
+{
+	struct uplink *uplink = supervisor->uplink;
+	struct pollfd sources[] = {
+		{ signal_fd, POLLIN, 0 },
+		{ supervisor->wake_fd, POLLIN, 0 },
+		{ uplink->closed ? -1 : uplink->ends.socket, POLLIN, 0 },
+	};
+	ppoll(sources, G_N_ELEMENTS(sources),
+	      &(struct timespec){ microseconds / G_USEC_PER_SEC,
+				  microseconds % G_USEC_PER_SEC * 1000 },
+	      NULL);
+	struct signalfd_siginfo signal;
+	if (sources[0].revents && read(signal_fd, &signal, sizeof(signal)) > 0 &&
+	    signal.ssi_signo != SIGCHLD)
+		request_detach(supervisor);
+	if (sources[1].revents)
+		eventfd_read(supervisor->wake_fd, &(eventfd_t){ 0 });
+	if (sources[2].revents)
+		uplink_receive(uplink, 0);
+}
+
+static bool poll_requests(struct supervisor *supervisor)
+{
+	int polls = crowding_allows_polling(&supervisor->crowding) ? POLLS_PER_WAIT : 1;
+	for (int i = 0; i < polls && supervisor->options->mode != MODE_NO_AGENT; i++) {
+		if (serve_requests(supervisor))
+			return true;
+		__builtin_ia32_pause();
+	}
+	return false;
+}
+
+static void run(struct supervisor *supervisor, int signal_fd)
+{
+	int64_t last_work = 0, last_wait = 0;
+	while (!is_done(supervisor)) {
+		bool worked = poll_requests(supervisor);
+		worked |= handle_stops(supervisor);
+		int64_t now = g_get_monotonic_time();
+		if (now >= supervisor->timer)
+			run_timers(supervisor, now);
+		obey_orders(supervisor);
+		advance_jobs(supervisor);
+		if (worked) {
+			crowding_update(&supervisor->crowding, now);
+			last_work = now;
+		}
+		bool is_idle = !worked &&
+			       (!crowding_allows_polling(&supervisor->crowding) ||
+				now - last_work >= POLLING_TIME) &&
+			       !supervisor->deferred->len && !supervisor->uplink->orders->len;
+		set_polling(supervisor, !is_idle);
+		if (is_idle && (serve_requests(supervisor) || is_done(supervisor)))
+			continue;
+		if (is_idle || now - last_wait > ORDER_INTERVAL) {
+			wait_for_work(supervisor, signal_fd,
+				      is_idle ? MAX(supervisor->timer - now, 0) : 0);
+			last_wait = now;
+		}
+	}
+}
+
+void supervise(const struct tracing_options *options, struct link_ends ends, const sigset_t *mask)
+{
+	struct uplink uplink = { ends, false, g_byte_array_new() };
+	struct program program = { .command_pid = getppid() };
+	struct supervisor supervisor = {
+		.options = options,
+		.uplink = &uplink,
+		.registry = registry_create(),
+		.modules = module_cache_create(),
+		.decoder = decoder_create(),
+		.wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+		.threads = g_hash_table_new(NULL, NULL),
+		.early_stops = g_hash_table_new(NULL, NULL),
+		.deferred = g_array_new(false, false, sizeof(struct wait_result)),
+		.spaces = g_ptr_array_new(),
+		.program = &program,
+		.crowding = crowding_start(),
+		.start_time = g_get_monotonic_time(),
+	};
+	if (options->command)
+		program_launch(&supervisor, mask);
+	step_aside(options->command);
+	if (options->attach)
+		program_attach(&supervisor);
+	sigset_t heard;
+	sigemptyset(&heard);
+	sigaddset(&heard, SIGCHLD);
+	sigaddset(&heard, SIGTERM);
+	run(&supervisor, signalfd(-1, &heard, SFD_CLOEXEC | SFD_NONBLOCK));
+	uplink_send(&uplink, (struct message){ .type = MESSAGE_DONE }, NULL);
+	uplink_push(&uplink);
+}

@@ -1,0 +1,13 @@
+// The supervisor's view of the page watch's counters, which lie in the target's private memory.
+#pragma once
+
+#include "tracer/supervisor/process/state.h"
+
+// Sends the command all accesses so far, if they are counted. Exact if no thread is running.
+void harvest_accesses(struct space *space);
+
+// The thread is stopped at `offset` in the cache, where its instruction has been counted in part or
+// in full but has not run. It will be counted again if it does run.
+void take_back_counts(const struct thread *thread, uint32_t offset, const uint64_t probed_cells[2]);
+
+bool lies_in_watched_block(const struct thread *viewer, uint64_t address);

@@ -1,0 +1,316 @@
+#include "tracer/supervisor/process/agent_link.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "tracer/base/error.h"
+#include "tracer/base/procfs.h"
+#include "tracer/protocol/pool.h"
+#include "tracer/supervisor/process/freeze.h"
+#include "tracer/supervisor/process/inject.h"
+#include "tracer/supervisor/process/regions.h"
+#include "tracer/supervisor/process/space.h"
+
+// Above what Java's and the sanitizers' heaps claim, and below where the kernel loads programs.
+#define LOWEST_BASE UINT64_C(0x280000000000)
+
+enum { BASE_CHOICES = 1024, FIRST_POOL_WINDOW = 4 << 20 };
+enum { READ_WRITE = PROT_READ | PROT_WRITE };
+
+static uint64_t choose_base(const struct space *space)
+{
+	size_t count;
+	const struct mapping *mappings = layout_mappings(space->layout, &count);
+	uint64_t base = LOWEST_BASE + g_random_int_range(0, BASE_CHOICES) * (4 * GIB);
+	for (size_t i = 0; i < count; i++) {
+		if (mappings[i].end > base - AGENT_DATA_SIZE &&
+		    mappings[i].start < base + 2 * ARENA_OFFSET)
+			base = (mappings[i].end + 8 * GIB) & -(4 * GIB);
+	}
+	return base;
+}
+
+// The target could put any file of its choice under that number, and we may be root.
+static int open_new_file(pid_t tid, const char *path)
+{
+	int handle = proc_open(tid, path, O_PATH), fd = -1;
+	if (handle < 0)
+		return -1;
+	g_autofree char *own_path = g_strdup_printf("fd/%d", handle);
+	struct stat file;
+	errno = EBADF;
+	if (fstat(handle, &file) == 0 && S_ISREG(file.st_mode) && !file.st_nlink && !file.st_size)
+		fd = proc_open(getpid(), own_path, O_RDWR);
+	close(handle);
+	return fd;
+}
+
+// The file is made in the target, where we can open it whatever its user and namespaces.
+static int map_new_file(struct injection *injection, uint64_t name, uint64_t address, uint64_t size,
+			bool is_code)
+{
+	long remote = inject(injection, SYS_memfd_create, name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+	if (remote < 0) {
+		errno = (int)-remote;
+		return -1;
+	}
+	g_autofree char *path = g_strdup_printf("fd/%ld", remote);
+	int fd = -1;
+	if (inject_map(injection, address, size, is_code ? PROT_READ | PROT_EXEC : READ_WRITE,
+		       is_code ? MAP_PRIVATE : MAP_SHARED, remote))
+		fd = open_new_file(injection->thread->tid, path);
+	int cause = errno;
+	inject(injection, SYS_close, remote);
+	errno = cause;
+	return fd;
+}
+
+static bool map_agent(struct injection *injection, struct space *space)
+{
+	static const char name[] = "ptrace-mtrace";
+	struct agent_link *link = space->agent;
+	uint64_t data = link->base - AGENT_DATA_SIZE, name_address = link->base - sizeof(name);
+	if (!inject_map(injection, data, AGENT_DATA_SIZE, READ_WRITE, MAP_PRIVATE, -1) ||
+	    !space_write(space, name_address, name, sizeof(name)))
+		return false;
+	inject(injection, SYS_madvise, data, HEAP_PAGE_SIZE, MADV_WIPEONFORK);
+	int fd = map_new_file(injection, name_address, link->base, link->cache_window, true);
+	link->cache = fd >= 0 ? cache_create(fd, link->base) : NULL;
+	if (!link->cache)
+		return false;
+	fd = map_new_file(injection, name_address, link->base + POOL_OFFSET, link->pool_window,
+			  false);
+	space->pool = fd >= 0 ? pool_create(fd, space->supervisor->wake_fd) : NULL;
+	if (space->pool)
+		space->pool->calls_come_fast = !link->counts_accesses;
+	return space->pool;
+}
+
+static void start_generation(struct space *space, uint32_t first_cell)
+{
+	uint64_t seed = (uint64_t)g_random_int() << 32 | g_random_int();
+	agent_set(space, generation, .seed = seed, .first_cell = first_cell);
+	agent_set(space, memo_seed, seed);
+	agent_set(space, threaded, false);
+	agent_set(space, supervised, true);
+}
+
+static void configure(struct space *space)
+{
+	const struct tracing_options *options = space->supervisor->options;
+	struct agent_link *link = space->agent;
+	agent_set(space, settings, options->depth, options->min_size, link->counts_accesses,
+		  options->watch_patterns->len == 0);
+	agent_set(space, threads_by_fs_address, AGENT_ADDRESS(link, threads_by_fs));
+	agent_set(space, first_thread, SLOT_ADDRESS(link, 0, registers));
+	agent_set(space, thread_stride, THREAD_STRIDE);
+	if (link->counts_accesses)
+		agent_set(space, accessor_bytes, accessor_bytes_for(link->cache_window));
+	start_generation(space, 0);
+}
+
+// A process with no descriptor to spare can have two more for as long as it is frozen.
+static void make_room_for_descriptors(pid_t pid, struct rlimit *ret_old)
+{
+	if (prlimit(pid, RLIMIT_NOFILE, NULL, ret_old) == 0)
+		prlimit(pid, RLIMIT_NOFILE,
+			&(struct rlimit){ ret_old->rlim_max, ret_old->rlim_max }, NULL);
+}
+
+bool agent_install(struct thread *thread, GError **error)
+{
+	struct space *space = thread->space;
+	space->agent = g_new(struct agent_link, 1);
+	*space->agent = (struct agent_link){
+		.base = choose_base(space),
+		.cache_window = FIRST_CACHE_SIZE,
+		.pool_window = FIRST_POOL_WINDOW,
+		.slots = g_ptr_array_new(),
+		.regions = regions_create(NULL),
+		.counts_accesses = space->supervisor->options->mode == MODE_WATCH,
+	};
+	struct rlimit descriptors = { 0 };
+	make_room_for_descriptors(space->pid, &descriptors);
+	INJECTION(injection, thread);
+	bool mapped =
+		map_agent(&injection, space) || fail_errno(error, "the agent could not be mapped");
+	injection_end(&injection);
+	if (descriptors.rlim_max)
+		prlimit(space->pid, RLIMIT_NOFILE, &descriptors, NULL);
+	if (mapped) {
+		configure(space);
+	} else {
+		agent_remove(thread);
+		g_clear_pointer(&space->agent, agent_link_destroy);
+	}
+	return mapped;
+}
+
+void agent_inherit(struct space *child, const struct space *parent)
+{
+	struct agent_link *link = child->agent = g_memdup2(parent->agent, sizeof(*link));
+	cache_ref(link->cache);
+	link->regions = regions_create(parent->agent->regions);
+	link->slots = g_ptr_array_new();
+	g_ptr_array_set_size(link->slots, (int)parent->agent->slots->len);
+}
+
+void vacate_slot(struct space *space, uint32_t slot)
+{
+	space_poke(space, SLOT_ADDRESS(space->agent, slot, fs), uint64_t, NO_FS);
+	space_poke(space, SLOT_ADDRESS(space->agent, slot, tid), uint32_t, 0);
+	space->agent->slots->pdata[slot] = NULL;
+}
+
+void agent_adopt(struct space *child)
+{
+	struct agent_link *link = child->agent;
+	// Another thread of the parent may have added slots since the fork.
+	uint64_t end = space_peek(child, AGENT_ADDRESS(link, threads_end));
+	while (link->slots->len && SLOT_ADDRESS(link, link->slots->len - 1, registers) >= end)
+		g_ptr_array_set_size(link->slots, (int)link->slots->len - 1);
+	for (uint32_t slot = 0; slot < link->slots->len; slot++)
+		vacate_slot(child, slot);
+	regions_publish_valid(child);
+	start_generation(child, space_peek(child, AGENT_ADDRESS(link, cell_count)));
+}
+
+void agent_link_destroy(struct agent_link *link)
+{
+	if (!link)
+		return;
+	regions_destroy(link->regions);
+	g_clear_pointer(&link->cache, cache_unref);
+	g_ptr_array_unref(link->slots);
+	g_free(link);
+}
+
+static bool holds_anchor(const struct agent_link *link, const struct mapping *mapping)
+{
+	const uint64_t offsets[] = { -AGENT_DATA_SIZE, POOL_OFFSET, CELLS_OFFSET, ARENA_OFFSET };
+	for (size_t i = 0; i < G_N_ELEMENTS(offsets); i++) {
+		if (mapping->start == link->base + offsets[i])
+			return true;
+	}
+	uint64_t slot = (mapping->start - link->base - THREADS_OFFSET) / THREAD_STRIDE;
+	return slot < link->slots->len && mapping->start < gs_base_of(link->base, slot) &&
+	       mapping->end >= gs_base_of(link->base, slot);
+}
+
+// Each of our parts grows outwards from a known address, without gaps.
+GArray *agent_spans(const struct space *space)
+{
+	GArray *spans = g_array_new(false, false, sizeof(struct range));
+	size_t count;
+	const struct mapping *mappings = layout_mappings(space->layout, &count);
+	for (size_t first = 0, last = 0; space->agent && first < count; first = ++last) {
+		bool ours = holds_anchor(space->agent, &mappings[first]);
+		while (last + 1 < count && mappings[last + 1].start == mappings[last].end)
+			ours |= holds_anchor(space->agent, &mappings[++last]);
+		if (ours)
+			g_array_append_vals(
+				spans, &(struct range){ mappings[first].start, mappings[last].end },
+				1);
+	}
+	return spans;
+}
+
+static bool gap_is_empty(const struct space *space, uint64_t start, uint64_t end)
+{
+	size_t count;
+	const struct mapping *mappings = layout_mappings(space->layout, &count);
+	for (size_t i = 0; i < count; i++) {
+		if (mappings[i].start >= start)
+			return mappings[i].start >= end;
+	}
+	return true;
+}
+
+void agent_remove(struct thread *thread)
+{
+	struct space *space = thread->space;
+	// The instruction that makes these calls must outlast them.
+	find_syscall_instruction(space);
+	layout_refresh(space->layout, thread->tid, space->memory_fd, NULL);
+	g_autoptr(GArray) spans = agent_spans(space);
+	const struct range *span = (const struct range *)(void *)spans->data;
+	INJECTION(injection, thread);
+	for (size_t first = 0, last = 0; first < spans->len; first = ++last) {
+		while (last + 1 < spans->len &&
+		       gap_is_empty(space, span[last].end, span[last + 1].start))
+			last++;
+		inject(&injection, SYS_munmap, span[first].start,
+		       span[last].end - span[first].start);
+	}
+}
+
+void agent_own_all_code(struct space *space)
+{
+	space->engine = ENGINE_CACHE;
+	agent_set(space, owns_gs, true);
+	regions_drop_all(space);
+	regions_publish_code(space);
+}
+
+bool agent_map(struct injection *injection, uint64_t start, uint64_t size)
+{
+	struct agent_link *link = injection->thread->space->agent;
+	// A child may have been forked after one of these was made, but before its agent knew.
+	for (size_t i = 0; i < G_N_ELEMENTS(link->latest_mappings); i++) {
+		uint64_t from = MAX(start, link->latest_mappings[i].start),
+			 to = MIN(start + size, link->latest_mappings[i].end);
+		if (from < to)
+			inject(injection, SYS_munmap, from, to - from);
+	}
+	if (!inject_map(injection, start, size, READ_WRITE, MAP_PRIVATE, -1))
+		return false;
+	link->latest_mappings[link->mapping_count++ % G_N_ELEMENTS(link->latest_mappings)] =
+		(struct range){ start, start + size };
+	return true;
+}
+
+// Every process that shares the cache may reach new code through a link, so all must map it.
+// They start early, so that seldom does one have to wait for another.
+bool agent_make_room(struct space *space)
+{
+	struct cache *cache = space->agent->cache;
+	if (!cache_has_room(cache, cache->size / 8 * 7) && !cache_grow(cache) &&
+	    !cache_has_room(cache, cache->size)) {
+		space_give_up(space, "its code outgrew the tracer's code cache");
+		return false;
+	}
+	uint64_t limit = cache->size;
+	FOR_EACH_SPACE(other, space->supervisor)
+	{
+		if (other->agent && other->agent->cache == cache &&
+		    other->agent->cache_window < cache->size && !other->anchor) {
+			space_request(other, JOB_GROW_CACHE);
+			limit = MIN(limit, other->agent->cache_window);
+		}
+	}
+	if (cache_has_room(cache, limit))
+		return true;
+	space_request(space, JOB_REENTER);
+	return false;
+}
+
+bool agent_widen_cache(struct thread *thread)
+{
+	struct space *space = thread->space;
+	struct agent_link *link = space->agent;
+	INJECTION(injection, thread);
+	return inject_widen(&injection, link->base, &link->cache_window, link->cache->size) &&
+	       (!link->counts_accesses ||
+		agent_set(space, accessor_bytes, accessor_bytes_for(link->cache_window)));
+}
+
+void agent_forget(struct agent_link *link, uint64_t start, uint64_t end)
+{
+	link->forget.start = link->forget.end ? MIN(link->forget.start, start) : start;
+	link->forget.end = MAX(link->forget.end, end);
+}

@@ -1,0 +1,62 @@
+// Maps the agent into an address space, and takes it out again.
+#pragma once
+
+#include "tracer/supervisor/process/inject.h"
+#include "tracer/supervisor/translate/cache.h"
+
+struct agent_link {
+	struct cache *cache;
+	uint64_t base;
+	uint64_t cache_window; // How much of each file this process has mapped.
+	uint64_t pool_window;
+	GPtrArray *slots; // The thread in each, or NULL.
+	struct regions *regions;
+	struct range forget; // These two go with the next answer; see struct mailbox.
+	bool forget_jumps;
+	struct range latest_mappings[4]; // A ring of what agent_map() has added.
+	unsigned mapping_count;
+	bool counts_accesses;
+	bool counts_thread_locals;
+};
+
+#define AGENT_ADDRESS(link, field) ((link)->base - AGENT_DATA_SIZE + offsetof(struct agent, field))
+#define SLOT_ADDRESS(link, slot, field) (gs_base_of((link)->base, slot) + THREAD_FIELD(field))
+#define THREAD_ADDRESS(thread, field) SLOT_ADDRESS((thread)->space->agent, (thread)->slot, field)
+
+#define FIELD_TYPE(type, field) __typeof__(((struct type *)0)->field)
+#define agent_set(space, field, ...)                                                      \
+	space_poke(space, AGENT_ADDRESS((space)->agent, field), FIELD_TYPE(agent, field), \
+		   __VA_ARGS__)
+#define slot_set(thread, field, ...)                               \
+	space_poke((thread)->space, THREAD_ADDRESS(thread, field), \
+		   FIELD_TYPE(agent_thread, field), __VA_ARGS__)
+
+// All of these that take a thread need it in a PTRACE_EVENT_STOP.
+
+// Sets space->agent and space->pool. On failure the process is as it was.
+bool agent_install(struct thread *thread, GError **error);
+// For a forked child, which has the parent's mappings already.
+void agent_inherit(struct space *child, const struct space *parent);
+// Makes the inherited agent record for the child.
+void agent_adopt(struct space *child);
+void agent_link_destroy(struct agent_link *link);
+void agent_remove(struct thread *thread);
+
+// Makes every thread run all its code from the cache from now on.
+void agent_own_all_code(struct space *space);
+
+// No thread is found in the slot any more, but its counters stay.
+void vacate_slot(struct space *space, uint32_t slot);
+
+// Adds zeroed memory to one of the agent's parts.
+bool agent_map(struct injection *injection, uint64_t start, uint64_t size);
+// Call before adding to the cache. Unless this gives up on the process, the cache then has room.
+// False if a process has yet to map that room, so that no translation may go there.
+bool agent_make_room(struct space *space);
+// Maps the part of the cache that has been added.
+bool agent_widen_cache(struct thread *thread);
+
+void agent_forget(struct agent_link *link, uint64_t start, uint64_t end);
+
+// The runs of mappings in the layout that are ours, as struct range.
+GArray *agent_spans(const struct space *space);

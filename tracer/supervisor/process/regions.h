@@ -1,0 +1,21 @@
+// Which regions of the code cache hold this address space's code.
+#pragma once
+
+#include "tracer/supervisor/process/state.h"
+#include "tracer/supervisor/translate/region.h"
+
+// A copy of `parent`, or empty if that is NULL.
+struct regions *regions_create(const struct regions *parent);
+void regions_destroy(struct regions *regions);
+
+// The region of the code at `pc`, made valid for the agent. NULL if nothing can run there.
+struct region *regions_find(struct space *space, uint64_t pc);
+
+// A system call has changed these mappings. True if threads may be running void translations.
+bool regions_remapped(struct space *space, uint64_t start, uint64_t end);
+void regions_unload(struct space *space, uint64_t start, uint64_t end);
+void regions_drop_all(struct space *space);
+
+// Tell the agent which mappings it must report changes to, and which regions it may enter.
+void regions_publish_code(struct space *space);
+void regions_publish_valid(struct space *space);

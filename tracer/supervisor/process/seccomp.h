@@ -1,0 +1,11 @@
+// Finds out whether a seccomp filter lets the agent work, by trying its calls in a child of ours.
+#pragma once
+
+#include "tracer/supervisor/process/state.h"
+
+// For the filters that the stopped thread has.
+bool seccomp_allows_agent(const struct thread *thread, GError **error);
+// For a struct sock_fprog in the target that the thread is about to install.
+bool new_filter_allows_agent(const struct thread *thread, uint64_t program);
+// Strict mode counts as more than any number of filters.
+uint64_t seccomp_filter_count(pid_t tid);

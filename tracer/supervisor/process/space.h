@@ -1,0 +1,24 @@
+// One address space: its memory, its mappings, and the notes on its report.
+#pragma once
+
+#include "tracer/supervisor/process/state.h"
+
+// Says, once, what makes the report incomplete. See struct note.
+void space_note(struct space *space, bool blind, const char *format, ...) G_GNUC_PRINTF(3, 4);
+// Those from before the command knew of the space.
+void space_send_notes(struct space *space);
+
+// A thread through which /proc still shows the memory.
+pid_t space_witness(const struct space *space);
+// Reads the mappings again, and follows the modules that came and went. False if it cannot.
+bool space_refresh(struct space *space);
+
+// Returns how many bytes it could read.
+size_t space_read(const struct space *space, uint64_t address, void *buffer, size_t size);
+// 0 if it cannot be read.
+uint64_t space_peek(const struct space *space, uint64_t address);
+// Writes to read-only memory too.
+bool space_write(const struct space *space, uint64_t address, const void *buffer, size_t size);
+
+#define space_poke(space, address, type, ...) \
+	space_write(space, address, &(type){ __VA_ARGS__ }, sizeof(type))

@@ -1,0 +1,181 @@
+// All that the supervisor knows: its address spaces and their threads.
+//
+// It is one thread with one loop. A stop is handled and the thread resumed; work that needs a whole
+// address space to hold still is a job, which runs once every thread is frozen. A tracee may vanish
+// at any moment: requests to it then fail quietly, and its wait status tells the rest.
+#pragma once
+
+#include <glib.h>
+#include <signal.h>
+#include <sys/user.h>
+
+#include "tracer/agent/abi.h"
+#include "tracer/base/map.h"
+#include "tracer/protocol/tracing_options.h"
+#include "tracer/supervisor/process/crowding.h"
+#include "unwind/layout.h"
+
+enum engine {
+	ENGINE_NONE, // Not set up yet, or not traceable.
+	ENGINE_TRAPS, // Every breakpoint is an int3.
+	ENGINE_PATCHES, // Breakpoints are jumps to the agent; only the allocator is copied.
+	ENGINE_CACHE, // All code runs from the cache, and the original is untouched.
+};
+
+enum job {
+	JOB_INSTALL = 1,
+	JOB_PATCH = 2,
+	JOB_GROW_CACHE = 4,
+	JOB_REENTER = 8, // Nothing but the freeze: threads look their code up afresh.
+	JOB_REPORT = 16,
+	JOB_DETACH = 32,
+};
+
+// An allocator call that a signal handler has interrupted.
+struct suspension {
+	uint64_t frame; // The handler's first stack pointer.
+	uint64_t key;
+	struct call_stack calls;
+};
+
+// What the program believes about SIGTRAP, which must really stay deliverable while it runs.
+struct trap_mask {
+	bool lifted; // It is blocked only in the program's belief.
+	bool is_holding; // One has come meanwhile, which is sent again when the mask is imposed.
+	bool is_sending; // It is in a tgkill whose SIGTRAP we have taken out.
+	bool is_owed; // Another thread has made such a call for it.
+	bool will_ignore; // During a sigaction call.
+	siginfo_t held;
+};
+
+struct storm {
+	uint64_t position; // A hash of the registers at the last signal.
+	int signal; // That is being held off, or 0.
+	int64_t until;
+};
+
+struct thread {
+	pid_t tid;
+	pid_t tgid;
+	uint32_t id;
+	struct space *space; // NULL before the launched program's first exec.
+	struct user_regs_struct regs; // At the latest stop.
+	bool regs_changed;
+	bool group_stopped;
+	bool frozen;
+	bool exiting;
+	bool in_vfork;
+
+	// `regs` are the program's own, and `key` is its pc: the thread must enter before it runs.
+	bool outside;
+	uint64_t key;
+	uint64_t stack_at_signal; // While a signal is being delivered.
+	int crash_signal; // The last that it was given of those that a crash raises.
+	bool was_placed_after_trap; // Since its last trap, we have set its pc one byte past one.
+	bool expects_trap; // It has run an int3 of ours, and the signal is still to come.
+	bool wants_memory; // Its request waits for a stop.
+	bool must_leave; // To be detached alone.
+	bool must_step; // Its next instruction has no translation, and is to run in place.
+	bool stepping;
+	bool step_is_uncounted;
+	// It runs, with signals blocked, until the agent parks it.
+	bool steering;
+	bool carrier_sent; // The signal in whose place `held` will be delivered.
+	uint64_t own_mask; // While we have changed it.
+	siginfo_t held; // si_signo is 0 if there is none.
+	int64_t next_look; // At how it is getting on; see stuck.h.
+	unsigned looks;
+
+	GArray *suspensions;
+	bool returning_to_call; // From the handler of the last suspension.
+	int64_t deadline; // Of a timed system call that our stops have restarted, or 0.
+	struct trap_mask trap_mask;
+	struct storm storm;
+	uint64_t stack_top;
+	pid_t shares_fs_with; // The creator whose FS base it has too, or 0.
+	uint32_t fs_sharers; // How many threads share its own.
+
+	struct pool_channel *channel;
+	uint32_t slot; // NO_ID without an agent.
+	struct trap_recorder *recorder; // With ENGINE_TRAPS.
+};
+
+struct space {
+	struct supervisor *supervisor;
+	uint32_t id; // NO_ID until the command has been told of it.
+	pid_t pid;
+	enum process_origin origin;
+	enum engine engine;
+	bool unwanted; // To be let go unreported, as by --no-follow.
+	bool gave_up; // See space_give_up().
+	bool agent_is_stuck; // Threads are let go inside it, so it must stay mapped.
+	uint64_t vetted_filters; // How many seccomp filters are known to allow our system calls.
+	bool hides_rseq; // It has run from the cache since its exec, and was refused rseq.
+	bool ignores_sigtrap; // As the program believes.
+	int memory_fd;
+	struct layout *layout;
+	struct layout_observer observer;
+	struct unwinder *unwinder;
+	uint64_t syscall_instruction;
+	GPtrArray *threads;
+
+	unsigned jobs;
+	bool freezing;
+	bool report_taken; // It stays frozen until the others have been seen too.
+	unsigned vforks; // Threads that wait for a vfork child, and so cannot be frozen.
+	unsigned postponements;
+	int64_t postponed_until;
+
+	struct thread *anchor; // Held at its exit, to keep the memory alive for the leak check.
+	int exit_status;
+	int64_t anchored_until;
+	GArray *past_threads; // Of struct thread_snapshot.
+	GArray *past_registers; // Of the threads that the process's exit has killed.
+
+	struct pool *pool;
+	uint32_t rings_heard; // Of the pool's bell for requests.
+	struct agent_link *agent;
+	struct breakpoints *breakpoints;
+	GHashTable *notes; // From a text to whether it is blind.
+};
+
+struct supervisor {
+	const struct tracing_options *options;
+	struct uplink *uplink;
+	struct registry *registry;
+	struct module_cache *modules;
+	struct decoder *decoder;
+	int wake_fd;
+	GHashTable *threads; // By tid.
+	GHashTable *early_stops; // Wait statuses by tid, of children that no parent has reported.
+	GArray *deferred; // Of struct wait_result, met while waiting for something else.
+	GPtrArray *spaces;
+	uint32_t process_count;
+	uint32_t thread_count;
+	int64_t timer; // When something next needs a look, in monotonic microseconds.
+	int64_t report_deadline; // 0 unless a report is being gathered.
+	bool detaching;
+	struct program *program;
+	struct crowding crowding;
+	int64_t start_time;
+	int64_t next_checkpoint;
+};
+
+struct wait_result {
+	pid_t tid;
+	int status;
+};
+
+static inline void wake_at(struct supervisor *supervisor, int64_t time)
+{
+	supervisor->timer = MIN(supervisor->timer, time);
+}
+
+#define FOR_EACH(type, item, array)                                                          \
+	for (size_t item##_index = 0, item##_once = 1; item##_once; item##_once = 0)         \
+		for (type item;                                                              \
+		     item##_index < (array)->len && ((item) = (array)->pdata[item##_index]); \
+		     item##_index++)
+
+#define FOR_EACH_THREAD(item, owner) FOR_EACH(struct thread *, item, (owner)->threads)
+#define FOR_EACH_SPACE(item, owner) FOR_EACH(struct space *, item, (owner)->spaces)

@@ -1,7 +1,0 @@
-// Turns each wait status into a named event, and acts on it.
-#pragma once
-
-#include "tracer/process/state.h"
-
-// Handles all that are pending. True if there were any.
-bool handle_stops(struct supervisor *supervisor);

@@ -1,0 +1,186 @@
+#include "tracer/supervisor/survey/survey.h"
+
+#include "tracer/base/libraries.h"
+#include "tracer/protocol/tracing_options.h"
+#include "tracer/supervisor/survey/allocator_table.h"
+#include "unwind/demangle.h"
+#include "unwind/recipe.h"
+
+enum { MAX_CONSTRUCTORS = 8, GLIBC_LINK_WORDS = MAX_LINK_WORDS };
+
+struct surveyor {
+	struct survey *survey;
+	const GArray *custom;
+	GArray *starts; // Of all functions.
+	bool is_loader;
+	bool is_allocator_library;
+	bool has_mimalloc;
+	bool has_tcmalloc;
+	bool knows_jemalloc_start;
+};
+
+// Without a C++ function's parameters.
+static char *plain_name(const char *symbol)
+{
+	char *name = demangle(symbol);
+	name[strcspn(name, "(")] = '\0';
+	return name;
+}
+
+static uint32_t custom_index(const GArray *custom, const char *symbol)
+{
+	for (uint32_t i = 0; i < custom->len; i++) {
+		const char *wanted = g_array_index(custom, struct custom_allocator, i).name;
+		const char *colon = strrchr(wanted, ':');
+		if (g_str_equal(symbol, wanted))
+			return i;
+		// A compiler's clone, such as f.part.0, may take other arguments.
+		if (symbol[0] != '_' || strchr(symbol, '.') ||
+		    !strstr(symbol, colon ? colon + 1 : wanted))
+			continue;
+		g_autofree char *name = plain_name(symbol);
+		if (g_str_equal(name, wanted))
+			return i;
+	}
+	return NO_ID;
+}
+
+static void add_site(struct survey *survey, struct hook_site site)
+{
+	for (size_t i = 0; i < survey->sites->len; i++) {
+		struct hook_site *other = &g_array_index(survey->sites, struct hook_site, i);
+		if (other->hook.address != site.hook.address)
+			continue;
+		bool serves_several = other->hook.family != site.hook.family;
+		uint32_t custom = MIN(other->custom, site.custom);
+		if (site.rank < other->rank)
+			*other = site;
+		other->custom = custom;
+		if (serves_several)
+			other->hook.family = FAMILY_ANY;
+		return;
+	}
+	g_array_append_val(survey->sites, site);
+}
+
+static void note_landmark(struct surveyor *surveyor, const struct symbol *symbol)
+{
+	static const char *const sanitizers[] = { "__asan_init", "__lsan_init", "__tsan_init",
+						  "__msan_init", NULL };
+	struct survey *survey = surveyor->survey;
+	if (g_str_equal(symbol->name, "exit"))
+		survey->exit = (struct range){ symbol->offset, symbol->offset + symbol->size };
+	if (symbol->name[0] != '_')
+		return;
+	survey->is_glibc |= g_str_equal(symbol->name, "__libc_mallopt");
+	survey->has_sanitizer |=
+		symbol->name[1] == '_' && g_strv_contains(sanitizers, symbol->name);
+}
+
+static void note_allocator(struct surveyor *surveyor, const struct allocator_row *row)
+{
+	surveyor->survey->defines_malloc |= row->role == ROLE_ALLOCATOR && row->kind == KIND_CALLOC;
+	surveyor->knows_jemalloc_start |= g_str_equal(row->symbol, "jemalloc_constructor");
+	surveyor->has_tcmalloc |= g_str_equal(row->symbol, "tc_malloc");
+	surveyor->has_mimalloc |= g_str_equal(row->symbol, "mi_malloc");
+}
+
+static void visit(const struct symbol *symbol, void *context)
+{
+	struct surveyor *surveyor = context;
+	g_array_append_val(surveyor->starts, symbol->offset);
+	note_landmark(surveyor, symbol);
+	const struct allocator_row *row = allocator_table_find(symbol->name);
+	struct hook_site site = { .hook.address = symbol->offset,
+				  .size = symbol->size,
+				  .symbol = symbol->name,
+				  .custom = custom_index(surveyor->custom, symbol->name) };
+	// The loader's own malloc serves only until the real one is ready.
+	if (row && (row->role == ROLE_LOADER || !surveyor->is_loader)) {
+		site.hook = (struct hook){ symbol->offset, NO_ID, row->role, row->kind,
+					   .family = row->family };
+		site.rank = row - allocator_table;
+		note_allocator(surveyor, row);
+	} else if (site.custom != NO_ID) {
+		site.hook.kind =
+			g_array_index(surveyor->custom, struct custom_allocator, site.custom).kind;
+		site.hook.family = FAMILY_POOL;
+		site.rank = allocator_table_length;
+	} else {
+		return;
+	}
+	add_site(surveyor->survey, site);
+}
+
+// A stripped jemalloc does not name its constructor. Of the others, the compiler's has no CFI.
+static void add_jemalloc_constructors(struct surveyor *surveyor, struct module *module)
+{
+	uint64_t offset;
+	for (size_t i = 0; i < MAX_CONSTRUCTORS && (offset = module_constructor(module, i)); i++) {
+		if (module_has_cfi(module, offset))
+			visit(&(struct symbol){ .name = "jemalloc_constructor", .offset = offset },
+			      surveyor);
+	}
+}
+
+// Elsewhere, a function with a name like valloc may be the program's own, and return anything.
+static uint8_t link_words(const struct surveyor *surveyor, const struct hook_site *site)
+{
+	bool is_certain = surveyor->survey->is_runtime || surveyor->is_allocator_library ||
+			  g_str_equal(site->symbol, "malloc");
+	if (!is_certain || site->hook.family == FAMILY_POOL)
+		return 0;
+	if (surveyor->has_tcmalloc || surveyor->has_mimalloc)
+		return 1;
+	return surveyor->survey->is_glibc ? GLIBC_LINK_WORDS : 0;
+}
+
+static void finish_site(const struct surveyor *surveyor, struct hook_site *site, bool is_library)
+{
+	site->name = plain_name(site->symbol);
+	site->hook.link_words = link_words(surveyor, site);
+	site->room = UINT64_MAX;
+	for (size_t i = 0; i < surveyor->starts->len; i++) {
+		uint64_t distance =
+			g_array_index(surveyor->starts, uint64_t, i) - site->hook.address;
+		if (distance && distance < site->room)
+			site->room = distance;
+	}
+	// A program's own operators may be inlined on one side only, leaving a bare malloc or free.
+	if (!is_library &&
+	    (site->hook.family == FAMILY_NEW || site->hook.family == FAMILY_NEW_ARRAY))
+		site->hook.family = FAMILY_ANY;
+}
+
+// tcmalloc keeps its tables in static data, and jemalloc maps its own in a constructor.
+static bool has_unknown_tables(const struct surveyor *surveyor, const struct module *module)
+{
+	if (!surveyor->survey->defines_malloc || surveyor->survey->is_glibc ||
+	    surveyor->is_allocator_library)
+		return false;
+	return surveyor->has_tcmalloc ||
+	       (!surveyor->knows_jemalloc_start && module_has_constant(module, "<jemalloc>: "));
+}
+
+void survey_module(struct module *module, const GArray *custom, struct survey *ret)
+{
+	const char *soname = module_soname(module);
+	g_autoptr(GArray) starts = g_array_new(false, false, sizeof(uint64_t));
+	struct surveyor surveyor = { ret, custom, starts, .is_loader = is_loader_library(soname),
+				     .is_allocator_library = is_allocator_library(soname) };
+	*ret = (struct survey){
+		.sites = g_array_new(false, false, sizeof(struct hook_site)),
+		.is_runtime = is_system_library(soname),
+		.has_rseq = module_has_section(module, "__rseq_cs"),
+		.is_go = module_has_section(module, ".go.buildinfo") ||
+			 module_has_section(module, ".note.go.buildid"),
+	};
+	// A library exports its allocator; a program's may be named only in its debug file.
+	module_each_function(module, !*soname || (custom->len && !ret->is_runtime), visit,
+			     &surveyor);
+	if (g_str_has_prefix(soname, "libjemalloc"))
+		add_jemalloc_constructors(&surveyor, module);
+	ret->has_unknown_tables = has_unknown_tables(&surveyor, module);
+	for (size_t i = 0; i < ret->sites->len; i++)
+		finish_site(&surveyor, &g_array_index(ret->sites, struct hook_site, i), *soname);
+}

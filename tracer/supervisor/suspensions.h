@@ -1,9 +1,0 @@
-// Allocator calls that a signal handler has interrupted.
-#pragma once
-
-#include "tracer/process/state.h"
-
-// At the stop that follows a delivery: if a handler has begun inside the allocator, that call is
-// set aside until the handler returns.
-void suspend_calls(struct thread *thread);
-void follow_suspensions(struct thread *thread, bool at_entry);

@@ -1,0 +1,20 @@
+// Code that leaves every register to the program: the copy of the allocator, and the displaced
+// instructions of breakpoints. Its only scratch space is the stack below the red zone.
+#pragma once
+
+#include "tracer/supervisor/translate/unit.h"
+
+// Any node but a direct jump or call.
+void allocator_node(struct unit *unit, const struct node *node);
+void allocator_push(struct output *out, uint64_t return_address);
+void allocator_gate(struct cache *cache, enum gate gate, uint64_t argument);
+
+// Emits `insn` to run at another address; its jumps go to the original targets. Returns whether it
+// falls through.
+bool emit_displaced(struct output *out, const struct insn *insn);
+
+static inline bool can_displace(const struct insn *insn)
+{
+	return insn->flow < FLOW_SYSCALL && insn->flow != FLOW_COUNT_BRANCH &&
+	       insn->flow != FLOW_TRANSACTION;
+}

@@ -1,0 +1,219 @@
+#include "tracer/supervisor/translate/cache.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "tracer/supervisor/translate/region.h"
+
+__asm__(".pushsection .rodata\n.balign 16\n"
+	"agent_image: .incbin \"agent.bin\"\n"
+	"agent_image_end:\n.popsection");
+extern const uint32_t agent_image[] __attribute__((visibility("hidden")));
+extern const uint8_t agent_image_end[] __attribute__((visibility("hidden")));
+
+enum { FIRST_LOG_ENTRIES = 13, HEADER_SIZE = sizeof(struct cache_header), TABLE_ALIGNMENT = 256 };
+
+// A table of entries is known by one word, packed as in struct cache_header.
+static unsigned log_entries(const struct cache *cache)
+{
+	return cache->entries % TABLE_ALIGNMENT;
+}
+
+static struct entry *entries(const struct cache *cache, uint32_t packed)
+{
+	return (struct entry *)(cache->memory + packed - packed % TABLE_ALIGNMENT);
+}
+
+static uint32_t reserve(struct cache *cache, size_t size, size_t alignment)
+{
+	uint32_t offset = (output_offset(&cache->out) + alignment - 1) & -alignment;
+	cache->out.code.next = cache->memory + offset + size;
+	return offset;
+}
+
+static uint32_t add_table(struct cache *cache, unsigned log_length)
+{
+	return reserve(cache, sizeof(struct entry) << log_length, TABLE_ALIGNMENT) | log_length;
+}
+
+static void publish_table(struct cache *cache, uint32_t packed)
+{
+	cache->entries = packed;
+	store_release(&cache->header->entries, packed);
+}
+
+static void set_memory(struct cache *cache, uint8_t *memory, uint32_t used)
+{
+	cache->memory = memory;
+	cache->out.code = (struct code){ memory + used, cache->out.base - (uintptr_t)memory };
+}
+
+static pthread_mutex_t *lifeline(const struct cache *cache)
+{
+	return (pthread_mutex_t *)cache->header->lifeline;
+}
+
+// A mapping of its own, because a locked mutex must not move. The mutex runs on into a private
+// page, which keeps its pointers from whoever else may have opened the file.
+static struct cache_header *map_header(int fd)
+{
+	int access = PROT_READ | PROT_WRITE;
+	void *pages =
+		mmap(NULL, 2 * (size_t)HEADER_SIZE, access, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	return pages == MAP_FAILED ? pages
+				   : mmap(pages, HEADER_SIZE, access, MAP_SHARED | MAP_FIXED, fd,
+					  AGENT_CODE_SIZE);
+}
+
+static void hold_lifeline(const struct cache *cache)
+{
+	pthread_mutexattr_t attributes;
+	pthread_mutexattr_init(&attributes);
+	pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
+	pthread_mutex_init(lifeline(cache), &attributes);
+	pthread_mutex_lock(lifeline(cache));
+}
+
+static void release(void *pointer)
+{
+	struct cache *cache = pointer;
+	if (cache->header != MAP_FAILED) {
+		pthread_mutex_unlock(lifeline(cache));
+		munmap(cache->header, 2 * (size_t)HEADER_SIZE);
+	}
+	if (cache->memory != MAP_FAILED)
+		munmap(cache->memory, cache->size);
+	close(cache->fd);
+	g_array_unref(cache->out.marks);
+	mark_store_clear(&cache->marks);
+	g_array_unref(cache->probes);
+	g_hash_table_unref(cache->changing_pages);
+}
+
+struct cache *cache_create(int fd, uint64_t base)
+{
+	struct cache *cache = g_rc_box_new0(struct cache);
+	cache->fd = fd;
+	cache->size = FIRST_CACHE_SIZE;
+	cache->out.base = base;
+	cache->out.marks = g_array_new(false, false, sizeof(struct mark));
+	mark_store_init(&cache->marks);
+	cache->probes = g_array_new(false, false, sizeof(struct probe));
+	cache->changing_pages =
+		g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)region_unref);
+	cache->header = MAP_FAILED;
+	set_memory(cache, mmap(NULL, cache->size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0), 0);
+	if (cache->memory != MAP_FAILED && fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK) == 0 &&
+	    ftruncate(fd, FIRST_CACHE_SIZE) == 0)
+		cache->header = map_header(fd);
+	if (cache->header == MAP_FAILED) {
+		cache_unref(cache);
+		return NULL;
+	}
+	fcntl(fd, F_ADD_SEALS, F_SEAL_FUTURE_WRITE);
+	memcpy(cache->memory, agent_image, agent_image_end - (const uint8_t *)agent_image);
+	reserve(cache, AGENT_CODE_SIZE + HEADER_SIZE, 1);
+	hold_lifeline(cache);
+	publish_table(cache, add_table(cache, FIRST_LOG_ENTRIES));
+	mark_boundary(&cache->out, 0);
+	return cache;
+}
+
+struct cache *cache_ref(struct cache *cache)
+{
+	return g_rc_box_acquire(cache);
+}
+
+void cache_unref(struct cache *cache)
+{
+	g_rc_box_release_full(cache, release);
+}
+
+bool cache_grow(struct cache *cache)
+{
+	if (cache->size >= MAX_CACHE_SIZE || ftruncate(cache->fd, 2 * (off_t)cache->size) != 0)
+		return false;
+	void *memory = mremap(cache->memory, cache->size, 2 * cache->size, MREMAP_MAYMOVE);
+	if (memory == MAP_FAILED)
+		return false;
+	set_memory(cache, memory, output_offset(&cache->out));
+	cache->size *= 2;
+	return true;
+}
+
+bool cache_has_room(const struct cache *cache, uint64_t limit)
+{
+	uint64_t larger_table = sizeof(struct entry) << (log_entries(cache) + 1);
+	return output_offset(&cache->out) + (uint64_t)MAX_UNIT_LENGTH * MAX_EXPANSION +
+		       larger_table <
+	       limit;
+}
+
+uint64_t cache_gate(const struct cache *cache, enum gate gate)
+{
+	return cache->out.base + agent_image[gate];
+}
+
+bool cache_holds(const struct cache *cache, uint64_t address)
+{
+	return address - cache->out.base < output_offset(&cache->out);
+}
+
+GArray *cache_marks_around(struct cache *cache, uint32_t offset)
+{
+	// Not all code is emitted as part of a unit.
+	mark_store_add(&cache->marks, cache->out.marks);
+	return mark_store_unpack(&cache->marks, offset);
+}
+
+uint32_t cache_add_data(struct cache *cache, const void *data, size_t size)
+{
+	uint32_t offset = reserve(cache, size, 8);
+	memcpy(cache->memory + offset, data, size);
+	return offset;
+}
+
+// The slot that holds this entry, or the empty one where it belongs.
+static struct entry *slot_for(const struct cache *cache, uint32_t packed, uint64_t key,
+			      uint32_t region)
+{
+	unsigned log_length = packed % TABLE_ALIGNMENT;
+	struct entry *table = entries(cache, packed);
+	uint32_t i = entry_home(key, log_length);
+	uint32_t mask = (1U << log_length) - 1;
+	for (uint32_t tried = 0;
+	     tried < mask && table[i].key && (table[i].key != key || table[i].region != region);
+	     tried++)
+		i = (i + 1) & mask;
+	return &table[i];
+}
+
+uint32_t cache_find_entry(const struct cache *cache, uint64_t key, uint32_t region)
+{
+	return slot_for(cache, cache->entries, key, region)->offset;
+}
+
+static void grow_entries(struct cache *cache)
+{
+	uint32_t larger = add_table(cache, log_entries(cache) + 1);
+	const struct entry *old = entries(cache, cache->entries);
+	for (uint32_t i = 0; i < 1U << log_entries(cache); i++) {
+		if (old[i].key)
+			*slot_for(cache, larger, old[i].key, old[i].region) = old[i];
+	}
+	publish_table(cache, larger);
+}
+
+void cache_add_entry(struct cache *cache, struct entry entry)
+{
+	if (cache->entry_count >= (5U << log_entries(cache)) / 8)
+		grow_entries(cache);
+	struct entry *slot = slot_for(cache, cache->entries, entry.key, entry.region);
+	cache->entry_count += !slot->key;
+	slot->region = entry.region;
+	slot->is_return_site = entry.is_return_site;
+	store_release(&slot->offset, entry.offset);
+	store_release(&slot->key, entry.key);
+}

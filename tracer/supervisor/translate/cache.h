@@ -1,0 +1,64 @@
+// The code cache: the agent, translated code and the table of its entry points, in one file.
+//
+// The supervisor writes it and targets map it read-only. Forked processes share it, so code is
+// only ever added; each process has its own list of the regions that are valid for it.
+#pragma once
+
+#include "tracer/base/map.h"
+#include "tracer/supervisor/translate/mark_store.h"
+#include "unwind/module.h"
+
+// One memory operand whose accesses are counted.
+struct probe {
+	uint64_t offset; // In its module; the address if `module` is NO_ID.
+	uint32_t module;
+	uint32_t updates_at; // In the cache: the first instruction that adds to a counter.
+	uint16_t width;
+	uint8_t update_ends[5]; // From `updates_at`.
+	uint8_t saved_at; // From `updates_at`: from here on the cell is in `probed_cells`; or 0.
+	uint8_t operand : 1;
+	bool load : 1;
+	bool store : 1;
+};
+
+struct cache {
+	int fd;
+	uint64_t size;
+	uint8_t *memory;
+	struct cache_header *header;
+	struct output out; // Its base is the agent's address in the targets.
+	struct mark_store marks; // Those of `out` come here as each unit is finished.
+	uint32_t entries; // As in the header, which is not trusted.
+	uint32_t entry_count;
+	uint32_t region_count;
+	GArray *probes; // Indexed by accessor, which is also the order in the cache.
+	GHashTable *changing_pages; // From an address to its struct region.
+};
+
+// Takes `fd`, an empty file. NULL, with errno set, on failure.
+struct cache *cache_create(int fd, uint64_t base);
+struct cache *cache_ref(struct cache *cache);
+void cache_unref(struct cache *cache);
+
+// Doubles `size`; each process must then map the new part. False at the limit.
+bool cache_grow(struct cache *cache);
+// Whether one more unit of code, and the entries to it, are sure to fit within `limit` bytes.
+bool cache_has_room(const struct cache *cache, uint64_t limit);
+
+uint64_t cache_gate(const struct cache *cache, enum gate gate);
+// Whether `address` lies in the agent or in translated code.
+bool cache_holds(const struct cache *cache, uint64_t address);
+
+// The marks around `offset`, as an array of struct mark.
+GArray *cache_marks_around(struct cache *cache, uint32_t offset);
+
+// Appends 8-byte-aligned data, and returns its offset.
+uint32_t cache_add_data(struct cache *cache, const void *data, size_t size);
+
+// 0 if there is none.
+uint32_t cache_find_entry(const struct cache *cache, uint64_t key, uint32_t region);
+// The code must be complete: threads may enter at once. Replaces an older entry.
+void cache_add_entry(struct cache *cache, struct entry entry);
+
+// A unit has at most MAX_UNIT_LENGTH instructions, and each takes at most MAX_EXPANSION bytes.
+enum { FIRST_CACHE_SIZE = 32 << 20, MAX_UNIT_LENGTH = 4096, MAX_EXPANSION = 512 };

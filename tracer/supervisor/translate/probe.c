@@ -1,0 +1,236 @@
+#include "tracer/supervisor/translate/probe.h"
+
+#include "tracer/supervisor/translate/liveness.h"
+#include "tracer/supervisor/translate/scratch.h"
+#include "unwind/recipe.h"
+
+static bool can_reach_heap(const struct unit *unit, const struct insn *insn,
+			   const struct memory_operand *operand)
+{
+	const struct region *region = unit->region;
+	if (!unit->context->counts_accesses || (!operand->load && !operand->store) ||
+	    operand->base == GPR_RSP || operand->base == GPR_RIP_RELATIVE)
+		return false;
+	// A constant offset from FS, such as the stack protector's, stays in the thread's own
+	// storage.
+	if (operand->segment == SEGMENT_FS && operand->base == GPR_NONE &&
+	    operand->index == GPR_NONE)
+		return unit->context->counts_thread_locals;
+	return operand->base != GPR_RBP || !region->module ||
+	       !module_has_frame_pointer(region->module, insn->address - region->bias);
+}
+
+static struct probe *add_probe(struct unit *unit, const struct insn *insn, unsigned index)
+{
+	const struct memory_operand *operand = &insn->memory[index];
+	const struct region *region = unit->region;
+	struct probe probe = {
+		.offset = insn->address - region->bias,
+		.module = region->module ? region->module_id : NO_ID,
+		.updates_at = output_offset(unit->out),
+		.width = operand->width,
+		.operand = index,
+		.load = operand->load,
+		.store = operand->store,
+	};
+	GArray *probes = g_array_append_val(unit->context->cache->probes, probe);
+	return &g_array_index(probes, struct probe, probes->len - 1);
+}
+
+size_t probe_updates(const struct probe *probe, uint32_t accessor,
+		     struct counter_update ret[MAX_UPDATES])
+{
+	const struct access_tally one = tally_of_one(probe->width);
+	const struct cell_counters added = { probe->load ? one : (struct access_tally){ 0 },
+					     probe->store ? one : (struct access_tally){ 0 } };
+	int64_t amounts[sizeof(added) / sizeof(int64_t)];
+	memcpy(amounts, &added, sizeof(added));
+	size_t count = 0;
+	for (size_t i = 0; i < G_N_ELEMENTS(amounts); i++) {
+		if (amounts[i])
+			ret[count++] =
+				(struct counter_update){ true, (int32_t)(i * sizeof(*amounts)),
+							 (int32_t)amounts[i] };
+	}
+	ret[count++] = (struct counter_update){ false, accessor_offset(accessor), 1 };
+	return count;
+}
+
+static void emit_updates(struct unit *unit, struct probe *probe)
+{
+	struct code *code = &unit->out->code;
+	struct counter_update updates[MAX_UPDATES];
+	size_t count = probe_updates(probe, unit->context->cache->probes->len - 1, updates);
+	mark_flags(unit->out, MARK_COUNTED, 0);
+	for (size_t i = 0; i < count; i++) {
+		int32_t amount = updates[i].amount;
+		size_t size = amount == 1 ? 0 : amount == (int8_t)amount ? 1 : 4;
+		enum opcode opcode = size == 0	 ? OP_INCREMENT
+				     : size == 1 ? OP_ADD_SMALL
+						 : OP_ADD_LARGE;
+		enum gpr base = updates[i].of_cell ? GPR_R11 : GPR_NONE;
+		emit_memory(code, opcode, NO_REGISTER, via_gs(based(base, updates[i].offset)));
+		emit_integer(code, amount, size);
+		probe->update_ends[i] = output_offset(unit->out) - probe->updates_at;
+	}
+}
+
+// bt and xlat add a register to the address that their operand names.
+static void emit_hidden_index(struct output *out, const struct insn *insn)
+{
+	struct code *code = &out->code;
+	uint8_t scale = 1;
+	if (insn->special == SPECIAL_XLAT) {
+		emit_registers(code, OP_ZERO_EXTEND8, GPR_R10, GPR_RAX);
+	} else {
+		enum gpr bit = insn->reg;
+		if (bit == GPR_R10 || bit == GPR_R11) {
+			emit_memory(code, OP_LOAD, GPR_R10, saved_register(bit));
+			bit = GPR_R10;
+		}
+		scale = insn->reg_width;
+		emit_registers(code,
+			       scale == 8   ? OP_LOAD
+			       : scale == 4 ? OP_EXTEND32
+					    : OP_EXTEND16,
+			       GPR_R10, bit);
+		emit_with_byte(code, OP_SHIFT_SIGNED, GPR_R10, (int8_t)__builtin_ctz(8 * scale));
+	}
+	emit_memory(code, OP_LEA, GPR_R11, indexed(GPR_R11, GPR_R10, scale, 0));
+}
+
+// Follows the shadow as abi.h describes it, and ends with the cell, or 0, in r11.
+static struct probe *emit_probe(struct unit *unit, const struct insn *insn, unsigned index)
+{
+	struct code *code = &unit->out->code;
+	struct memory_operand operand = insn->memory[index];
+	bool has_hidden_index =
+		insn->special == SPECIAL_XLAT || insn->special == SPECIAL_BIT_STRING;
+	// The address is needed twice, and there is no register to keep it in.
+	bool can_recompute = !has_hidden_index && operand.segment == SEGMENT_NONE &&
+			     operand.displacement == (int32_t)operand.displacement &&
+			     !((1U << operand.base | 1U << operand.index) & (R10_BIT | R11_BIT));
+	struct memory_operand kept = thread_field(THREAD_FIELD(probed_address));
+	emit_operand_address(unit->out, insn, operand);
+	if (has_hidden_index)
+		emit_hidden_index(unit->out, insn);
+	if (!can_recompute)
+		emit_memory(code, OP_STORE32, GPR_R11, kept);
+
+	emit_registers(code, OP_LOAD32, GPR_R10, GPR_R11);
+	emit_with_byte(code, OP_SHIFT_RIGHT, GPR_R11, 32);
+	emit_registers(code, OP_ZERO_EXTEND16, GPR_R11, GPR_R11);
+	emit_memory(code, OP_LOAD, GPR_R11,
+		    via_gs(indexed(GPR_NONE, GPR_R11, 8, SHADOW_DIRECTORY)));
+	emit_registers(code, OP_TEST, GPR_R11, GPR_R11);
+	uint8_t *no_chunk = emit_short_jump(code, IF_ZERO);
+	emit_with_byte(code, OP_SHIFT_RIGHT32, GPR_R10, 12);
+	emit_memory(code, OP_LOAD, GPR_R11, indexed(GPR_R11, GPR_R10, 8, 0));
+	emit_registers(code, OP_TEST, GPR_R11, GPR_R11);
+	uint8_t *no_detail = emit_short_jump(code, IF_NOT_POSITIVE);
+	emit_memory(code, can_recompute ? OP_LEA32 : OP_LOAD32, GPR_R10,
+		    can_recompute ? operand : kept);
+	emit_with_byte(code, OP_SHIFT_RIGHT32, GPR_R10, 3);
+	emit_memory(code, OP_LOAD32, GPR_R11, indexed(GPR_R11, GPR_R10, 4, 0));
+	aim_short(code, no_detail);
+	emit_with_byte(code, OP_AND32_SMALL, GPR_R11, ~SHADOW_FLAGS);
+	uint8_t *no_cell = emit_short_jump(code, IF_ZERO);
+	struct probe *probe = add_probe(unit, insn, index);
+	emit_updates(unit, probe);
+	aim_short(code, no_chunk);
+	aim_short(code, no_cell);
+	return probe;
+}
+
+bool needs_count_after(const struct unit *unit, const struct insn *insn)
+{
+	return (insn->special == SPECIAL_REPEAT || insn->special == SPECIAL_GATHER) &&
+	       insn->memory[0].segment == SEGMENT_NONE &&
+	       can_reach_heap(unit, insn, &insn->memory[0]);
+}
+
+void emit_probes(struct unit *unit, const struct node *node, bool r11_is_needed)
+{
+	const struct insn *insn = &node->insn;
+	struct output *out = unit->out;
+	bool spilled = false;
+	if (insn->special == SPECIAL_REPEAT || insn->special == SPECIAL_GATHER)
+		return;
+	for (unsigned i = 0; i < insn->memory_count; i++) {
+		if (!can_reach_heap(unit, insn, &insn->memory[i]))
+			continue;
+		if (!spilled && flags_are_live(unit, node)) {
+			spill_flags(out);
+			spilled = true;
+		}
+		struct probe *probe = emit_probe(unit, insn, i);
+		if (r11_is_needed || insn->memory_count > 1) {
+			emit_memory(&out->code, OP_STORE, GPR_R11,
+				    thread_field(THREAD_FIELD(probed_cells) + 8 * (int32_t)i));
+			probe->saved_at = output_offset(out) - probe->updates_at;
+		}
+	}
+	if (spilled)
+		restore_flags(out);
+}
+
+static void emit_gather_mask(struct code *code, const struct insn *insn, int which)
+{
+	int32_t offset = THREAD_FIELD(gather_masks) + 32 * which;
+	if (insn->encoding == ENCODING_EVEX)
+		emit_store_mask(code, insn->vector.mask, offset);
+	else
+		emit_store_vector(code, insn->vector.mask, 32, offset);
+}
+
+// Returns where the gate's argument goes.
+static uint8_t *emit_count_gate(struct unit *unit, const struct insn *insn, uint64_t key)
+{
+	struct output *out = unit->out;
+	mark_boundary(out, key);
+	mark_flags(out, MARK_BUSY, 0);
+	if (insn->special == SPECIAL_GATHER)
+		emit_gather_mask(&out->code, insn, 1);
+	emit_constant(&out->code, GPR_R10, 0);
+	uint8_t *argument = out->code.next - 4;
+	emit_jump(&out->code, ALWAYS, cache_gate(unit->context->cache, GATE_COUNT));
+	return argument;
+}
+
+// The order of its marks matters to unsettled_exit().
+void emit_counted_after(struct unit *unit, const struct node *node)
+{
+	const struct insn *insn = &node->insn;
+	struct cache *cache = unit->context->cache;
+	struct code *code = &unit->out->code;
+	struct counted_insn counted = {
+		.memory = { insn->memory[0], insn->memory[1] },
+		.vector = insn->vector,
+		.pc = insn->address,
+		.accessor = cache->probes->len,
+		.length = insn->length,
+		.memory_count = insn->memory_count,
+		.is_gather = insn->special == SPECIAL_GATHER,
+		.has_mask_register = insn->encoding == ENCODING_EVEX,
+		.address32 = insn->address32,
+	};
+	for (unsigned i = 0; i < insn->memory_count; i++)
+		add_probe(unit, insn, i);
+	if (counted.is_gather) {
+		emit_store_vector(code, insn->vector.index,
+				  MAX(16, insn->vector.elements * insn->vector.index_width),
+				  THREAD_FIELD(gather_indexes));
+		emit_gather_mask(code, insn, 0);
+	} else {
+		emit_memory(code, OP_STORE, GPR_RCX, thread_field(THREAD_FIELD(count_before)));
+	}
+	mark_flags(unit->out, MARK_UNSETTLED, 0);
+	emit_copy(code, insn);
+	uint8_t *finished = emit_count_gate(unit, insn, key_from(node, insn_end(insn)));
+	uint8_t *unfinished = emit_count_gate(unit, insn, node->key);
+	uint32_t offset = cache_add_data(cache, &counted, sizeof(counted));
+	((struct counted_insn *)(cache->memory + offset))->continuation = output_offset(unit->out);
+	memcpy(finished, &offset, sizeof(offset));
+	offset |= COUNT_UNFINISHED;
+	memcpy(unfinished, &offset, sizeof(offset));
+}

@@ -1,0 +1,25 @@
+// The code that counts an instruction's accesses in the program's copy.
+#pragma once
+
+#include "tracer/supervisor/translate/unit.h"
+
+// Emits, ahead of the instruction, a probe for each operand that can reach the heap. A probe leaves
+// its cell in r11, so that the count can be taken back; `r11_is_needed` puts it in memory too.
+void emit_probes(struct unit *unit, const struct node *node, bool r11_is_needed);
+
+// Whether only the agent can count its accesses.
+bool needs_count_after(const struct unit *unit, const struct insn *insn);
+// Emits such an instruction, and the call of the agent.
+void emit_counted_after(struct unit *unit, const struct node *node);
+
+struct counter_update {
+	bool of_cell; // Otherwise `offset` counts from the GS base.
+	int32_t offset;
+	int32_t amount;
+};
+
+enum { MAX_UPDATES = 5 };
+
+// What the probe of `accessor` adds to which counters, in order. Returns how many there are.
+size_t probe_updates(const struct probe *probe, uint32_t accessor,
+		     struct counter_update ret[MAX_UPDATES]);

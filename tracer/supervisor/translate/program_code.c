@@ -1,0 +1,135 @@
+#include "tracer/supervisor/translate/program_code.h"
+
+#include "tracer/supervisor/translate/probe.h"
+#include "tracer/supervisor/translate/scratch.h"
+#include "tracer/supervisor/translate/transfer.h"
+
+static void emit_gate(struct unit *unit, enum gate gate, uint64_t argument)
+{
+	emit_constant(&unit->out->code, GPR_R10, argument);
+	emit_jump(&unit->out->code, ALWAYS, cache_gate(unit->context->cache, gate));
+}
+
+void program_exit(struct unit *unit, uint64_t pc)
+{
+	emit_gate(unit, GATE_JUMP, pc);
+}
+
+void program_check(struct unit *unit, uint64_t key, const uint8_t *bytes, size_t size)
+{
+	struct code *code = &unit->out->code;
+	spill_flags(unit->out);
+	emit_constant(code, GPR_R11, key_pc(key));
+	size_t width = size >= 8 ? 8 : size >= 4 ? 4 : 1;
+	for (size_t next = 0; next < size; next += width) {
+		size_t at = MIN(next, size - width);
+		struct memory_operand original = based(GPR_R11, (int64_t)at);
+		uint64_t expected = 0;
+		memcpy(&expected, bytes + at, width);
+		if (width == 8) {
+			emit_constant(code, GPR_R10, expected);
+			emit_memory(code, OP_COMPARE, GPR_R10, original);
+		} else {
+			emit_memory(code, width == 4 ? OP_COMPARE32_LARGE : OP_COMPARE8_SMALL,
+				    NO_REGISTER, original);
+			emit_integer(code, expected, width);
+		}
+		emit_jump(code, IF_NOT_ZERO, 0);
+		add_edge(unit, EDGE_STALE, key);
+	}
+	restore_flags(unit->out);
+}
+
+void program_stale_exit(struct unit *unit, uint64_t key)
+{
+	struct output *out = unit->out;
+	mark_boundary(out, key);
+	mark_flags(out, MARK_FLAGS_SPILLED, 0);
+	restore_flags(out);
+	emit_gate(unit, GATE_STALE, 0);
+	// The key is placed after this code, so its offset is known only now.
+	uint8_t *argument = out->code.next - JUMP_SIZE - 4;
+	uint32_t offset = cache_add_data(unit->context->cache, &key, sizeof(key));
+	memcpy(argument, &offset, sizeof(offset));
+}
+
+// Writes the program's register `reg` with what `opcode` makes of `source`.
+static void emit_load(struct unit *unit, const struct node *node, enum opcode opcode,
+		      struct memory_operand source)
+{
+	emit_memory(&unit->out->code, opcode, node->insn.reg, source);
+	store_program_registers(unit->out, 1U << node->insn.reg,
+				key_from(node, insn_end(&node->insn)));
+}
+
+// For an operand that is relative to the program's GS, or to its RIP, which is out of reach.
+static void emit_with_new_base(struct unit *unit, const struct node *node)
+{
+	const struct insn *insn = &node->insn;
+	struct output *out = unit->out;
+	uint64_t next = key_from(node, insn_end(insn));
+	if (insn->special == SPECIAL_LEA && insn->reg_width == 8) {
+		emit_constant(&out->code, insn->reg, insn->memory[0].displacement);
+		store_program_registers(out, 1U << insn->reg, next);
+		return;
+	}
+	emit_operand_address(out, insn, insn->memory[0]);
+	if (insn->special == SPECIAL_LOAD) {
+		emit_load(unit, node, insn->reg_width == 8 ? OP_LOAD : OP_LOAD32,
+			  based(GPR_R11, 0));
+		return;
+	}
+	enum gpr base = spare_base(insn);
+	borrow_register(out, base, insn->high_used & R10_BIT ? IN_SPILL : IN_R10);
+	emit_move(&out->code, base, GPR_R11);
+	load_program_registers(out, insn->high_used);
+	emit_rebased(&out->code, insn, base);
+	store_program_registers(out, insn->high_written, next);
+	return_register(out);
+}
+
+static void emit_plain(struct unit *unit, const struct node *node)
+{
+	const struct insn *insn = &node->insn;
+	struct output *out = unit->out;
+	struct memory_operand program_gs = thread_field(THREAD_FIELD(program_gs));
+	bool is_rebased = is_rip_relative(insn) || uses_gs(insn);
+	if (insn->special == SPECIAL_NOP)
+		return;
+	if (insn->special == SPECIAL_READ_GS_BASE) {
+		emit_load(unit, node, OP_LOAD, program_gs);
+		return;
+	}
+	emit_probes(unit, node, is_rebased || insn->high_used & R11_BIT);
+	if (is_rebased) {
+		emit_with_new_base(unit, node);
+		return;
+	}
+	load_program_registers(out, insn->high_used);
+	if (insn->special == SPECIAL_WRITE_GS_BASE) {
+		emit_memory(&out->code, OP_STORE, insn->reg, program_gs);
+		return;
+	}
+	if (needs_count_after(unit, insn)) {
+		emit_counted_after(unit, node);
+		return;
+	}
+	if (!out->state.flags)
+		mark_flags(out, MARK_VERBATIM, 0);
+	emit_copy(&out->code, insn);
+	if (insn->high_written & (R10_BIT | R11_BIT))
+		store_program_registers(out, insn->high_written, key_from(node, insn_end(insn)));
+}
+
+void program_node(struct unit *unit, const struct node *node)
+{
+	if (node->kind == NODE_HOOK)
+		emit_gate(unit, GATE_HOOK, node->hook);
+	else if (node->insn.flow == FLOW_SYSCALL)
+		emit_gate(unit, GATE_SYSCALL,
+			  key_from(node, insn_end(&node->insn) - SYSCALL_LENGTH));
+	else if (falls_through(node))
+		emit_plain(unit, node);
+	else
+		emit_transfer(unit, node);
+}

@@ -1,0 +1,148 @@
+#include "tracer/supervisor/translate/transfer.h"
+
+#include "tracer/supervisor/translate/liveness.h"
+#include "tracer/supervisor/translate/probe.h"
+#include "tracer/supervisor/translate/scratch.h"
+
+#define AGENT_FIELD(out, field) \
+	based(GPR_RIP_RELATIVE, \
+	      (int64_t)((out)->base - AGENT_DATA_SIZE + offsetof(struct agent, field)))
+
+// The constant in a call is the tag of its return site.
+_Static_assert(TAG_DISTANCE == sizeof(uint64_t) + JUMP_SIZE, "TAG_DISTANCE");
+
+// Return addresses differ in their low bits; aligned functions do not.
+static void emit_slot_number(struct code *code, enum gpr to, bool is_return)
+{
+	if (!is_return) {
+		emit_constant(code, to, 0);
+		emit_crc32(code, to, GPR_R10);
+	}
+	emit_registers(code, OP_ZERO_EXTEND16, to, is_return ? GPR_R10 : to);
+}
+
+// Both of these turn the pc in r10 into its entry, or else the agent's gate, in r11.
+
+static void emit_quick_lookup(struct output *out, bool is_return)
+{
+	struct code *code = &out->code;
+	emit_slot_number(code, GPR_R11, is_return);
+	emit_with_byte(code, OP_SHIFT_LEFT32, GPR_R11, 3);
+	emit_memory(code, OP_ADD, GPR_R11, AGENT_FIELD(out, jumps_address));
+	emit_memory(code, OP_LOAD, GPR_R11, based(GPR_R11, 0));
+	emit_memory(code, OP_COMPARE, GPR_R10, based(GPR_R11, -TAG_DISTANCE));
+	emit_memory(code, OP_LOAD_IF_NOT_ZERO, GPR_R11, AGENT_FIELD(out, jump_gate));
+}
+
+static void emit_lookup_keeping_flags(struct output *out, bool is_return)
+{
+	struct code *code = &out->code;
+	borrow_register(out, GPR_RCX, IN_SPILL);
+	emit_slot_number(code, GPR_RCX, is_return);
+	emit_memory(code, OP_LEA, GPR_R11, AGENT_FIELD(out, jumps));
+	emit_memory(code, OP_LOAD, GPR_R11, indexed(GPR_R11, GPR_RCX, 8, 0));
+	emit_memory(code, OP_LOAD, GPR_RCX, based(GPR_R11, -TAG_DISTANCE));
+	emit_registers(code, OP_NOT, NO_REGISTER, GPR_RCX);
+	emit_memory(code, OP_LEA, GPR_RCX, indexed(GPR_RCX, GPR_R10, 1, 1));
+	uint8_t *matches = emit_short_jump(code, IF_RCX_ZERO);
+	emit_memory(code, OP_LOAD, GPR_R11, AGENT_FIELD(out, jump_gate));
+	aim_short(code, matches);
+	return_register(out);
+}
+
+// Jumps to the pc in r10. A return has yet to pop its address.
+static void emit_dispatch(struct output *out, bool is_return, bool keeps_flags)
+{
+	mark_jumping(out);
+	if (is_return)
+		mark_stack(out, 8);
+	(keeps_flags ? emit_lookup_keeping_flags : emit_quick_lookup)(out, is_return);
+	if (is_return) {
+		emit_memory(&out->code, OP_STORE, GPR_R11, based(GPR_RSP, 0));
+		emit_return(&out->code);
+	} else {
+		emit_registers(&out->code, OP_JUMP, NO_REGISTER, GPR_R11);
+	}
+}
+
+static void load_target(struct unit *unit, const struct node *node)
+{
+	const struct insn *insn = &node->insn;
+	struct code *code = &unit->out->code;
+	struct memory_operand source = insn->memory[0];
+	if (insn->flow == FLOW_RETURN) {
+		emit_memory(code, OP_LOAD, GPR_R10, based(GPR_RSP, 0));
+		if (insn->pop_bytes)
+			emit_move_stack(code, insn->pop_bytes);
+	} else if (!insn->memory_count && (insn->reg == GPR_R10 || insn->reg == GPR_R11)) {
+		emit_memory(code, OP_LOAD, GPR_R10, saved_register(insn->reg));
+	} else if (!insn->memory_count) {
+		emit_move(code, GPR_R10, insn->reg);
+	} else {
+		emit_probes(unit, node, is_call(node) || insn->high_used & R11_BIT);
+		load_program_registers(unit->out, insn->high_used);
+		if (is_rip_relative(insn)) {
+			emit_constant(code, GPR_R10, source.displacement);
+			source = based(GPR_R10, 0);
+		}
+		if (insn->address32)
+			emit_address32_prefix(code);
+		emit_memory(code, OP_LOAD, GPR_R10, source);
+	}
+}
+
+void emit_transfer(struct unit *unit, const struct node *node)
+{
+	const struct insn *insn = &node->insn;
+	struct code *code = &unit->out->code;
+	if (insn->flow == FLOW_CALL)
+		emit_live_padding(code, WIDE_CONSTANT_SIZE + JUMP_SIZE);
+	else
+		load_target(unit, node);
+	if (!is_call(node)) {
+		emit_dispatch(unit->out, insn->flow == FLOW_RETURN,
+			      transfer_keeps_flags(unit, node));
+		return;
+	}
+	emit_wide_constant(code, GPR_R11, insn_end(insn));
+	emit_call(code, 0);
+	if (insn->flow == FLOW_CALL)
+		add_edge(unit, EDGE_CALL, key_from(node, insn->target));
+	else
+		add_edge(unit, EDGE_INDIRECT_CALL, node->key);
+}
+
+static void store_return_address(struct output *out)
+{
+	mark_owed_return_address(out, true);
+	emit_memory(&out->code, OP_STORE, GPR_R11, based(GPR_RSP, 0));
+	mark_owed_return_address(out, false);
+}
+
+void finish_indirect_call(struct unit *unit, const struct node *node)
+{
+	mark_boundary(unit->out, node->key);
+	mark_jumping(unit->out);
+	store_return_address(unit->out);
+	emit_dispatch(unit->out, false, transfer_keeps_flags(unit, node));
+}
+
+void emit_entrance(struct output *out, uint64_t key)
+{
+	mark_boundary(out, key);
+	store_return_address(out);
+}
+
+void emit_entry_head(struct output *out, uint64_t key)
+{
+	emit_integer(&out->code, key_pc(key), sizeof(uint64_t));
+	emit_integer(&out->code, 0, TAG_DISTANCE - sizeof(uint64_t) - ENTRANCE_SIZE);
+	emit_entrance(out, key);
+}
+
+void emit_far_edge(struct output *out, uint64_t key)
+{
+	mark_boundary(out, key);
+	emit_constant(&out->code, GPR_R10, key_pc(key));
+	emit_dispatch(out, false, true);
+}

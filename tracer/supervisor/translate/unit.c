@@ -1,0 +1,182 @@
+#include "tracer/supervisor/translate/unit.h"
+
+#include "unwind/recipe.h"
+
+// Code that can change is translated again each time, so its units are kept small.
+enum { MAX_CHANGING_UNIT_LENGTH = 256 };
+
+bool uses_gs(const struct insn *insn)
+{
+	for (unsigned i = 0; i < insn->memory_count; i++) {
+		if (insn->memory[i].segment == SEGMENT_GS)
+			return insn->special != SPECIAL_LEA && insn->special != SPECIAL_NOP;
+	}
+	return false;
+}
+
+static bool is_supported(const struct unit *unit, const struct node *node)
+{
+	const struct insn *insn = &node->insn;
+	if (insn->flow == FLOW_FAR || (is_rip_relative(insn) && insn->address32))
+		return false;
+	if (!unit->context->owns_gs)
+		return true;
+	if (insn->special == SPECIAL_READ_GS_BASE || insn->special == SPECIAL_WRITE_GS_BASE)
+		return in_program(node->key) && insn->reg_width == 8;
+	if (uses_gs(insn))
+		return in_program(node->key) && insn->flow == FLOW_NEXT && insn->modrm_offset &&
+		       insn->memory_count == 1 && !is_rip_relative(insn) &&
+		       (insn->special == SPECIAL_NONE || insn->special == SPECIAL_LOAD);
+	return !loads_gs_selector(insn);
+}
+
+void read_node(const struct unit *unit, uint64_t key, struct node *ret)
+{
+	const struct translation_context *context = unit->context;
+	uint64_t pc = key_pc(key);
+	ret->key = key;
+	ret->is_label = ret->is_entry = ret->is_return_site = ret->has_entrance = false;
+	const uint64_t *hook =
+		key_flavor(key) == FLAVOR_ENTERED ? NULL : map_find(context->hooks, pc);
+	if (hook) {
+		ret->kind = NODE_HOOK;
+		ret->hook = *hook;
+		return;
+	}
+	const struct code_chunk *chunk = region_chunk(unit->region, pc, &context->reader);
+	size_t skip = pc - chunk->start;
+	bool decoded = skip < chunk->size && decode(context->decoder, chunk->bytes + skip,
+						    chunk->size - skip, pc, &ret->insn);
+	ret->kind = decoded && is_supported(unit, ret) ? NODE_INSTRUCTION : NODE_UNSUPPORTED;
+}
+
+// Where the node at `key` is listed, or would be.
+static size_t slot_of(const struct unit *unit, uint64_t key)
+{
+	size_t slot = key % NODE_SLOTS;
+	while (unit->slots[slot] && unit->nodes[unit->slots[slot] - 1].key != key)
+		slot = (slot + 1) % NODE_SLOTS;
+	return slot;
+}
+
+struct node *node_at(const struct unit *unit, uint64_t key)
+{
+	uint16_t number = unit->slots[slot_of(unit, key)];
+	return number ? &unit->nodes[number - 1] : NULL;
+}
+
+uint64_t key_from(const struct node *node, uint64_t pc)
+{
+	return make_key(pc, in_program(node->key) ? FLAVOR_PROGRAM : FLAVOR_ALLOCATOR);
+}
+
+bool falls_through(const struct node *node)
+{
+	if (node->kind != NODE_INSTRUCTION)
+		return false;
+	enum flow flow = node->insn.flow;
+	return flow == FLOW_NEXT || flow == FLOW_BRANCH || flow == FLOW_COUNT_BRANCH ||
+	       flow == FLOW_TRAP || flow == FLOW_HALT;
+}
+
+bool is_call(const struct node *node)
+{
+	return node->kind == NODE_INSTRUCTION &&
+	       (node->insn.flow == FLOW_CALL || node->insn.flow == FLOW_CALL_INDIRECT);
+}
+
+bool continues_run(const struct unit *unit, const struct node *node)
+{
+	return node > unit->nodes && node[-1].kind == NODE_INSTRUCTION &&
+	       insn_end(&node[-1].insn) == key_pc(node->key);
+}
+
+// NULL if it is in this unit already, or is to be in another.
+static struct node *add_node(struct unit *unit, uint64_t key)
+{
+	size_t limit = unit->region->can_change ? MAX_CHANGING_UNIT_LENGTH : MAX_UNIT_LENGTH;
+	size_t slot = slot_of(unit, key);
+	if (unit->slots[slot] || unit->node_count == limit || key_pc(key) < unit->function.start ||
+	    key_pc(key) >= unit->function.end || region_label(unit->region, key))
+		return NULL;
+	struct node *node = &unit->nodes[unit->node_count++];
+	unit->slots[slot] = unit->node_count;
+	read_node(unit, key, node);
+	return node;
+}
+
+// Adds the straight run of code after `node`, and queues the targets of its jumps.
+static void extend_run(struct unit *unit, struct node *node, GArray *targets)
+{
+	while (node->kind == NODE_INSTRUCTION) {
+		const struct insn *insn = &node->insn;
+		if (insn->flow == FLOW_JUMP || insn->flow == FLOW_BRANCH ||
+		    insn->flow == FLOW_COUNT_BRANCH || insn->flow == FLOW_TRANSACTION) {
+			uint64_t target = key_from(node, insn->target);
+			g_array_append_val(targets, target);
+		}
+		bool returns_here = is_call(node) || insn->flow == FLOW_SYSCALL;
+		uint64_t next = key_from(node, insn_end(insn));
+		if (insn->flow == FLOW_HALT || (!returns_here && !falls_through(node)))
+			return;
+		node = add_node(unit, next);
+		bool is_new = node;
+		node = is_new ? node : node_at(unit, next);
+		if (!node)
+			return;
+		node->is_return_site |= returns_here;
+		node->is_entry |= returns_here && node->kind != NODE_UNSUPPORTED;
+		node->is_label |= returns_here || !is_new;
+		if (!is_new)
+			return;
+	}
+}
+
+// Much of what lies beyond never runs: cold parts, and what follows a call that does not return.
+static void find_function(struct unit *unit, uint64_t pc)
+{
+	const struct region *region = unit->region;
+	unit->function = (struct range){ region->start, region->end };
+	if (!region->module || region->can_change)
+		return;
+	struct function_bounds bounds = module_function_bounds(region->module, pc - region->bias);
+	unit->function.start = CLAMP(bounds.start + region->bias, region->start, pc);
+	unit->function.end = CLAMP(bounds.end + region->bias, pc + 1, region->end);
+	unit->is_compiled =
+		unit->context->owns_gs && module_has_cfi(region->module, pc - region->bias);
+}
+
+void discover(struct unit *unit, const struct node *root)
+{
+	g_autoptr(GArray) targets = g_array_sized_new(false, false, sizeof(uint64_t), 64);
+	find_function(unit, key_pc(root->key));
+	unit->nodes[0] = *root;
+	unit->nodes[0].is_entry = unit->nodes[0].is_label = true;
+	unit->slots[slot_of(unit, root->key)] = unit->node_count = 1;
+	extend_run(unit, unit->nodes, targets);
+	for (size_t i = 0; i < targets->len; i++) {
+		uint64_t key = g_array_index(targets, uint64_t, i);
+		struct node *node = add_node(unit, key);
+		if (node)
+			extend_run(unit, node, targets);
+		else
+			node = node_at(unit, key);
+		if (node)
+			node->is_label = true;
+	}
+}
+
+void add_edge(struct unit *unit, enum edge_kind kind, uint64_t key)
+{
+	struct edge edge = { key, output_offset(unit->out) - 4, kind };
+	g_array_append_val(unit->edges, edge);
+}
+
+void emit_edge(struct unit *unit, enum condition condition, uint64_t key)
+{
+	struct code *code = &unit->out->code;
+	if (!node_at(unit, key))
+		emit_live_padding(code, condition == ALWAYS ? JUMP_SIZE : BRANCH_SIZE);
+	emit_jump(code, condition, 0);
+	add_edge(unit, EDGE_JUMP, key);
+}

@@ -1,0 +1,90 @@
+// A unit of translation: the code of one function that direct jumps and return sites reach from one
+// address. Translating it at once saves most of the trips to the supervisor.
+#pragma once
+
+#include "tracer/supervisor/translate/cache.h"
+#include "tracer/supervisor/translate/region.h"
+
+// What the translator needs to know of the process.
+struct translation_context {
+	struct cache *cache;
+	struct decoder *decoder;
+	struct code_reader reader;
+	// From an address to the offset of its cached_hook.
+	const struct map *hooks;
+	bool owns_gs; // All code runs from the cache.
+	bool counts_accesses;
+	bool counts_thread_locals; // Some thread's FS base lies in the heap.
+};
+
+enum node_kind {
+	NODE_INSTRUCTION,
+	NODE_HOOK,
+	NODE_UNSUPPORTED, // The supervisor has the thread run the original, one step.
+};
+
+struct node {
+	uint64_t key;
+	struct insn insn;
+	uint32_t hook; // The offset of its cached_hook.
+	uint32_t offset; // Of its translation.
+	uint8_t kind; // enum node_kind
+	bool is_label; // Something jumps here.
+	bool is_entry; // The agent may send a thread here.
+	bool is_return_site; // It follows a call or a system call.
+	bool has_entrance; // For calls; see transfer.h.
+};
+
+enum edge_kind {
+	EDGE_JUMP,
+	EDGE_CALL, // To an entrance.
+	EDGE_INDIRECT_CALL, // To its second half; the key is the call's own.
+	EDGE_STALE, // Taken when the code at `key` has changed.
+};
+
+struct edge {
+	uint64_t key;
+	uint32_t displacement; // An offset in the cache.
+	enum edge_kind kind;
+};
+
+enum { NODE_SLOTS = 2 * MAX_UNIT_LENGTH };
+
+struct unit {
+	const struct translation_context *context;
+	struct region *region;
+	struct output *out;
+	struct range function; // The most that the unit may cover.
+	bool is_compiled; // It seems to be a compiler's work, which keeps to the ABI.
+	bool returns_flags; // Its caller reads the flags that it leaves.
+	GArray *edges; // Jumps that are yet to be aimed.
+	struct node *nodes; // With room for MAX_UNIT_LENGTH.
+	size_t node_count;
+	uint16_t slots[NODE_SLOTS]; // A hash table of indexes in `nodes`, plus one.
+};
+
+static inline bool in_program(uint64_t key)
+{
+	return key_flavor(key) == FLAVOR_PROGRAM;
+}
+
+// Reads the node at `key`, without adding it.
+void read_node(const struct unit *unit, uint64_t key, struct node *ret);
+// Adds `root` and what it reaches.
+void discover(struct unit *unit, const struct node *root);
+
+// NULL if it is not in this unit.
+struct node *node_at(const struct unit *unit, uint64_t key);
+// The key of the instruction at `pc` when control passes there from `node`.
+uint64_t key_from(const struct node *node, uint64_t pc);
+bool falls_through(const struct node *node);
+bool is_call(const struct node *node);
+// Whether it accesses memory through GS.
+bool uses_gs(const struct insn *insn);
+// Whether the node before it in the unit is the instruction before it.
+bool continues_run(const struct unit *unit, const struct node *node);
+
+// The jump or call just emitted is to be aimed later.
+void add_edge(struct unit *unit, enum edge_kind kind, uint64_t key);
+// Emits a jump to the translation of `key`.
+void emit_edge(struct unit *unit, enum condition condition, uint64_t key);
