@@ -1,4 +1,4 @@
-// Finds call frame information and reduces it to recipes.
+// Finds call frame information and reduces it to rules.
 #include "unwind/cfi.h"
 
 #include <dwarf.h>
@@ -31,7 +31,7 @@ struct cfi {
 	struct {
 		uint64_t start;
 		uint64_t end;
-		struct recipe recipe;
+		struct unwind_rule rule;
 		bool from_eh_frame;
 	} last;
 };
@@ -154,7 +154,7 @@ static struct saved_register find_saved(Dwarf_Frame *frame, int number)
 	return (struct saved_register){ ELSEWHERE, 0 };
 }
 
-static struct recipe reduce(Dwarf_Frame *frame, int return_register, bool is_signal)
+static struct unwind_rule reduce(Dwarf_Frame *frame, int return_register, bool is_signal)
 {
 	struct saved_register pc = find_saved(frame, return_register);
 	struct saved_register rbp = find_saved(frame, DWARF_RBP);
@@ -162,23 +162,23 @@ static struct recipe reduce(Dwarf_Frame *frame, int return_register, bool is_sig
 	size_t count;
 
 	if (pc.place == UNDEFINED)
-		return (struct recipe){ .kind = RECIPE_OUTERMOST };
+		return (struct unwind_rule){ .kind = UNWIND_OUTERMOST };
 	if (dwarf_frame_cfa(frame, &cfa, &count) != 0 || count == 0)
-		return (struct recipe){ .kind = RECIPE_COMPLEX };
+		return (struct unwind_rule){ .kind = UNWIND_COMPLEX };
 	if (is_signal && cfa[0].atom == DW_OP_breg0 + DWARF_RSP && cfa[0].number == UCONTEXT_RSP)
-		return (struct recipe){ .kind = RECIPE_SIGNAL };
+		return (struct unwind_rule){ .kind = UNWIND_SIGNAL };
 	if (pc.place != NEAR_CFA || pc.cfa_offset != -8 || rbp.place == ELSEWHERE)
-		return (struct recipe){ .kind = RECIPE_COMPLEX };
+		return (struct unwind_rule){ .kind = UNWIND_COMPLEX };
 
 	// gcc's frame for a function that both realigns its stack and changes its size.
 	if (count == 2 && cfa[0].atom == DW_OP_breg0 + DWARF_RBP && cfa[1].atom == DW_OP_deref &&
 	    rbp.place == AT_RBP)
-		return recipe_make(RECIPE_RBP_INDIRECT, (int64_t)cfa[0].number, 0);
+		return unwind_rule_make(UNWIND_RBP_INDIRECT, (int64_t)cfa[0].number, 0);
 	if (count == 1 && cfa[0].atom == DW_OP_bregx && rbp.place != AT_RBP &&
 	    (cfa[0].number == DWARF_RSP || cfa[0].number == DWARF_RBP))
-		return recipe_make(cfa[0].number == DWARF_RSP ? RECIPE_RSP : RECIPE_RBP,
-				   (int64_t)cfa[0].number2, rbp.cfa_offset);
-	return (struct recipe){ .kind = RECIPE_COMPLEX };
+		return unwind_rule_make(cfa[0].number == DWARF_RSP ? UNWIND_RSP : UNWIND_RBP,
+					(int64_t)cfa[0].number2, rbp.cfa_offset);
+	return (struct unwind_rule){ .kind = UNWIND_COMPLEX };
 }
 
 static bool look_up(struct cfi *cfi, uint64_t offset)
@@ -197,17 +197,17 @@ static bool look_up(struct cfi *cfi, uint64_t offset)
 
 	// The start that libdw gives is too early after DW_CFA_restore_state.
 	cfi->last.start = offset;
-	cfi->last.recipe = reduce(frame, return_register, is_signal);
+	cfi->last.rule = reduce(frame, return_register, is_signal);
 	cfi->last.from_eh_frame = from_eh_frame;
 	free(frame);
 	return true;
 }
 
-bool cfi_recipe(struct cfi *cfi, uint64_t offset, struct recipe *ret)
+bool cfi_rule(struct cfi *cfi, uint64_t offset, struct unwind_rule *ret)
 {
 	if (!look_up(cfi, offset))
 		return false;
-	*ret = cfi->last.recipe;
+	*ret = cfi->last.rule;
 	return true;
 }
 

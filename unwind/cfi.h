@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 #include "unwind/module.h"
-#include "unwind/recipe.h"
+#include "unwind/unwind_rule.h"
 
 struct cfi;
 
@@ -13,8 +13,8 @@ struct cfi;
 struct cfi *cfi_create(struct module *module);
 void cfi_destroy(struct cfi *cfi);
 
-// The recipe while the instruction at `offset` runs. False if no entry covers it.
-bool cfi_recipe(struct cfi *cfi, uint64_t offset, struct recipe *ret);
+// The rule while the instruction at `offset` runs. False if no entry covers it.
+bool cfi_rule(struct cfi *cfi, uint64_t offset, struct unwind_rule *ret);
 
 // The offset of the entry in .eh_frame that covers `offset`, or 0.
 uint64_t cfi_entry_at(struct cfi *cfi, uint64_t offset);

@@ -143,8 +143,8 @@ static bool pops_frame(const struct path *path, struct stack_effect effect)
 }
 
 // For a path that began at the frame's pc. An indirect jump with the stack unwound is a tail call.
-static bool recipe_at_return(const struct path *path, struct stack_effect effect,
-			     struct recipe *ret)
+static bool rule_at_return(const struct path *path, struct stack_effect effect,
+			   struct unwind_rule *ret)
 {
 	bool returns = effect.kind == EFFECT_RETURN;
 	bool jumps_away = effect.kind == EFFECT_INDIRECT_JUMP && path->call_alignment >= 0;
@@ -155,30 +155,31 @@ static bool recipe_at_return(const struct path *path, struct stack_effect effect
 
 	// Interpreters go on to pop their arguments, by amounts that only a run can tell.
 	if (pops_frame(path, effect)) {
-		*ret = recipe_make(RECIPE_RBP, 16, -16);
+		*ret = unwind_rule_make(UNWIND_RBP, 16, -16);
 		return true;
 	}
 	if ((!returns && !jumps_away) || path->rsp.base == UNKNOWN || cfa <= 0 ||
 	    !(is_aligned(path, 8) || cannot_have_strayed) ||
 	    !(is_first_rbp(path->rbp) || rbp_restored))
 		return false;
-	*ret = recipe_make(path->rsp.base == FIRST_RSP ? RECIPE_RSP : RECIPE_RBP, cfa,
-			   rbp_restored ? path->rbp.offset - cfa : 0);
+	*ret = unwind_rule_make(path->rsp.base == FIRST_RSP ? UNWIND_RSP : UNWIND_RBP, cfa,
+				rbp_restored ? path->rbp.offset - cfa : 0);
 	return true;
 }
 
 // For a path that began at a function's entry, where CFA is rsp + 8.
-static bool recipe_after_prologue(const struct path *path, struct recipe *ret)
+static bool rule_after_prologue(const struct path *path, struct unwind_rule *ret)
 {
 	const struct value *slot = &path->pushed_rbp_slot;
 	bool saved = slot->base == FIRST_RSP;
 
 	if (saved && path->rbp.base == FIRST_RSP && !path->rbp.loaded &&
 	    path->rbp.offset == slot->offset)
-		*ret = recipe_make(RECIPE_RBP, 8 - slot->offset, slot->offset - 8);
+		*ret = unwind_rule_make(UNWIND_RBP, 8 - slot->offset, slot->offset - 8);
 	else if (path->rsp.base == FIRST_RSP && path->rsp.offset < 0 &&
 		 (saved || path->rbp.base == FIRST_RBP))
-		*ret = recipe_make(RECIPE_RSP, 8 - path->rsp.offset, saved ? slot->offset - 8 : 0);
+		*ret = unwind_rule_make(UNWIND_RSP, 8 - path->rsp.offset,
+					saved ? slot->offset - 8 : 0);
 	else
 		return false;
 	return true;
@@ -186,7 +187,7 @@ static bool recipe_after_prologue(const struct path *path, struct recipe *ret)
 
 // Explores the paths from `start` until one reaches `goal` or, if that is 0, returns.
 static bool search(struct analysis *analysis, uint64_t start, int call_alignment, uint64_t goal,
-		   struct recipe *ret)
+		   struct unwind_rule *ret)
 {
 	g_autoptr(GHashTable) visited = g_hash_table_new(NULL, NULL);
 	g_autoptr(GArray) queue = g_array_new(false, false, sizeof(struct path));
@@ -207,15 +208,15 @@ static bool search(struct analysis *analysis, uint64_t start, int call_alignment
 			struct stack_effect effect = stack_effect_at(analysis->module, path.pc);
 
 			analysis->budget--;
-			if (!goal && recipe_at_return(&path, effect, ret))
+			if (!goal && rule_at_return(&path, effect, ret))
 				return true;
 			// A jump table may lead anywhere in its function.
 			if (goal && effect.kind == EFFECT_INDIRECT_JUMP && is_aligned(&path, 0) &&
-			    recipe_after_prologue(&path, ret))
+			    rule_after_prologue(&path, ret))
 				return true;
 			if (!execute(&path, effect, queue))
 				break;
-			if (goal && path.pc == goal && recipe_after_prologue(&path, ret))
+			if (goal && path.pc == goal && rule_after_prologue(&path, ret))
 				return true;
 		}
 	}
@@ -247,7 +248,8 @@ static GArray *find_starts(struct module *module, uint64_t lowest, uint64_t star
 }
 
 // Tries each possible start of the function, nearest first.
-static bool search_from_prologue(struct analysis *analysis, uint64_t offset, struct recipe *ret)
+static bool search_from_prologue(struct analysis *analysis, uint64_t offset,
+				 struct unwind_rule *ret)
 {
 	const Elf64_Phdr *segment = elf_file_segment_at(analysis->module->file, offset - 1);
 
@@ -280,14 +282,14 @@ static bool follows_entry_point(struct module *module, uint64_t offset)
 	return pc == offset;
 }
 
-struct recipe analyse_frame(struct module *module, uint64_t offset, bool exact)
+struct unwind_rule analyse_frame(struct module *module, uint64_t offset, bool exact)
 {
 	struct analysis analysis = { module, MAX_INSTRUCTIONS };
-	struct recipe recipe = { .kind = RECIPE_GUESS };
+	struct unwind_rule rule = { .kind = UNWIND_GUESS };
 
 	if (follows_entry_point(module, offset))
-		recipe.kind = RECIPE_OUTERMOST;
-	else if (!search(&analysis, offset, exact ? -1 : 0, 0, &recipe))
-		search_from_prologue(&analysis, offset, &recipe);
-	return recipe;
+		rule.kind = UNWIND_OUTERMOST;
+	else if (!search(&analysis, offset, exact ? -1 : 0, 0, &rule))
+		search_from_prologue(&analysis, offset, &rule);
+	return rule;
 }

@@ -39,7 +39,7 @@ void module_unref(struct module *module)
 	if (!module || !g_atomic_ref_count_dec(&module->references))
 		return;
 	symbolizer_destroy(module->symbolizer);
-	g_clear_pointer(&module->frame_rules, g_hash_table_unref);
+	g_clear_pointer(&module->unwind_rules, g_hash_table_unref);
 	stack_effects_destroy(module->stack_effects);
 	cfi_destroy(module->cfi);
 	elf_file_close(module->mini_debug_file);

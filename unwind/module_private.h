@@ -6,6 +6,7 @@
 #include "unwind/elf_file.h"
 #include "unwind/module.h"
 #include "unwind/symbol_table.h"
+#include "unwind/unwind_rule.h"
 
 struct module {
 	gatomicrefcount references;
@@ -21,7 +22,7 @@ struct module {
 	struct elf_file *debug_file;
 	struct elf_file *mini_debug_file;
 	struct cfi *cfi;
-	GHashTable *frame_rules;
+	GHashTable *unwind_rules;
 	struct stack_effects *stack_effects;
 	struct symbolizer *symbolizer;
 	bool has_read_dynamic_symbols;
@@ -36,5 +37,13 @@ struct elf_file *module_debug_file(struct module *module);
 void module_each_code_symbol(struct module *module,
 			     void (*visit)(const struct symbol *symbol, void *context),
 			     void *context);
+
+struct rule_and_fde {
+	struct unwind_rule rule;
+	uint64_t fde; // The offset of the entry in .eh_frame that the rule comes from, or 0.
+};
+
+// This is module_unwind_rule() for libunwind, which needs the rule's source.
+struct rule_and_fde module_rule_and_fde(struct module *module, uint64_t offset, bool exact);
 
 void symbolizer_destroy(struct symbolizer *symbolizer);

@@ -1,4 +1,4 @@
-// Steps through a stack with libunwind where .eh_frame describes it, and by recipe elsewhere.
+// Steps through a stack with libunwind where .eh_frame describes it, and by rule elsewhere.
 //
 // libunwind-ptrace's own accessors take a system call for each word and register, and miss the
 // frames of static programs, lld's output and deleted files, so those three are replaced. Its
@@ -13,7 +13,7 @@
 #include <ucontext.h>
 #include <unistd.h>
 
-#include "unwind/frame_rule.h"
+#include "unwind/module_private.h"
 
 // Exported by libunwind 1.6 and 1.8, and declared by neither.
 #define search_unwind_table UNW_OBJ(dwarf_search_unwind_table)
@@ -240,7 +240,7 @@ void unwinder_flush(struct unwinder *unwinder)
 		unw_flush_cache(unwinder->space, 0, 0);
 }
 
-// Each step starts a cursor of its own, so that steps by recipe can come in between.
+// Each step starts a cursor of its own, so that steps by rule can come in between.
 static bool step_with_libunwind(struct unwinder *unwinder, const struct remote_frame *frame,
 				uint64_t entry_address, struct remote_frame *caller)
 {
@@ -257,7 +257,7 @@ static bool step_with_libunwind(struct unwinder *unwinder, const struct remote_f
 			unw_get_reg(&cursor, (unw_regnum_t)i, &caller->registers[registers[i].gpr]);
 	}
 	return unw_get_reg(&cursor, UNW_REG_IP, &caller->pc) == 0 && caller->pc != 0 &&
-	       (frame->recipe.kind == RECIPE_COMPLEX ||
+	       (frame->rule.kind == UNWIND_COMPLEX ||
 		caller->registers[GPR_RSP] > frame->registers[GPR_RSP]);
 }
 
@@ -279,18 +279,18 @@ static bool is_code(const struct layout *layout, uint64_t address)
 	return mapping && (mapping->protection & PROT_EXEC);
 }
 
-static enum recipe_step step_by_recipe(struct unwinder *unwinder, const struct remote_frame *frame,
-				       struct remote_frame *caller)
+static enum unwind_step step_by_rule(struct unwinder *unwinder, const struct remote_frame *frame,
+				     struct remote_frame *caller)
 {
-	struct recipe_frame state = { frame->pc, frame->registers[GPR_RSP],
+	struct unwind_frame state = { frame->pc, frame->registers[GPR_RSP],
 				      frame->registers[GPR_RBP] };
-	enum recipe_step result = recipe_step(frame->recipe, &state, read_word, unwinder);
+	enum unwind_step result = unwind_step(frame->rule, &state, read_word, unwinder);
 
 	if (result != STEP_CALLER)
 		return result;
-	if (frame->recipe.kind == RECIPE_GUESS && !is_code(unwinder->layout, state.pc))
+	if (frame->rule.kind == UNWIND_GUESS && !is_code(unwinder->layout, state.pc))
 		return STEP_LOST;
-	if (frame->recipe.kind == RECIPE_SIGNAL)
+	if (frame->rule.kind == UNWIND_SIGNAL)
 		restore_interrupted(unwinder, frame->registers[GPR_RSP], caller);
 	caller->pc = state.pc;
 	caller->registers[GPR_RSP] = state.rsp;
@@ -298,30 +298,29 @@ static enum recipe_step step_by_recipe(struct unwinder *unwinder, const struct r
 	return STEP_CALLER;
 }
 
-// Sets the recipe of `frame`, and finds its caller.
-static enum recipe_step step(struct unwinder *unwinder, struct remote_frame *frame,
+// Sets the rule of `frame`, and finds its caller.
+static enum unwind_step step(struct unwinder *unwinder, struct remote_frame *frame,
 			     struct remote_frame *caller)
 {
 	const struct image *image = layout_image_at(unwinder->layout, running_address(frame));
-	struct frame_rule rule = { .recipe.kind = RECIPE_GUESS };
+	struct rule_and_fde found = { .rule.kind = UNWIND_GUESS };
 
 	if (image)
-		rule = module_frame_rule(image->module, frame->pc - image->bias, frame->exact);
-	frame->recipe = rule.recipe;
+		found = module_rule_and_fde(image->module, frame->pc - image->bias, frame->exact);
+	frame->rule = found.rule;
 	*caller = *frame;
 	caller->exact = false;
-	if (rule.entry && rule.recipe.kind != RECIPE_SIGNAL &&
-	    rule.recipe.kind != RECIPE_OUTERMOST &&
-	    step_with_libunwind(unwinder, frame, image->bias + rule.entry, caller))
+	if (found.fde && found.rule.kind != UNWIND_SIGNAL && found.rule.kind != UNWIND_OUTERMOST &&
+	    step_with_libunwind(unwinder, frame, image->bias + found.fde, caller))
 		return STEP_CALLER;
-	return step_by_recipe(unwinder, frame, caller);
+	return step_by_rule(unwinder, frame, caller);
 }
 
 size_t unwind_remote(struct unwinder *unwinder, const struct remote_frame *first, size_t capacity,
 		     struct remote_frame *ret, bool *ret_complete)
 {
 	struct remote_frame next = *first;
-	enum recipe_step result = STEP_CALLER;
+	enum unwind_step result = STEP_CALLER;
 	size_t count = 0;
 
 	unwinder->walk++;

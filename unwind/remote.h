@@ -11,14 +11,14 @@
 
 #include "disasm/registers.h"
 #include "unwind/layout.h"
-#include "unwind/recipe.h"
+#include "unwind/unwind_rule.h"
 
 struct remote_frame {
 	uint64_t pc;
 	uint64_t
 		registers[GPR_COUNT]; // Beyond the first frame, only rsp and the callee-saved ones.
 	bool exact; // `pc` is the next instruction to run, not a return address.
-	struct recipe recipe; // Set by unwind_remote(); RECIPE_GUESS outside any image.
+	struct unwind_rule rule; // Set by unwind_remote(); UNWIND_GUESS outside any image.
 };
 
 struct unwinder;
@@ -31,7 +31,7 @@ void unwinder_destroy(struct unwinder *unwinder);
 void unwinder_flush(struct unwinder *unwinder);
 
 // Writes `first` and its callers to `ret` and returns their number. The frames are those that
-// following the recipes gives, wherever recipes suffice. *ret_complete is false if the walk
+// following the rules gives, wherever rules suffice. *ret_complete is false if the walk
 // ended before the outermost frame, for lack of room or of information. A guess is
 // believed only if it leads into a mapping that the layout knows to be executable.
 size_t unwind_remote(struct unwinder *unwinder, const struct remote_frame *first, size_t capacity,

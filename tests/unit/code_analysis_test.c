@@ -1,4 +1,4 @@
-// Compares the recipes derived from machine code with those of the C library's own CFI.
+// Compares the rules derived from machine code with those of the C library's own CFI.
 #include <capstone/capstone.h>
 
 #include "tests/unit/scratch.h"
@@ -14,23 +14,23 @@ struct tally {
 	size_t unknown;
 };
 
-// A frame pointer that the epilogue does not use gives another recipe with the same effect.
-static bool is_equivalent(struct recipe derived, struct recipe described)
+// A frame pointer that the epilogue does not use gives another rule with the same effect.
+static bool is_equivalent(struct unwind_rule derived, struct unwind_rule described)
 {
 	return derived.rbp_offset == described.rbp_offset &&
 	       (derived.kind == described.kind
 			? derived.cfa_offset == described.cfa_offset
-			: derived.kind == RECIPE_RSP && described.kind == RECIPE_RBP);
+			: derived.kind == UNWIND_RSP && described.kind == UNWIND_RBP);
 }
 
 static void check_call(struct tally *tally, uint64_t return_address)
 {
-	struct recipe described = module_recipe(tally->module, return_address, false);
-	struct recipe derived = analyse_frame(tally->module, return_address, false);
+	struct unwind_rule described = module_unwind_rule(tally->module, return_address, false);
+	struct unwind_rule derived = analyse_frame(tally->module, return_address, false);
 
-	if (described.kind != RECIPE_RSP && described.kind != RECIPE_RBP)
+	if (described.kind != UNWIND_RSP && described.kind != UNWIND_RBP)
 		return;
-	if (derived.kind == RECIPE_GUESS)
+	if (derived.kind == UNWIND_GUESS)
 		tally->unknown++;
 	else if (is_equivalent(derived, described))
 		tally->right++;

@@ -8,8 +8,8 @@
 
 #include "tests/unit/scratch.h"
 #include "unwind/layout.h"
-#include "unwind/recipe.h"
 #include "unwind/symbolize.h"
+#include "unwind/unwind_rule.h"
 
 enum { NOBODY = 65534 };
 
@@ -82,8 +82,8 @@ static const struct image *assert_function(const struct layout *layout, void *ha
 	g_assert_cmphex(image->bias, ==, ((const struct link_map *)handle)->l_addr);
 	symbolize(image->module, address - image->bias, found);
 	g_assert_cmpstr(found[0].function, ==, name);
-	g_assert_cmpint(module_recipe(image->module, address - image->bias, true).cfa_offset, ==,
-			8);
+	g_assert_cmpint(module_unwind_rule(image->module, address - image->bias, true).cfa_offset,
+			==, 8);
 	return image;
 }
 

@@ -1,4 +1,4 @@
-// Unwinds real programs, built in many ways, by libunwind and by recipes alone.
+// Unwinds real programs, built in many ways, by libunwind and by rules alone.
 #include <fcntl.h>
 #include <string.h>
 #include <sys/ptrace.h>
@@ -89,12 +89,12 @@ static bool read_word(uint64_t address, uint64_t *ret, void *memory_fd)
 	return pread(*(int *)memory_fd, ret, sizeof(*ret), (off_t)address) == sizeof(*ret);
 }
 
-static void assert_recipes_agree(const struct remote_frame *frames, size_t count, int memory_fd)
+static void assert_rules_agree(const struct remote_frame *frames, size_t count, int memory_fd)
 {
 	for (const struct remote_frame *frame = frames; frame < frames + count; frame++) {
-		struct recipe_frame state = { frame->pc, frame->registers[GPR_RSP],
+		struct unwind_frame state = { frame->pc, frame->registers[GPR_RSP],
 					      frame->registers[GPR_RBP] };
-		enum recipe_step step = recipe_step(frame->recipe, &state, read_word, &memory_fd);
+		enum unwind_step step = unwind_step(frame->rule, &state, read_word, &memory_fd);
 
 		if (step == STEP_COMPLEX)
 			continue;
@@ -147,7 +147,7 @@ static void check_shape(struct module_cache *cache, const char *program, const s
 	g_assert_true(complete);
 	g_assert_cmpuint(unwind_remote(unwinder, &first, count, frames, &complete), ==, count);
 	g_assert_true(complete);
-	assert_recipes_agree(frames, count, memory_fd);
+	assert_rules_agree(frames, count, memory_fd);
 
 	unwinder_destroy(unwinder);
 	layout_destroy(layout);

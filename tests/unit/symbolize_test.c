@@ -4,13 +4,13 @@
 
 #include "tests/unit/scratch.h"
 #include "unwind/demangle.h"
-#include "unwind/recipe.h"
 #include "unwind/symbolize.h"
+#include "unwind/unwind_rule.h"
 
 #define SOURCE " -O2 -o program \"$PROGRAMS/inlining.cc\""
 #define SPLIT_OFF "; objcopy --only-keep-debug program program.debug"
 
-// Each recipe leaves `program`, and in `reference` the same code with DWARF that LLVM reads.
+// Each rule leaves `program`, and in `reference` the same code with DWARF that LLVM reads.
 static const struct build {
 	const char *name;
 	const char *compile;
@@ -195,7 +195,8 @@ static void use_everything(struct module *module, const GArray *offsets)
 	for (size_t i = 0; i < offsets->len; i += 23) {
 		uint64_t offset = g_array_index(offsets, uint64_t, i);
 
-		g_assert_cmpuint(module_recipe(module, offset, i % 2).kind, <=, RECIPE_COMPLEX);
+		g_assert_cmpuint(module_unwind_rule(module, offset, i % 2).kind, <=,
+				 UNWIND_COMPLEX);
 		g_assert_cmpuint(symbolize(module, offset, found), >=, 1);
 	}
 	module_unref(module);

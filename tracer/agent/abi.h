@@ -110,20 +110,20 @@ struct counted_insn {
 enum { COUNT_UNFINISHED = 1 };
 
 // What the agent knows of a return address.
-struct lesson {
+struct agent_rule {
 	int32_t cfa_offset : 24;
 	int32_t rbp_words : 8;
 	uint32_t frame : 28;
-	uint32_t kind : 3; // enum recipe_kind
+	uint32_t kind : 3; // enum unwind_kind
 	uint32_t watched : 1;
 };
 
-enum { NOT_CODE = (1 << 28) - 1 }; // As a lesson's frame.
+enum { NOT_CODE = (1 << 28) - 1 }; // As an unwind rule's frame.
 #define EXACT_FRAME (UINT64_C(1) << 63) // In a frame key: the pc is no return address.
 
-union packed_lesson {
+union packed_rule {
 	uint64_t word;
-	struct lesson lesson;
+	struct agent_rule rule;
 };
 
 union packed_unwound {
@@ -253,7 +253,7 @@ struct agent {
 	bool hides_rseq;
 	struct agent_settings settings;
 	uint64_t accessor_bytes;
-	struct table lessons;
+	struct table unwind_rules;
 	struct table sites;
 	struct agent_generation generation CACHE_ALIGNED;
 	uint32_t cell_count;

@@ -6,7 +6,7 @@ AGENT_FLAGS := -std=gnu11 -O3 -g -fPIE -fvisibility=hidden -ffreestanding -mgene
 	-U_FORTIFY_SOURCE -nostdlib -static -Wl,--build-id=none -Wno-static-in-inline
 
 # One translation unit, so that the recorder and its host inline into each other.
-$(BUILD)/agent.elf: $(AGENT_SOURCES) $(BUILD)/agent.ld unwind/recipe.h \
+$(BUILD)/agent.elf: $(AGENT_SOURCES) $(BUILD)/agent.ld unwind/unwind_rule.h \
 		$(wildcard disasm/*.h $(addprefix tracer/,agent/*.h agent/*/*.h base/*.h protocol/*.h))
 	printf '#include "%s"\n' $(filter %.c,$^) >$(BUILD)/agent.c
 	$(CC) -I. $(WARNINGS) $(AGENT_FLAGS) -T $(BUILD)/agent.ld -o $@ $< $(BUILD)/agent.c

@@ -72,7 +72,7 @@ COLD uint64_t ask(struct agent_thread *thread, enum request request, uint64_t fi
 		return 0;
 	if (mailbox->forget_end) {
 		lock();
-		table_forget_code(&agent.lessons, mailbox->forget_start, mailbox->forget_end);
+		table_forget_code(&agent.unwind_rules, mailbox->forget_start, mailbox->forget_end);
 		agent.memo_seed += UINT64_C(0x9e3779b97f4a7c15);
 		unlock();
 	}

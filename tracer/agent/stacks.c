@@ -1,4 +1,4 @@
-// Walks the program's stack by the recipes that the supervisor teaches, and numbers the sites.
+// Walks the program's stack by the unwind rules that the supervisor gives, and numbers the sites.
 //
 // A site is known by a 64-bit hash of its frames alone, so the target stores no stacks.
 //
@@ -6,33 +6,33 @@
 // the stack decided it. The next call from that depth reads those words all at once, and if they
 // are what some earlier walk saw there, the site is that walk's.
 #include "tracer/agent/agent.h"
-#include "unwind/recipe.h"
+#include "unwind/unwind_rule.h"
 
-static COLD uint64_t learn(struct agent_thread *thread, uint64_t key)
+static COLD uint64_t fetch_rule(struct agent_thread *thread, uint64_t key)
 {
-	union packed_lesson unknown = { .lesson.frame = NOT_CODE };
+	union packed_rule unknown = { .rule.frame = NOT_CODE };
 	if (key < HEAP_PAGE_SIZE)
 		return unknown.word;
 	lock();
-	uint64_t word = table_find(&agent.lessons, key);
+	uint64_t word = table_find(&agent.unwind_rules, key);
 	unlock();
 	if (word)
 		return word;
-	word = ask(thread, REQUEST_LEARN, key, 0);
+	word = ask(thread, REQUEST_UNWIND_RULE, key, 0);
 	if (!word)
 		return unknown.word;
 	lock();
-	table_add(thread, &agent.lessons, key, word);
+	table_add(thread, &agent.unwind_rules, key, word);
 	unlock();
 	return word;
 }
 
-HOT struct lesson lesson_for(struct agent_thread *thread, uint64_t key)
+HOT struct agent_rule rule_for(struct agent_thread *thread, uint64_t key)
 {
-	uint64_t word = table_find(&agent.lessons, key);
+	uint64_t word = table_find(&agent.unwind_rules, key);
 	if (__builtin_expect(!word, false))
-		word = learn(thread, key);
-	return (union packed_lesson){ word }.lesson;
+		word = fetch_rule(thread, key);
+	return (union packed_rule){ word }.rule;
 }
 
 HOT bool read_word(uint64_t address, uint64_t *ret, void *context)
@@ -66,35 +66,35 @@ HOT void add_to_shape(struct stack_memo *memo, struct shape *shape, uint64_t off
 HOT void walk(struct agent_thread *thread, const struct caller *caller, struct stack *stack,
 	      struct shape *shape)
 {
-	struct recipe_frame frame = { caller->pc, caller->stack_pointer,
+	struct unwind_frame frame = { caller->pc, caller->stack_pointer,
 				      caller->registers[GPR_RBP] };
 	uint64_t hash = stack->hash, exact = 0, rbp_source = 0;
-	enum recipe_step step = STEP_CALLER;
+	enum unwind_step step = STEP_CALLER;
 	while (step == STEP_CALLER && stack->depth < agent.settings.depth) {
-		struct lesson lesson = lesson_for(thread, frame.pc | exact);
-		if (lesson.frame == NOT_CODE)
+		struct agent_rule known = rule_for(thread, frame.pc | exact);
+		if (known.frame == NOT_CODE)
 			break;
-		thread->frames[stack->depth++] = lesson.frame;
-		hash = stack_hash_step(hash, lesson.frame);
-		stack->watched |= lesson.watched;
-		exact = lesson.kind == RECIPE_SIGNAL ? EXACT_FRAME : 0;
-		if (lesson.kind == RECIPE_RBP || lesson.kind == RECIPE_GUESS) {
+		thread->frames[stack->depth++] = known.frame;
+		hash = stack_hash_step(hash, known.frame);
+		stack->watched |= known.watched;
+		exact = known.kind == UNWIND_SIGNAL ? EXACT_FRAME : 0;
+		if (known.kind == UNWIND_RBP || known.kind == UNWIND_GUESS) {
 			shape->uses_rbp |= !rbp_source;
 			if (rbp_source)
 				add_to_shape(&thread->memo, shape,
 					     rbp_source - caller->stack_pointer);
-		} else if (lesson.kind != RECIPE_RSP && lesson.kind != RECIPE_OUTERMOST) {
+		} else if (known.kind != UNWIND_RSP && known.kind != UNWIND_OUTERMOST) {
 			shape->key = 0;
 		}
-		struct recipe recipe = { lesson.cfa_offset, (int16_t)(lesson.rbp_words * 8),
-					 lesson.kind };
+		struct unwind_rule rule = { known.cfa_offset, (int16_t)(known.rbp_words * 8),
+					    known.kind };
 		uint64_t callee_rsp = frame.rsp;
-		step = recipe_step(recipe, &frame, read_word, NULL);
+		step = unwind_step(rule, &frame, read_word, NULL);
 		if (frame.rsp != callee_rsp)
 			add_to_shape(&thread->memo, shape, frame.rsp - 8 - caller->stack_pointer);
-		if (recipe.rbp_offset || lesson.kind == RECIPE_GUESS)
+		if (rule.rbp_offset || known.kind == UNWIND_GUESS)
 			rbp_source =
-				frame.rsp + (lesson.kind == RECIPE_GUESS ? -16 : recipe.rbp_offset);
+				frame.rsp + (known.kind == UNWIND_GUESS ? -16 : rule.rbp_offset);
 	}
 	if (step == STEP_COMPLEX) {
 		unwind_in_supervisor(thread, caller, stack);
@@ -195,7 +195,7 @@ static __attribute__((noinline)) struct site site_of_caller(struct agent_thread 
 							    uint32_t allocator, uint64_t pc)
 {
 	struct stack stack = empty_stack(thread, allocator);
-	thread->frames[0] = lesson_for(thread, pc).frame;
+	thread->frames[0] = rule_for(thread, pc).frame;
 	stack.depth = thread->frames[0] != NOT_CODE;
 	stack.hash = stack_hash_step(~stack.hash, thread->frames[0]);
 	return site_of(thread, allocator, &stack);

@@ -9,7 +9,7 @@
 #include <sys/syscall.h>
 
 #include "tracer/agent/agent.h"
-#include "unwind/recipe.h"
+#include "unwind/unwind_rule.h"
 
 enum { UCONTEXT_FLAGS = UCONTEXT_RIP + 8 };
 enum { SET_SYSCALL_USER_DISPATCH = 59 };

@@ -29,7 +29,7 @@ struct pool_header {
 enum request {
 	REQUEST_TRANSLATE, // (key): the code's offset in the cache, or 0 to park.
 	REQUEST_RETRANSLATE, // (key): likewise, for code that has changed.
-	REQUEST_LEARN, // (frame key): a lesson.
+	REQUEST_UNWIND_RULE, // (frame key): an unwind rule.
 	REQUEST_UNWIND, // (pc, rsp): fills the thread's `frames`; a packed_unwound.
 	REQUEST_LOADED, // The dynamic loader has changed its list.
 	REQUEST_REMAPPED, // (start, end): a system call changed these mappings.

@@ -17,7 +17,7 @@
 #include "tracer/supervisor/process/space.h"
 #include "tracer/supervisor/process/thread.h"
 #include "tracer/supervisor/translate/translate.h"
-#include "unwind/recipe.h"
+#include "unwind/unwind_rule.h"
 
 static const char out_of_memory[] = "the agent could get no more memory in it";
 
@@ -62,25 +62,25 @@ static uint64_t serve_translation(struct thread *thread, uint64_t key, bool chan
 	return offset;
 }
 
-static uint64_t serve_lesson(struct space *space, uint64_t frame_key)
+static uint64_t serve_unwind_rule(struct space *space, uint64_t frame_key)
 {
 	bool exact = frame_key & EXACT_FRAME;
 	uint64_t pc = frame_key & ~EXACT_FRAME;
-	union packed_lesson packed = { .lesson.frame = NOT_CODE };
+	union packed_rule packed = { .rule.frame = NOT_CODE };
 	if (!is_code(space, pc - !exact))
 		space_refresh(space);
 	if (!is_code(space, pc - !exact))
 		return packed.word;
 	const struct image *image = layout_image_at(space->layout, pc - !exact);
-	struct recipe recipe = image ? module_recipe(image->module, pc - image->bias, exact)
-				     : (struct recipe){ .kind = RECIPE_GUESS };
+	struct unwind_rule rule = image ? module_unwind_rule(image->module, pc - image->bias, exact)
+					: (struct unwind_rule){ .kind = UNWIND_GUESS };
 	struct known_frame frame = registry_frame(space, pc, exact);
-	struct lesson *lesson = &packed.lesson;
-	*lesson = (struct lesson){ recipe.cfa_offset, recipe.rbp_offset / 8, frame.id, recipe.kind,
-				   frame.watched };
-	if (lesson->cfa_offset != recipe.cfa_offset || lesson->rbp_words * 8 != recipe.rbp_offset ||
+	struct agent_rule *known = &packed.rule;
+	*known = (struct agent_rule){ rule.cfa_offset, rule.rbp_offset / 8, frame.id, rule.kind,
+				      frame.watched };
+	if (known->cfa_offset != rule.cfa_offset || known->rbp_words * 8 != rule.rbp_offset ||
 	    !packed.word)
-		lesson->kind = RECIPE_COMPLEX;
+		known->kind = UNWIND_COMPLEX;
 	return packed.word;
 }
 
@@ -104,8 +104,8 @@ static uint64_t serve(struct thread *thread, enum request request, uint64_t firs
 	case REQUEST_TRANSLATE:
 	case REQUEST_RETRANSLATE:
 		return serve_translation(thread, first, request == REQUEST_RETRANSLATE);
-	case REQUEST_LEARN:
-		return serve_lesson(space, first);
+	case REQUEST_UNWIND_RULE:
+		return serve_unwind_rule(space, first);
 	case REQUEST_UNWIND:
 		return serve_unwinding(thread, first, second);
 	case REQUEST_LOADED:

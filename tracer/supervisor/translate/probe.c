@@ -2,7 +2,7 @@
 
 #include "tracer/supervisor/translate/liveness.h"
 #include "tracer/supervisor/translate/scratch.h"
-#include "unwind/recipe.h"
+#include "unwind/unwind_rule.h"
 
 static bool can_reach_heap(const struct unit *unit, const struct insn *insn,
 			   const struct memory_operand *operand)

@@ -1,6 +1,6 @@
 #include "tracer/supervisor/translate/unit.h"
 
-#include "unwind/recipe.h"
+#include "unwind/unwind_rule.h"
 
 // Code that can change is translated again each time, so its units are kept small.
 enum { MAX_CHANGING_UNIT_LENGTH = 256 };

@@ -1,11 +1,10 @@
-// Chooses a frame's recipe: from well-known code, call frame information or the machine code.
-#include "unwind/recipe.h"
+// Chooses a frame's unwind rule: from well-known code, call frame information or the machine code.
+#include "unwind/unwind_rule.h"
 
 #include <string.h>
 
 #include "unwind/cfi.h"
 #include "unwind/code_analysis.h"
-#include "unwind/frame_rule.h"
 #include "unwind/module_private.h"
 
 // Code of the C libraries whose call frame information is missing or misleading.
@@ -13,16 +12,16 @@ static const struct landmark {
 	const char *code;
 	size_t size;
 	size_t pc_position;
-	enum recipe_kind kind;
+	enum unwind_kind kind;
 } landmarks[] = {
 	// The signal trampoline, at each instruction: mov $SYS_rt_sigreturn, %rax; syscall
-	{ "\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05", 9, 0, RECIPE_SIGNAL },
-	{ "\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05", 9, 7, RECIPE_SIGNAL },
+	{ "\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05", 9, 0, UNWIND_SIGNAL },
+	{ "\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05", 9, 7, UNWIND_SIGNAL },
 	// Where the function given to makecontext returns to: [endbr64;] mov %rbx, %rsp
-	{ "\x48\x89\xdc", 3, 0, RECIPE_OUTERMOST },
-	{ "\xf3\x0f\x1e\xfa\x48\x89\xdc", 7, 0, RECIPE_OUTERMOST },
+	{ "\x48\x89\xdc", 3, 0, UNWIND_OUTERMOST },
+	{ "\xf3\x0f\x1e\xfa\x48\x89\xdc", 7, 0, UNWIND_OUTERMOST },
 	// musl's clone: xor %ebp, %ebp; pop %rdi; call *%r9
-	{ "\x31\xed\x5f\x41\xff\xd1", 6, 6, RECIPE_OUTERMOST },
+	{ "\x31\xed\x5f\x41\xff\xd1", 6, 6, UNWIND_OUTERMOST },
 };
 
 static const struct landmark *landmark_at(const struct elf_file *file, uint64_t offset)
@@ -46,62 +45,62 @@ static struct cfi *module_cfi(struct module *module)
 	return module->cfi;
 }
 
-static struct frame_rule derive_rule(struct module *module, uint64_t offset, bool exact)
+static struct rule_and_fde derive_rule(struct module *module, uint64_t offset, bool exact)
 {
 	struct cfi *cfi = module_cfi(module);
 	uint64_t instruction = exact ? offset : offset - 1;
-	struct frame_rule rule = { 0 };
-	bool described = cfi_recipe(cfi, instruction, &rule.recipe);
+	struct rule_and_fde found = { 0 };
+	bool described = cfi_rule(cfi, instruction, &found.rule);
 
 	// A return address that begins a function may have been put there by hand.
 	if (!described || cfi_bounds_at(cfi, offset).start == offset) {
 		const struct landmark *landmark = landmark_at(module->file, offset);
 
 		if (landmark)
-			return (struct frame_rule){ .recipe.kind = landmark->kind };
+			return (struct rule_and_fde){ .rule.kind = landmark->kind };
 	}
 	if (described)
-		rule.entry = cfi_entry_at(cfi, instruction);
+		found.fde = cfi_entry_at(cfi, instruction);
 	else
-		rule.recipe = analyse_frame(module, offset, exact);
-	return rule;
+		found.rule = analyse_frame(module, offset, exact);
+	return found;
 }
 
-struct frame_rule module_frame_rule(struct module *module, uint64_t offset, bool exact)
+struct rule_and_fde module_rule_and_fde(struct module *module, uint64_t offset, bool exact)
 {
 	void *key = GSIZE_TO_POINTER(offset * 2 + exact);
 
-	if (!module->frame_rules)
-		module->frame_rules = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	if (!module->unwind_rules)
+		module->unwind_rules = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 
-	struct frame_rule *rule = g_hash_table_lookup(module->frame_rules, key);
+	struct rule_and_fde *found = g_hash_table_lookup(module->unwind_rules, key);
 
-	if (!rule) {
-		rule = g_new(struct frame_rule, 1);
-		*rule = derive_rule(module, offset, exact);
-		g_hash_table_insert(module->frame_rules, key, rule);
+	if (!found) {
+		found = g_new(struct rule_and_fde, 1);
+		*found = derive_rule(module, offset, exact);
+		g_hash_table_insert(module->unwind_rules, key, found);
 	}
-	return *rule;
+	return *found;
 }
 
-struct recipe module_recipe(struct module *module, uint64_t offset, bool exact)
+struct unwind_rule module_unwind_rule(struct module *module, uint64_t offset, bool exact)
 {
-	return module_frame_rule(module, offset, exact).recipe;
+	return module_rule_and_fde(module, offset, exact).rule;
 }
 
 bool module_has_frame_pointer(struct module *module, uint64_t offset)
 {
-	struct recipe recipe;
+	struct unwind_rule rule;
 
-	return cfi_recipe(module_cfi(module), offset, &recipe) &&
-	       (recipe.kind == RECIPE_RBP || recipe.kind == RECIPE_RBP_INDIRECT);
+	return cfi_rule(module_cfi(module), offset, &rule) &&
+	       (rule.kind == UNWIND_RBP || rule.kind == UNWIND_RBP_INDIRECT);
 }
 
 bool module_has_cfi(struct module *module, uint64_t offset)
 {
-	struct recipe recipe;
+	struct unwind_rule rule;
 
-	return cfi_recipe(module_cfi(module), offset, &recipe);
+	return cfi_rule(module_cfi(module), offset, &rule);
 }
 
 struct function_bounds module_function_bounds(struct module *module, uint64_t offset)
