@@ -22,3 +22,12 @@ enum allocator_family {
 	FAMILY_POOL, // From --allocator: its blocks may lie inside others, even at their start.
 	FAMILY_COUNT,
 };
+
+enum hook_role {
+	ROLE_ALLOCATOR,
+	ROLE_INTERNAL, // Part of the allocator, but no allocation or free of the program's.
+	ROLE_RESTRICTS, // It can make a call that would shut us out, which patches must see coming.
+	ROLE_LOADER, // The function that the dynamic loader calls for debuggers.
+};
+
+enum { MAX_LINK_WORDS = 4 };

@@ -12,13 +12,6 @@
 #include "tracer/protocol/channel.h"
 #include "tracer/protocol/event.h"
 
-enum hook_role {
-	ROLE_ALLOCATOR,
-	ROLE_INTERNAL, // Part of the allocator, but no allocation or free of the program's.
-	ROLE_RESTRICTS, // It can make a call that would shut us out, which patches must see coming.
-	ROLE_LOADER, // The function that the dynamic loader calls for debuggers.
-};
-
 struct hook {
 	uint64_t address;
 	uint32_t allocator;
@@ -45,7 +38,7 @@ struct active_call {
 	struct ended_block resized;
 };
 
-enum { MAX_CALL_NESTING = 6, RECENT_BLOCKS = 512, MAX_LINK_WORDS = 4 };
+enum { MAX_CALL_NESTING = 6, RECENT_BLOCKS = 512 };
 
 // The allocator calls that a thread is inside, outermost first.
 struct call_stack {

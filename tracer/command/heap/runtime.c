@@ -1,40 +1,8 @@
+// Applies the descriptions of tracer/allocators/ to the modules and sites of a trace.
 #include "tracer/command/heap/runtime.h"
 
-#include <string.h>
-
-#include "tracer/base/libraries.h"
+#include "tracer/allocators/libraries.h"
 #include "tracer/base/range.h"
-#include "tracer/base/text.h"
-
-// In a static program only their names set these apart. Tail calls hide the first few.
-static const char *const cache_flushers[] = {
-	"tcache_thread_shutdown",
-	"__malloc_arena_thread_freeres",
-	"__libc_thread_freeres",
-	"start_thread",
-	NULL,
-};
-
-// By prefix, after any "__GI_" that debug information gives glibc's internal aliases.
-static const struct {
-	const char *prefix;
-	enum site_role role;
-} function_roles[] = {
-	{ "_dl_", ROLE_RUNTIME },
-	{ "allocate_dtv", ROLE_RUNTIME },
-	{ "tls_get_addr_tail", ROLE_RUNTIME },
-	{ "_GLOBAL__sub_I_eh_alloc", ROLE_RUNTIME },
-	{ "_ZN15MallocExtension", ROLE_RUNTIME }, // A static tcmalloc drops its first one.
-	{ "_IO_file_doallocate", ROLE_STDIO_BUFFER },
-	{ "_IO_wfile_doallocate", ROLE_STDIO_BUFFER },
-	{ "setlocale", ROLE_HOUSEKEEPING },
-	{ "bindtextdomain", ROLE_HOUSEKEEPING },
-	{ "__bindtextdomain", ROLE_HOUSEKEEPING },
-	{ "textdomain", ROLE_HOUSEKEEPING },
-	{ "__textdomain", ROLE_HOUSEKEEPING },
-	{ "tzset", ROLE_HOUSEKEEPING },
-	{ "__tzset", ROLE_HOUSEKEEPING },
-};
 
 // In a static program, the runtime's frames are known only by these names.
 enum { STATIC_FRAMES_SEARCHED = 4 };
@@ -51,7 +19,7 @@ bool runtime_is_system_module(const struct catalog *catalog, uint32_t module)
 
 bool runtime_is_allocator_module(const struct catalog *catalog, uint32_t module)
 {
-	return is_allocator_library(catalog_module_name(catalog, module));
+	return allocator_of_library(catalog_module_name(catalog, module)) != NULL;
 }
 
 // The caller, if it is in the allocator's own module.
@@ -72,8 +40,7 @@ bool runtime_flushes_cache(struct catalog *catalog, const struct site_info *site
 	if (is_glibc_library(catalog_module_name(catalog, caller->module)))
 		return true;
 	caller = catalog_symbolize(catalog, caller->id);
-	return text_starts_with_any(caller->locations[caller->location_count - 1].function,
-				    cache_flushers);
+	return is_cache_flusher(caller->locations[caller->location_count - 1].function);
 }
 
 struct runtime_function {
@@ -100,22 +67,10 @@ void runtime_sites_free(struct runtime_sites *sites)
 	g_free(sites);
 }
 
-static enum site_role role_by_name(const char *name)
-{
-	if (name && g_str_has_prefix(name, "__GI_"))
-		name += strlen("__GI_");
-	for (size_t i = 0; name && i < G_N_ELEMENTS(function_roles); i++) {
-		if (*name == *function_roles[i].prefix &&
-		    g_str_has_prefix(name, function_roles[i].prefix))
-			return function_roles[i].role;
-	}
-	return ROLE_ORDINARY;
-}
-
 static void note_function(const struct symbol *symbol, void *context)
 {
 	struct runtime_function function = { { symbol->offset, symbol->offset + symbol->size },
-					     role_by_name(symbol->name) };
+					     role_of_function(symbol->name) };
 	if (function.role != ROLE_ORDINARY)
 		g_array_append_val((GArray *)context, function);
 }
@@ -124,7 +79,7 @@ static enum site_role role_by_function(struct runtime_sites *sites, const struct
 {
 	struct module *file = catalog_module(sites->catalog, frame->module)->file;
 	if (!file && frame->location_count)
-		return role_by_name(frame->locations[frame->location_count - 1].function);
+		return role_of_function(frame->locations[frame->location_count - 1].function);
 	if (!file)
 		return ROLE_ORDINARY;
 	GArray *functions = g_hash_table_lookup(sites->functions, file);

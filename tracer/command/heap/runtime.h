@@ -1,9 +1,10 @@
-// What we know of C runtimes and allocator libraries, by their names.
+// Which modules and sites of a trace belong to a runtime or an allocator, not to the program.
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "tracer/allocators/descriptions.h"
 #include "tracer/command/heap/catalog.h"
 
 // Whether the module is the C library, the C++ library or the dynamic loader.
@@ -13,13 +14,6 @@ bool runtime_is_allocator_module(const struct catalog *catalog, uint32_t module)
 
 // Whether this call of free() may be glibc emptying the cache of a thread that ends.
 bool runtime_flushes_cache(struct catalog *catalog, const struct site_info *site);
-
-enum site_role {
-	ROLE_ORDINARY,
-	ROLE_HOUSEKEEPING, // For the runtime's own needs, such as a locale. Checked like any other.
-	ROLE_RUNTIME, // The runtime keeps these blocks for itself, and may point into their middle.
-	ROLE_STDIO_BUFFER, // Likewise, and any pointer in one is left from an older block.
-};
 
 // Tells the roles of sites. Reads symbols but no debug information.
 struct runtime_sites;

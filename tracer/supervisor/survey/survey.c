@@ -1,12 +1,13 @@
+// Matches a module's symbols against the allocators' descriptions and the --allocator options.
 #include "tracer/supervisor/survey/survey.h"
 
-#include "tracer/base/libraries.h"
+#include "tracer/allocators/descriptions.h"
+#include "tracer/allocators/libraries.h"
 #include "tracer/protocol/tracing_options.h"
-#include "tracer/supervisor/survey/allocator_table.h"
 #include "unwind/demangle.h"
-#include "unwind/recipe.h"
+#include "unwind/unwind_rule.h"
 
-enum { MAX_CONSTRUCTORS = 8, GLIBC_LINK_WORDS = MAX_LINK_WORDS };
+enum { MAX_CONSTRUCTORS = 8 };
 
 struct surveyor {
 	struct survey *survey;
@@ -14,9 +15,8 @@ struct surveyor {
 	GArray *starts; // Of all functions.
 	bool is_loader;
 	bool is_allocator_library;
-	bool has_mimalloc;
-	bool has_tcmalloc;
-	bool knows_jemalloc_start;
+	// The module's allocator, or NULL. Beside glibc's in a static program, the other one.
+	const struct allocator_description *allocator;
 };
 
 // Without a C++ function's parameters.
@@ -72,17 +72,15 @@ static void note_landmark(struct surveyor *surveyor, const struct symbol *symbol
 		survey->exit = (struct range){ symbol->offset, symbol->offset + symbol->size };
 	if (symbol->name[0] != '_')
 		return;
-	survey->is_glibc |= g_str_equal(symbol->name, "__libc_mallopt");
 	survey->has_sanitizer |=
 		symbol->name[1] == '_' && g_strv_contains(sanitizers, symbol->name);
 }
 
-static void note_allocator(struct surveyor *surveyor, const struct allocator_row *row)
+static void note_allocator(struct surveyor *surveyor, const struct allocator_description *allocator)
 {
-	surveyor->survey->defines_malloc |= row->role == ROLE_ALLOCATOR && row->kind == KIND_CALLOC;
-	surveyor->knows_jemalloc_start |= g_str_equal(row->symbol, "jemalloc_constructor");
-	surveyor->has_tcmalloc |= g_str_equal(row->symbol, "tc_malloc");
-	surveyor->has_mimalloc |= g_str_equal(row->symbol, "mi_malloc");
+	surveyor->survey->is_glibc |= allocator == &glibc_description;
+	if (!surveyor->allocator || surveyor->allocator == &glibc_description)
+		surveyor->allocator = allocator;
 }
 
 static void visit(const struct symbol *symbol, void *context)
@@ -90,7 +88,10 @@ static void visit(const struct symbol *symbol, void *context)
 	struct surveyor *surveyor = context;
 	g_array_append_val(surveyor->starts, symbol->offset);
 	note_landmark(surveyor, symbol);
-	const struct allocator_row *row = allocator_table_find(symbol->name);
+	const struct known_symbol *known = known_symbol(symbol->name);
+	const struct entry_point *row = known ? known->entry_point : NULL;
+	if (known && known->is_landmark)
+		note_allocator(surveyor, known->allocator);
 	struct hook_site site = { .hook.address = symbol->offset,
 				  .size = symbol->size,
 				  .symbol = symbol->name,
@@ -99,26 +100,28 @@ static void visit(const struct symbol *symbol, void *context)
 	if (row && (row->role == ROLE_LOADER || !surveyor->is_loader)) {
 		site.hook = (struct hook){ symbol->offset, NO_ID, row->role, row->kind,
 					   .family = row->family };
-		site.rank = row - allocator_table;
-		note_allocator(surveyor, row);
+		site.rank = known->rank;
+		surveyor->survey->defines_malloc |=
+			row->role == ROLE_ALLOCATOR && row->kind == KIND_CALLOC;
 	} else if (site.custom != NO_ID) {
 		site.hook.kind =
 			g_array_index(surveyor->custom, struct custom_allocator, site.custom).kind;
 		site.hook.family = FAMILY_POOL;
-		site.rank = allocator_table_length;
+		site.rank = SIZE_MAX;
 	} else {
 		return;
 	}
 	add_site(surveyor->survey, site);
 }
 
-// A stripped jemalloc does not name its constructor. Of the others, the compiler's has no CFI.
-static void add_jemalloc_constructors(struct surveyor *surveyor, struct module *module)
+// A stripped library does not name its constructor. Of the others, the compiler's has no CFI.
+static void add_constructors(struct surveyor *surveyor, struct module *module)
 {
 	uint64_t offset;
 	for (size_t i = 0; i < MAX_CONSTRUCTORS && (offset = module_constructor(module, i)); i++) {
 		if (module_has_cfi(module, offset))
-			visit(&(struct symbol){ .name = "jemalloc_constructor", .offset = offset },
+			visit(&(struct symbol){ .name = surveyor->allocator->constructor,
+						.offset = offset },
 			      surveyor);
 	}
 }
@@ -128,11 +131,9 @@ static uint8_t link_words(const struct surveyor *surveyor, const struct hook_sit
 {
 	bool is_certain = surveyor->survey->is_runtime || surveyor->is_allocator_library ||
 			  g_str_equal(site->symbol, "malloc");
-	if (!is_certain || site->hook.family == FAMILY_POOL)
-		return 0;
-	if (surveyor->has_tcmalloc || surveyor->has_mimalloc)
-		return 1;
-	return surveyor->survey->is_glibc ? GLIBC_LINK_WORDS : 0;
+	return is_certain && surveyor->allocator && site->hook.family != FAMILY_POOL
+		       ? surveyor->allocator->link_words
+		       : 0;
 }
 
 static void finish_site(const struct surveyor *surveyor, struct hook_site *site, bool is_library)
@@ -152,14 +153,20 @@ static void finish_site(const struct surveyor *surveyor, struct hook_site *site,
 		site->hook.family = FAMILY_ANY;
 }
 
-// tcmalloc keeps its tables in static data, and jemalloc maps its own in a constructor.
+// The tables are static data, or are mapped in a constructor that has lost its name.
 static bool has_unknown_tables(const struct surveyor *surveyor, const struct module *module)
 {
 	if (!surveyor->survey->defines_malloc || surveyor->survey->is_glibc ||
 	    surveyor->is_allocator_library)
 		return false;
-	return surveyor->has_tcmalloc ||
-	       (!surveyor->knows_jemalloc_start && module_has_constant(module, "<jemalloc>: "));
+	if (surveyor->allocator)
+		return surveyor->allocator->has_static_tables;
+	FOR_EACH_DESCRIPTION(allocator)
+	{
+		if (allocator->constructor && module_has_constant(module, allocator->constant))
+			return true;
+	}
+	return false;
 }
 
 void survey_module(struct module *module, const GArray *custom, struct survey *ret)
@@ -167,7 +174,8 @@ void survey_module(struct module *module, const GArray *custom, struct survey *r
 	const char *soname = module_soname(module);
 	g_autoptr(GArray) starts = g_array_new(false, false, sizeof(uint64_t));
 	struct surveyor surveyor = { ret, custom, starts, .is_loader = is_loader_library(soname),
-				     .is_allocator_library = is_allocator_library(soname) };
+				     .allocator = allocator_of_library(soname) };
+	surveyor.is_allocator_library = surveyor.allocator != NULL;
 	*ret = (struct survey){
 		.sites = g_array_new(false, false, sizeof(struct hook_site)),
 		.is_runtime = is_system_library(soname),
@@ -178,8 +186,8 @@ void survey_module(struct module *module, const GArray *custom, struct survey *r
 	// A library exports its allocator; a program's may be named only in its debug file.
 	module_each_function(module, !*soname || (custom->len && !ret->is_runtime), visit,
 			     &surveyor);
-	if (g_str_has_prefix(soname, "libjemalloc"))
-		add_jemalloc_constructors(&surveyor, module);
+	if (surveyor.is_allocator_library && surveyor.allocator->constructor)
+		add_constructors(&surveyor, module);
 	ret->has_unknown_tables = has_unknown_tables(&surveyor, module);
 	for (size_t i = 0; i < ret->sites->len; i++)
 		finish_site(&surveyor, &g_array_index(ret->sites, struct hook_site, i), *soname);

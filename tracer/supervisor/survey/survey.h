@@ -11,7 +11,7 @@ struct hook_site {
 	uint64_t size;
 	const char *symbol;
 	char *name;
-	size_t rank; // Of its row; see allocator_table.
+	size_t rank; // Of its name; see struct known_symbol.
 	uint32_t custom; // An index into the --allocator options, or NO_ID.
 	uint64_t room; // Bytes before the next function's first.
 };

@@ -1,4 +1,4 @@
-// Well-known libraries, by the start of their file names or sonames.
+// The system's libraries, by the start of their file names or sonames.
 #pragma once
 
 #include <stdbool.h>
@@ -7,5 +7,3 @@ bool is_loader_library(const char *name);
 bool is_glibc_library(const char *name);
 // The loader, or a C or C++ runtime.
 bool is_system_library(const char *name);
-// One that does nothing but allocate.
-bool is_allocator_library(const char *name);

@@ -1,4 +1,5 @@
-#include "tracer/base/libraries.h"
+// The names of the loaders and of the C and C++ runtimes.
+#include "tracer/allocators/libraries.h"
 
 #include "tracer/base/text.h"
 
@@ -19,10 +20,4 @@ bool is_system_library(const char *name)
 	};
 	return is_loader_library(name) || is_glibc_library(name) ||
 	       text_starts_with_any(name, others);
-}
-
-bool is_allocator_library(const char *name)
-{
-	return text_starts_with_any(
-		name, (const char *[]){ "libjemalloc", "libtcmalloc", "libmimalloc", NULL });
 }

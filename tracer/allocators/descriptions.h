@@ -1,0 +1,78 @@
+// What we know of each allocator and runtime, as plain data that the supervisor's survey and the
+// command both read. Each has a file in this folder; a new one also gets a line in descriptions.c.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "tracer/protocol/allocator_kind.h"
+
+// A function that gets a breakpoint.
+struct entry_point {
+	const char *symbol;
+	enum allocator_kind kind;
+	enum allocator_family family;
+	enum hook_role role;
+};
+
+enum site_role {
+	ROLE_ORDINARY,
+	ROLE_HOUSEKEEPING, // For the runtime's own needs, such as a locale. Checked like any other.
+	ROLE_RUNTIME, // The runtime keeps these blocks for itself, and may point into their middle.
+	ROLE_STDIO_BUFFER, // Likewise, and any pointer in one is left from an older block.
+};
+
+// The functions whose names begin with `prefix` allocate for the runtime, not for the program.
+struct own_blocks {
+	const char *prefix;
+	enum site_role role;
+};
+
+// Every list ends with a zeroed element, and may be NULL.
+struct allocator_description {
+	const char *name;
+
+	// How a module is known to hold it.
+	const char *const *libraries; // Starts of the names of libraries that hold nothing else.
+	const char *landmark; // A function that only it defines.
+	const char *constant; // Text among its constants, which survives stripping.
+
+	// Where several symbols name one function, the earliest gives it its name.
+	const struct entry_point *entry_points;
+	const char *const *prefixes; // A build may put one of these before every symbol.
+
+	// Its internals.
+	const struct own_blocks *own_blocks;
+	const char *const *cache_flushers; // They pass cached blocks to free() a second time.
+	const char *constructor; // The entry point in which it maps its tables of all blocks.
+	bool has_static_tables; // Its tables of blocks lie in its module's data.
+	uint8_t link_words; // How many of a free block's first words link it to others.
+};
+
+extern const struct allocator_description standard_description, glibc_description,
+	jemalloc_description, tcmalloc_description, mimalloc_description;
+
+// All of them, and then NULL.
+extern const struct allocator_description *const allocator_descriptions[];
+
+#define FOR_EACH_DESCRIPTION(each)                                                                 \
+	for (const struct allocator_description *const *each##_at = allocator_descriptions, *each; \
+	     (each = *each##_at); each##_at++)
+
+// What a function's name says.
+struct known_symbol {
+	const struct allocator_description *allocator;
+	const struct entry_point *entry_point; // Or NULL.
+	size_t rank; // Of two names for one function, the lower is the better.
+	bool is_landmark;
+};
+
+// NULL if the name says nothing.
+const struct known_symbol *known_symbol(const char *symbol);
+// The allocator of a library that holds nothing else, or NULL.
+const struct allocator_description *allocator_of_library(const char *name);
+
+// The role of the blocks that a function of the runtime allocates. `function` may be NULL.
+enum site_role role_of_function(const char *function);
+bool is_cache_flusher(const char *function);

@@ -1,0 +1,40 @@
+// The tcmalloc of gperftools, by its gperftools/tcmalloc.h.
+#include "tracer/allocators/notation.h"
+
+static const struct entry_point entry_points[] = {
+	C("tc_malloc", KIND_MALLOC),
+	C("tc_valloc", KIND_MALLOC),
+	C("tc_pvalloc", KIND_MALLOC),
+	C("tc_malloc_skip_new_handler", KIND_MALLOC),
+	C("tc_calloc", KIND_CALLOC),
+	C("tc_realloc", KIND_REALLOC),
+	C("tc_memalign", KIND_MEMALIGN),
+	C("tc_posix_memalign", KIND_POSIX_MEMALIGN),
+	C("tc_free", KIND_FREE),
+	C("tc_cfree", KIND_FREE),
+	C("tc_free_sized", KIND_FREE),
+	ANY("tc_new", KIND_MALLOC),
+	ANY("tc_new_nothrow", KIND_MALLOC),
+	ANY("tc_newarray", KIND_MALLOC),
+	ANY("tc_newarray_nothrow", KIND_MALLOC),
+	ANY("tc_delete", KIND_FREE),
+	ANY("tc_delete_sized", KIND_FREE),
+	ANY("tc_deletearray", KIND_FREE),
+	ANY("tc_deletearray_sized", KIND_FREE),
+	{ 0 },
+};
+
+static const struct own_blocks own_blocks[] = {
+	{ "_ZN15MallocExtension", ROLE_RUNTIME }, // A static tcmalloc drops its first one.
+	{ 0 },
+};
+
+const struct allocator_description tcmalloc_description = {
+	.name = "tcmalloc",
+	.libraries = LIST("libtcmalloc"),
+	.landmark = "tc_malloc",
+	.entry_points = entry_points,
+	.own_blocks = own_blocks,
+	.has_static_tables = true,
+	.link_words = 1,
+};
