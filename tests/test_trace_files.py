@@ -1,15 +1,33 @@
 """--record and --read, merging, and --base."""
 
+import gzip
 import json
 import shutil
 import signal
 import subprocess
 
 import pytest
-from harness import MODES, TESTS, TRACER, build, read_line, run, start, trace, tracer, wait_until
+from harness import (
+    MODES,
+    TESTS,
+    TRACER,
+    build,
+    parse_reports,
+    read_line,
+    run,
+    start,
+    trace,
+    tracer,
+    wait_until,
+)
 
 STORED = TESTS / "data/version-1.trace"
 UNCOUNTED = STORED.read_bytes()[:1000]  # It ends before any counters were read.
+# Each lies beside the JSON that commit 046e5e0, which recorded it, gives for it.
+RELEASED = [
+    TESTS / f"data/version-1/{name}.trace"
+    for name in ["attached", "fatal_free", "misuse", "pool", "processes", "threads"]
+]
 WORKLOADS = TESTS / "workloads"
 
 
@@ -47,6 +65,48 @@ def test_stored_version_1_still_opens():
     assert child["totals"]["bytes_allocated"] == 606
     assert (parent["end"], parent.notes) == ({"exit_code": 0}, [])
     assert "calloc(3, 101)" in tracer("--read", STORED, "--log").stdout
+
+
+def assert_holds(actual, expected, where="report"):
+    """Everything in `expected` is in `actual`, whose objects may have more fields."""
+    if isinstance(expected, dict):
+        for name, value in expected.items():
+            assert_holds(actual[name], value, f"{where}.{name}")
+    elif isinstance(expected, list):
+        assert len(actual) == len(expected), where
+        for index, value in enumerate(expected):
+            assert_holds(actual[index], value, f"{where}[{index}]")
+    else:
+        assert actual == expected, where
+
+
+def with_stacks_resolved(value, frames):
+    """A JSON report whose figures do not depend on the order of its `frames`."""
+    if isinstance(value, list):
+        return [with_stacks_resolved(each, frames) for each in value]
+    if not isinstance(value, dict):
+        return value
+    resolved = {
+        name: with_stacks_resolved(value[name], frames) for name in value.keys() - {"frames"}
+    }
+    if value.get("stack"):
+        resolved["stack"] = [frames[index] for index in value["stack"]]
+    if value.get("frame") is not None:
+        resolved["frame"] = frames[value["frame"]]
+    return resolved
+
+
+@pytest.mark.parametrize("stored", RELEASED, ids=lambda path: path.stem)
+def test_version_1_gives_the_figures_of_its_own_release(stored, tmp_path):
+    def resolved(reports):
+        return [with_stacks_resolved(each["processes"], each["frames"]) for each in reports]
+
+    assert stored.read_bytes()[8] == 1
+    expected = parse_reports(gzip.decompress(stored.with_suffix(".json.gz").read_bytes()).decode())
+    reports = read(stored, "--record", tmp_path / "converted").reports
+    assert_holds(resolved(reports), resolved(expected))
+    assert (tmp_path / "converted").read_bytes()[8] == 2
+    assert read(tmp_path / "converted").reports == reports
 
 
 def test_trace_comes_through_a_pipe():
@@ -141,7 +201,7 @@ def test_cut_trace_gives_no_all_clear(tmp_path):
         (lambda data: b"", "it is empty"),
         (lambda data: b'{"format_version": 1}', "not a ptrace-mtrace trace"),
         (lambda data: data[:20], "truncated before its first process"),
-        (lambda data: data[:8] + b"\x02" + data[9:], "format version 2 is newer"),
+        (lambda data: data[:8] + b"\x03" + data[9:], "format version 3 is newer"),
         (lambda data: data[:40] + bytes([data[40] ^ 1]) + data[41:], "fails its checksum"),
         (lambda data: data + data, "more data after its end"),
     ],

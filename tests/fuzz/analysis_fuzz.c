@@ -53,10 +53,10 @@ static void send_opening(struct analysis *analysis)
 }
 
 // In place of a file's columns, where one changed byte alters every later call.
-static void read_call(struct wire *wire, void *element, const void *previous)
+static void read_call(struct wire *wire, void *element)
 {
 	struct call *call = element;
-	call->time = ((const struct call *)previous)->time + wire_number(wire, 0);
+	call->time = wire_number(wire, 0);
 	call->site = wire_number(wire, 0) % (SITE_COUNT + 8);
 	call->thread = wire_number(wire, 0) % 3;
 	call->type = wire_number(wire, 0) % (CALL_FATAL + 1);
@@ -66,24 +66,10 @@ static void read_call(struct wire *wire, void *element, const void *previous)
 	call->detail = wire_number(wire, 0);
 }
 
-// What the wire turns to when the input has run out.
-static struct chunk_reader *empty_trace(void)
-{
-	static struct chunk_reader *reader;
-	if (!reader) {
-		FILE *file = tmpfile();
-		chunk_writer_destroy(chunk_writer_new(file));
-		g_assert_cmpint(fseek(file, 0, SEEK_SET), ==, 0);
-		reader = chunk_reader_new(file, NULL);
-	}
-	return reader;
-}
-
 static void send_input(struct analysis *analysis, const uint8_t *data, size_t size)
 {
-	static const struct wire_array calls = { sizeof(struct call), MAX_BATCH, read_call };
 	struct wire wire;
-	wire_init_reading(&wire, empty_trace());
+	wire_init_reading(&wire);
 	wire.next = data;
 	wire.left = size;
 	while (!wire.stopped) {
@@ -92,7 +78,8 @@ static void send_input(struct analysis *analysis, const uint8_t *data, size_t si
 		if (record_code(&wire, RECORD_FINISH, &event) != RECORD_EVENT)
 			event.type = EVENT_CALLS;
 		if (event.type == EVENT_CALLS)
-			event.calls.calls = wire_array(&wire, &calls, NULL, &event.calls.count);
+			event.calls.calls = wire_array(&wire, NULL, &event.calls.count,
+						       sizeof(struct call), MAX_BATCH, read_call);
 		if (!wire.stopped)
 			analysis_consume(analysis, &event);
 	}

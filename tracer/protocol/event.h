@@ -194,6 +194,8 @@ enum event_type {
 	EVENT_VERDICT,
 	EVENT_NOTE,
 	EVENT_END,
+	// Trace files hold these values, so a new event goes here, and gets a row in event_codec.c.
+	EVENT_TYPE_COUNT,
 };
 
 struct event {

@@ -1,3 +1,4 @@
+// Puts each of the supervisor's messages in its place among the records of the rings.
 #include "tracer/command/collect/collector.h"
 
 #include <unistd.h>
@@ -72,110 +73,81 @@ void collector_set_polling(struct collector *collector, bool polling)
 	}
 }
 
-static void start_process(struct collector *collector, struct letter *letter,
-			  struct process_info *info)
+static void start_process(struct collector *collector, struct message *message)
 {
-	info->time = clock_time(&collector->clock, letter->message.ticks);
-	info->command = letter->blobs[0];
-	info->command_size = letter->message.blob_sizes[0];
+	struct process_info *info = &message->event.started;
+	info->time = clock_time(&collector->clock, message->ticks);
 	struct collected_process process = {
 		info->pid,
 		g_strndup(info->command, info->command_size),
-		rings_create(collector->analysis, &collector->clock, info->id, letter->fds[0],
-			     collector->wake_fd),
+		rings_create(collector->analysis, &collector->clock, info->id,
+			     g_steal_fd(&message->fds[0]), collector->wake_fd),
 	};
-	letter->fds[0] = -1;
-	rings_time(process.rings, letter->message.ticks);
+	rings_time(process.rings, message->ticks);
 	g_hash_table_insert(collector->processes, GUINT_TO_POINTER(info->id),
 			    g_memdup2(&process, sizeof(process)));
 }
 
-// Gives the event back its strings, arrays and times, which could not travel inside it.
-static void take_event(struct collector *collector, struct letter *letter,
+// Gives the event what only the command has: its time, and its module's file. A definition goes
+// out at once, and any other event of a process after the calls that came before it.
+static void take_event(struct collector *collector, struct message *message,
 		       struct collected_process *process)
 {
-	struct event *event = &letter->message.event;
-	uint64_t ticks = letter->message.ticks;
+	struct event *event = &message->event;
 	switch (event->type) {
 	case EVENT_MODULE:
-		event->module.path = letter->blobs[0];
-		event->module.build_id = letter->blobs[1];
-		event->module.file =
-			letter->fds[0] < 0
-				? NULL
-				: module_open(letter->fds[0], event->module.path, letter->fds[1]);
-		letter->fds[0] = -1;
-		break;
-	case EVENT_ALLOCATOR:
-		event->allocator.name = letter->blobs[0];
-		event->allocator.symbol = letter->blobs[1];
+		if (message->fds[0] >= 0)
+			event->module.file = module_open(g_steal_fd(&message->fds[0]),
+							 event->module.path, message->fds[1]);
 		break;
 	case EVENT_PROCESS:
-		start_process(collector, letter, &event->started);
+		start_process(collector, message);
 		break;
 	case EVENT_REPORT:
-		collector_drain(collector, ticks, false);
-		event->time = clock_time(&collector->clock, ticks);
-		break;
-	case EVENT_THREAD:
-		event->thread.name = letter->blobs[0];
-		break;
-	case EVENT_ACCESSES:
-		rings_drain(process->rings, ticks);
-		event->accesses.pages.bytes = letter->blobs[0];
-		event->accesses.accessors = letter->blobs[1];
-		break;
-	case EVENT_NOTE:
-		event->note.text = letter->blobs[0];
+		collector_drain(collector, message->ticks, false);
+		event->time = clock_time(&collector->clock, message->ticks);
 		break;
 	case EVENT_END:
-		rings_drain(process->rings, ticks);
-		event->end.time = rings_time(process->rings, ticks);
+		rings_drain(process->rings, message->ticks);
+		event->end.time = rings_time(process->rings, message->ticks);
 		g_hash_table_remove(collector->processes, GUINT_TO_POINTER(event->process));
 		break;
-	default:
+	case EVENT_ALLOCATOR:
+	case EVENT_FRAME:
+	case EVENT_IMAGE:
+	case EVENT_HOOKED:
+	case EVENT_THREAD:
+	case EVENT_NOTE:
 		break;
+	default:
+		rings_drain(process->rings, message->ticks);
 	}
 	analysis_consume(collector->analysis, event);
 	if (event->type == EVENT_MODULE && event->module.file)
 		module_unref(event->module.file);
 }
 
-static void check_leaks(struct collector *collector, const struct letter *letter,
+static void check_leaks(struct collector *collector, struct message *message,
 			const struct rings *rings)
 {
-	const uint64_t *sizes = letter->message.blob_sizes;
-	struct mapping *mappings = letter->blobs[BLOB_MAPPINGS];
 	g_autoptr(GArray) allocator_memory = rings_allocator_memory(rings);
-	struct snapshot snapshot = {
-		.tid = letter->message.number,
-		.memory_fd = letter->fds[0],
-		.pagemap_fd = letter->fds[1],
-		.mappings = mappings,
-		.mapping_count = sizes[BLOB_MAPPINGS] / sizeof(*mappings),
-		.allocator_memory = (const struct range *)(void *)allocator_memory->data,
-		.allocator_memory_count = allocator_memory->len,
-		.threads = letter->blobs[BLOB_THREADS],
-		.thread_count = sizes[BLOB_THREADS] / sizeof(struct thread_snapshot),
-		.root_words = letter->blobs[BLOB_ROOT_WORDS],
-		.root_word_count = sizes[BLOB_ROOT_WORDS] / sizeof(uint64_t),
-	};
-	const char *name = letter->blobs[BLOB_MAPPING_NAMES];
-	for (size_t i = 0; i < snapshot.mapping_count; i++, name += strlen(name) + 1)
-		mappings[i].name = name;
-	if (snapshot.memory_fd >= 0)
-		analysis_check_leaks(collector->analysis, letter->message.event.process, &snapshot);
+	struct snapshot *snapshot = &message->snapshot;
+	snapshot->memory_fd = message->fds[0];
+	snapshot->pagemap_fd = message->fds[1];
+	snapshot->allocator_memory = (const struct range *)(void *)allocator_memory->data;
+	snapshot->allocator_memory_count = allocator_memory->len;
+	if (snapshot->memory_fd >= 0)
+		analysis_check_leaks(collector->analysis, message->event.process, snapshot);
 }
 
-void collector_take(struct collector *collector, struct letter *letter)
+void collector_take(struct collector *collector, struct message *message)
 {
-	const struct message *message = &letter->message;
 	struct collected_process *process =
 		g_hash_table_lookup(collector->processes, GUINT_TO_POINTER(message->event.process));
 	if (message->ticks > collector->clock.latest_ticks)
 		clock_calibrate(&collector->clock);
 	if (message->type == MESSAGE_EVENT || message->type == MESSAGE_CHANNEL)
-		take_event(collector, letter, process);
+		take_event(collector, message, process);
 	else
 		rings_drain(process->rings, message->ticks);
 	if (message->type == MESSAGE_CHANNEL &&
@@ -185,11 +157,11 @@ void collector_take(struct collector *collector, struct letter *letter)
 	if (message->type == MESSAGE_CHANNEL_END)
 		rings_close(process->rings, message->event.thread.id);
 	if (message->type == MESSAGE_FATAL_CALL)
-		rings_add_fatal_call(process->rings, message, letter->blobs[0]);
+		rings_add_fatal_call(process->rings, &message->fatal, message->ticks);
 	if (message->type == MESSAGE_SNAPSHOT)
-		check_leaks(collector, letter, process->rings);
+		check_leaks(collector, message, process->rings);
 	for (size_t i = 0; i < MAX_MESSAGE_FDS; i++) {
-		if (letter->fds[i] >= 0)
-			close(letter->fds[i]);
+		if (message->fds[i] >= 0)
+			close(message->fds[i]);
 	}
 }

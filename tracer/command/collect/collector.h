@@ -26,7 +26,7 @@ void collector_start(struct collector *collector, struct analysis *analysis,
 void collector_finish(struct collector *collector);
 
 // For every message about a traced process.
-void collector_take(struct collector *collector, struct letter *letter);
+void collector_take(struct collector *collector, struct message *message);
 // All messages sent before `ticks` must have been taken. Returns how many words were waiting.
 uint64_t collector_drain(struct collector *collector, uint64_t ticks, bool refresh_names);
 void collector_set_polling(struct collector *collector, bool polling);

@@ -1,3 +1,4 @@
+// Takes whole messages, with their descriptors, out of the queue that the supervisor fills.
 #include "tracer/command/collect/inbox.h"
 
 #include <errno.h>
@@ -38,44 +39,59 @@ static void drop_consumed(struct inbox *inbox)
 // False if there was nothing. Descriptors are sent before their message, so they are read after.
 static bool receive(struct inbox *inbox)
 {
-	struct message_ring *ring = inbox->ring;
-	size_t at = ring->tail % MESSAGE_RING_SIZE;
-	size_t waiting = load_acquire(&ring->head) - ring->tail;
-	size_t size = MIN(waiting, MESSAGE_RING_SIZE - at);
+	struct message_queue *queue = inbox->queue;
+	size_t at = queue->tail % MESSAGE_QUEUE_SIZE;
+	size_t waiting = load_acquire(&queue->head) - queue->tail;
+	size_t size = MIN(waiting, MESSAGE_QUEUE_SIZE - at);
 	bool is_open = receive_fds(inbox);
 	if (inbox->consumed)
 		drop_consumed(inbox);
-	g_byte_array_append(inbox->bytes, ring->bytes + at, size);
-	store_release(&ring->tail, ring->tail + size);
-	if (__atomic_exchange_n(&ring->writer_waits, false, __ATOMIC_SEQ_CST))
+	g_byte_array_append(inbox->bytes, queue->bytes + at, size);
+	store_release(&queue->tail, queue->tail + size);
+	if (__atomic_exchange_n(&queue->writer_waits, false, __ATOMIC_SEQ_CST))
 		inbox_send_order(inbox, ORDER_SEND_MORE);
-	inbox->closed = !is_open && !size && load_acquire(&ring->head) == ring->tail;
+	inbox->closed = !is_open && !size && load_acquire(&queue->head) == queue->tail;
 	return size;
 }
 
-static bool take_letter(struct inbox *inbox, struct letter *ret)
+static bool take_message(struct inbox *inbox, struct message *ret)
 {
-	size_t at = inbox->consumed + sizeof(ret->message);
-	if (at > inbox->bytes->len)
+	uint32_t size;
+	size_t start = inbox->consumed + sizeof(size);
+	if (start > inbox->bytes->len)
 		return false;
-	memcpy(&ret->message, inbox->bytes->data + inbox->consumed, sizeof(ret->message));
-	for (size_t i = 0; i < MAX_BLOBS; i++) {
-		ret->blobs[i] = inbox->bytes->data + at;
-		at += (ret->message.blob_sizes[i] + 7) / 8 * 8;
-		if (at > inbox->bytes->len)
-			return false;
-	}
+	memcpy(&size, inbox->bytes->data + inbox->consumed, sizeof(size));
+	if (start + size > inbox->bytes->len)
+		return false;
+	inbox->wire.next = inbox->bytes->data + start;
+	inbox->wire.left = size;
+	memset(ret, 0, sizeof(*ret));
+	message_code(&inbox->wire, ret);
 	for (size_t i = 0; i < MAX_MESSAGE_FDS; i++)
-		ret->fds[i] = i < ret->message.fd_count && inbox->fds.length
+		ret->fds[i] = i < ret->fd_count && inbox->fds.length
 				      ? GPOINTER_TO_INT(g_queue_pop_head(&inbox->fds))
 				      : -1;
-	inbox->consumed = at;
+	inbox->consumed = start + size;
 	return true;
 }
 
-bool inbox_next(struct inbox *inbox, struct letter *ret)
+void inbox_init(struct inbox *inbox, struct message_queue *queue, int socket)
 {
-	while (!take_letter(inbox, ret)) {
+	*inbox = (struct inbox){ queue, socket, .bytes = g_byte_array_new() };
+	wire_init_reading(&inbox->wire);
+	inbox->wire.on_link = true;
+}
+
+void inbox_deinit(struct inbox *inbox)
+{
+	g_byte_array_unref(inbox->bytes);
+	wire_deinit_reading(&inbox->wire);
+}
+
+bool inbox_next(struct inbox *inbox, struct message *ret)
+{
+	wire_release(&inbox->wire);
+	while (!take_message(inbox, ret)) {
 		if (!receive(inbox))
 			return false;
 	}

@@ -6,21 +6,19 @@
 #include "tracer/protocol/messages.h"
 
 struct inbox {
-	struct message_ring *ring;
+	struct message_queue *queue;
 	int socket;
 	bool closed;
 	GByteArray *bytes;
 	size_t consumed;
 	GQueue fds;
+	struct wire wire;
 };
 
-// Lasts until the next call. The receiver owns the descriptors; those that are absent are -1.
-struct letter {
-	struct message message;
-	void *blobs[MAX_BLOBS];
-	int fds[MAX_MESSAGE_FDS];
-};
+void inbox_init(struct inbox *inbox, struct message_queue *queue, int socket);
+void inbox_deinit(struct inbox *inbox);
 
-// False if no whole message has come yet. Never waits.
-bool inbox_next(struct inbox *inbox, struct letter *ret);
+// False if no whole message has come yet. Never waits. What *ret points at lasts until the next
+// call.
+bool inbox_next(struct inbox *inbox, struct message *ret);
 void inbox_send_order(const struct inbox *inbox, uint8_t order);

@@ -1,3 +1,4 @@
+// The command's loop while it traces: messages, rings, signals and timers.
 #include "tracer/command/collect/live.h"
 
 #include <errno.h>
@@ -118,28 +119,27 @@ static void space_out_reports(struct session *session)
 
 static void take_messages(struct session *session)
 {
-	for (struct letter letter; inbox_next(&session->inbox, &letter);) {
-		const struct message *message = &letter.message;
-		if (message->type == MESSAGE_STOPPED || message->type == MESSAGE_CONTINUED) {
+	for (struct message message; inbox_next(&session->inbox, &message);) {
+		if (message.type == MESSAGE_STOPPED || message.type == MESSAGE_CONTINUED) {
 			// We have already sat out a stop from before we were last continued.
 			session->stop_signal =
-				message->ticks > session->continued_at ? message->number : 0;
-		} else if (message->type == MESSAGE_PROGRAM_ENDED) {
-			on_program_end(session, message->number);
-		} else if (message->type == MESSAGE_FAILED) {
-			session->status = message->number;
+				message.ticks > session->continued_at ? message.number : 0;
+		} else if (message.type == MESSAGE_PROGRAM_ENDED) {
+			on_program_end(session, message.number);
+		} else if (message.type == MESSAGE_FAILED) {
+			session->status = message.number;
 			g_free(session->failure);
-			session->failure = g_strdup(letter.blobs[0]);
-		} else if (message->type == MESSAGE_DONE) {
+			session->failure = g_strdup(message.text);
+		} else if (message.type == MESSAGE_DONE) {
 			session->done = true;
 		} else {
-			if (message->event.type == EVENT_REPORT)
+			if (message.event.type == EVENT_REPORT)
 				clear_status(session);
-			collector_take(&session->collector, &letter);
-			if (message->event.type == EVENT_REPORT)
+			collector_take(&session->collector, &message);
+			if (message.event.type == EVENT_REPORT)
 				space_out_reports(session);
 		}
-		if (message->type == MESSAGE_SNAPSHOT)
+		if (message.type == MESSAGE_SNAPSHOT)
 			inbox_send_order(&session->inbox, ORDER_GO_ON);
 	}
 }
@@ -314,9 +314,9 @@ bool live_trace(const struct tracing_options *options, struct analysis *analysis
 {
 	*ret_status = EXIT_TRACER_FAILED;
 	int sockets[2], wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	struct message_ring *ring = mmap(NULL, sizeof(*ring), PROT_READ | PROT_WRITE,
-					 MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-	if (wake_fd < 0 || ring == MAP_FAILED ||
+	struct message_queue *queue = mmap(NULL, sizeof(*queue), PROT_READ | PROT_WRITE,
+					   MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	if (wake_fd < 0 || queue == MAP_FAILED ||
 	    socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) != 0)
 		return fail_errno(error, "cannot start the supervisor");
 	struct tick_clock clock = clock_start();
@@ -326,7 +326,7 @@ bool live_trace(const struct tracing_options *options, struct analysis *analysis
 	pid_t supervisor = fork();
 	if (supervisor == 0) {
 		close(sockets[0]);
-		supervise(options, (struct link_ends){ ring, sockets[1], wake_fd }, &original);
+		supervise(options, (struct link_ends){ queue, sockets[1], wake_fd }, &original);
 		_exit(0);
 	}
 	if (supervisor < 0)
@@ -337,13 +337,13 @@ bool live_trace(const struct tracing_options *options, struct analysis *analysis
 		.analysis = analysis,
 		.backlogs = analysis_backlogs(analysis),
 		.supervisor = supervisor,
-		.inbox = { ring, sockets[0], .bytes = g_byte_array_new() },
 		.signal_fd = open_signals(),
 		.shows_status = options->attach && isatty(STDERR_FILENO) &&
 				!analysis_streams_to_terminal(analysis),
 		.next_report = options->interval,
 		.next_status = STATUS_INTERVAL,
 	};
+	inbox_init(&session.inbox, queue, sockets[0]);
 	raise_own_limits();
 	backlogs_start(session.backlogs);
 	collector_start(&session.collector, analysis, clock, wake_fd);
@@ -355,9 +355,9 @@ bool live_trace(const struct tracing_options *options, struct analysis *analysis
 	close_signals(session.signal_fd);
 	waitpid(supervisor, NULL, 0);
 	g_free(session.failure);
-	g_byte_array_unref(session.inbox.bytes);
+	inbox_deinit(&session.inbox);
 	close(sockets[0]);
 	close(wake_fd);
-	munmap(ring, sizeof(*ring));
+	munmap(queue, sizeof(*queue));
 	return succeeded;
 }

@@ -1,3 +1,4 @@
+// Reads the records of one process's threads, checks them, and merges them in order of time.
 #include "tracer/command/collect/rings.h"
 
 #include <sys/mman.h>
@@ -279,15 +280,13 @@ void rings_refresh_names(struct rings *rings)
 	}
 }
 
-void rings_add_fatal_call(struct rings *rings, const struct message *message,
-			  const uint32_t *frames)
+void rings_add_fatal_call(struct rings *rings, const struct fatal_call *fatal, uint64_t ticks)
 {
-	struct call call = { rings_time(rings, message->ticks), message->fatal.pointer,
-			     .site = rings->site_count, .thread = message->fatal.thread,
-			     .type = CALL_FATAL };
-	define_site(rings, (struct site_info){ call.site, message->fatal.allocator, frames,
-					       message->blob_sizes[0] / sizeof(*frames),
-					       message->fatal.truncated });
+	struct site_info site = fatal->site;
+	site.id = rings->site_count;
+	struct call call = { rings_time(rings, ticks), fatal->pointer, .site = site.id,
+			     .thread = fatal->thread, .type = CALL_FATAL };
+	define_site(rings, site);
 	emit(rings, (struct event){ EVENT_CALLS, .calls = { &call, 1 } });
 }
 

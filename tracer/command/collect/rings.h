@@ -32,7 +32,6 @@ void rings_refresh_names(struct rings *rings);
 // A time no earlier than that of any call so far.
 uint64_t rings_time(struct rings *rings, uint64_t ticks);
 // Adds the site and the call of a MESSAGE_FATAL_CALL.
-void rings_add_fatal_call(struct rings *rings, const struct message *message,
-			  const uint32_t *frames);
+void rings_add_fatal_call(struct rings *rings, const struct fatal_call *fatal, uint64_t ticks);
 // See struct snapshot. An array of struct range.
 GArray *rings_allocator_memory(const struct rings *rings);

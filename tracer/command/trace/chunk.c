@@ -1,3 +1,4 @@
+// Compresses and checksums the chunks of a trace file, and checks them when it is read.
 #include "tracer/command/trace/chunk.h"
 
 #include <errno.h>
@@ -7,6 +8,7 @@
 #include <zstd.h>
 
 #include "tracer/base/error.h"
+#include "tracer/protocol/wire.h"
 
 // The usual tricks: a high bit, and line ends that a text transfer would change.
 static const char MAGIC[8] = "\x89PMT\r\n\x1a\n";
@@ -36,6 +38,7 @@ struct chunk_writer {
 struct chunk_reader {
 	FILE *in;
 	ZSTD_DCtx *decompressor;
+	uint32_t version;
 	uint32_t index;
 	uint64_t offset;
 	uint8_t packed[MAX_PACKED_SIZE];
@@ -113,7 +116,7 @@ void chunk_end(struct chunk_writer *writer)
 	writer->size = writer->packed.pos = 0;
 }
 
-static bool check_header(FILE *in, GError **error)
+static bool check_header(FILE *in, uint32_t *ret_version, GError **error)
 {
 	struct file_header header;
 	size_t size = fread(&header, 1, sizeof(header), in);
@@ -126,6 +129,7 @@ static bool check_header(FILE *in, GError **error)
 	if (size < sizeof(header))
 		return fail(error, "it is truncated inside its header");
 	uint32_t version = GUINT32_FROM_LE(header.version);
+	*ret_version = version;
 	if (version > TRACE_VERSION)
 		return fail(error,
 			    "its format version %u is newer than this ptrace-mtrace reads (%d)",
@@ -135,10 +139,12 @@ static bool check_header(FILE *in, GError **error)
 
 struct chunk_reader *chunk_reader_new(FILE *in, GError **error)
 {
-	if (!check_header(in, error))
+	uint32_t version = 0;
+	if (!check_header(in, &version, error))
 		return NULL;
 	struct chunk_reader *reader = g_new(struct chunk_reader, 1);
 	reader->in = in;
+	reader->version = version;
 	reader->decompressor = ZSTD_createDCtx();
 	reader->index = 0;
 	reader->offset = sizeof(struct file_header);
@@ -151,6 +157,11 @@ void chunk_reader_destroy(struct chunk_reader *reader)
 		return;
 	ZSTD_freeDCtx(reader->decompressor);
 	g_free(reader);
+}
+
+uint32_t chunk_reader_version(const struct chunk_reader *reader)
+{
+	return reader->version;
 }
 
 static bool fail_damaged(const struct chunk_reader *reader, const char *problem, GError **error)

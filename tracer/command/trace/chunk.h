@@ -7,7 +7,7 @@
 #include <stdint.h>
 #include <stdio.h>
 
-enum { TRACE_VERSION = 1, MAX_CHUNK_SIZE = 1 << 20 };
+enum { MAX_CHUNK_SIZE = 1 << 20 };
 
 struct chunk_writer;
 
@@ -25,6 +25,8 @@ struct chunk_reader;
 // Checks the header. `in` is borrowed.
 struct chunk_reader *chunk_reader_new(FILE *in, GError **error);
 void chunk_reader_destroy(struct chunk_reader *reader);
+
+uint32_t chunk_reader_version(const struct chunk_reader *reader);
 
 // The next chunk, valid until the next call. *ret_size is 0 when no whole chunk is left.
 bool chunk_read(struct chunk_reader *reader, const uint8_t **ret_data, size_t *ret_size,

@@ -8,6 +8,7 @@
 #include <stdio.h>
 
 #include "tracer/protocol/event.h"
+#include "tracer/protocol/wire.h"
 
 enum read_result {
 	READ_EVENT,
@@ -21,6 +22,8 @@ struct trace_reader;
 // `in` is borrowed. Errors call the file "it", for the caller to name.
 struct trace_reader *trace_reader_new(FILE *in, GError **error);
 void trace_reader_destroy(struct trace_reader *reader);
+// For a file whose events follow those of others.
+void trace_reader_start_ids_at(struct trace_reader *reader, const uint32_t first[ID_SPACE_COUNT]);
 
 // What *ret points at belongs to the reader until the next call, and the caller may change it.
 enum read_result trace_reader_next(struct trace_reader *reader, struct event *ret, GError **error);

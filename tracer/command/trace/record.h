@@ -1,15 +1,13 @@
-// The records of a trace file, each described once for writing and reading.
+// The records of a trace file: events, and two kinds that only files have.
 #pragma once
 
-#include "tracer/command/trace/wire.h"
 #include "tracer/protocol/event.h"
-
-enum { MAX_TABLE_ROWS = 1 << 25 }; // Of access counts or leak groups, in one record.
+#include "tracer/protocol/wire.h"
 
 enum record_kind {
 	RECORD_FINISH, // The trace is complete.
 	RECORD_COLUMNS, // The calls that the next EVENT_CALLS records count off.
-	RECORD_EVENT,
+	RECORD_EVENT, // In the file, this plus the event's type.
 };
 
 // Codes a record's type and, for an event, its fields; of EVENT_CALLS only the count. When

@@ -1,3 +1,4 @@
+// Joins trace files into one event stream, and adds the interim reports and notes that are due.
 #include "tracer/command/trace/replay.h"
 
 #include <errno.h>
@@ -7,9 +8,6 @@
 #include "tracer/command/trace/reader.h"
 
 enum { EVENTS_PER_PAUSE = 256 };
-
-// The ids that count across a whole trace.
-enum id_space { ID_MODULE, ID_ALLOCATOR, ID_FRAME, ID_PROCESS, ID_THREAD, ID_SPACE_COUNT };
 
 struct replayer {
 	const struct replay_request *request;
@@ -21,75 +19,23 @@ struct replayer {
 	bool stopped;
 };
 
-// An id too large to move stays too large, for the consumer to refuse.
-static void move(const struct replayer *replayer, enum id_space space, uint32_t *id)
+static void count_id(struct replayer *replayer, enum id_space space, uint32_t id)
 {
-	if (*id != NO_ID)
-		*id = MIN((uint64_t)*id + replayer->first[space], NO_ID - 1);
+	replayer->count[space] += id == replayer->count[space];
 }
 
-static void move_definition(struct replayer *replayer, enum id_space space, uint32_t *id)
+static void count_definition(struct replayer *replayer, const struct event *event)
 {
-	move(replayer, space, id);
-	replayer->count[space] += *id == replayer->count[space];
-}
-
-// The casts are sound: the reader lets its caller change what an event points at.
-static void move_references(const struct replayer *replayer, struct event *event)
-{
-	switch (event->type) {
-	case EVENT_IMAGE:
-		move(replayer, ID_MODULE, &event->image.module);
-		break;
-	case EVENT_HOOKED:
-		move(replayer, ID_ALLOCATOR, &event->hooked);
-		break;
-	case EVENT_SITE:
-		move(replayer, ID_ALLOCATOR, &event->site.allocator);
-		for (size_t i = 0; i < event->site.depth; i++)
-			move(replayer, ID_FRAME, (uint32_t *)&event->site.frames[i]);
-		break;
-	case EVENT_CALLS:
-		for (size_t i = 0; replayer->first[ID_THREAD] && i < event->calls.count; i++)
-			move(replayer, ID_THREAD, (uint32_t *)&event->calls.calls[i].thread);
-		break;
-	case EVENT_ACCESSES:
-		for (size_t i = 0; i < event->accesses.accessor_count; i++)
-			move(replayer, ID_FRAME, (uint32_t *)&event->accesses.accessors[i].frame);
-		break;
-	case EVENT_VERDICT:
-		for (size_t i = 0; i < event->verdict.group_count; i++)
-			move(replayer, ID_THREAD, (uint32_t *)&event->verdict.groups[i].thread);
-		break;
-	default:
-		break;
-	}
-}
-
-static void move_ids(struct replayer *replayer, struct event *event)
-{
-	move(replayer, ID_PROCESS, &event->process);
-	switch (event->type) {
-	case EVENT_MODULE:
-		move_definition(replayer, ID_MODULE, &event->module.id);
-		break;
-	case EVENT_ALLOCATOR:
-		move_definition(replayer, ID_ALLOCATOR, &event->allocator.id);
-		move(replayer, ID_MODULE, &event->allocator.module);
-		break;
-	case EVENT_FRAME:
-		move_definition(replayer, ID_FRAME, &event->frame.id);
-		move(replayer, ID_MODULE, &event->frame.module);
-		break;
-	case EVENT_PROCESS:
-		move_definition(replayer, ID_PROCESS, &event->started.id);
-		break;
-	case EVENT_THREAD:
-		move_definition(replayer, ID_THREAD, &event->thread.id);
-		break;
-	default:
-		move_references(replayer, event);
-	}
+	if (event->type == EVENT_MODULE)
+		count_id(replayer, ID_MODULE, event->module.id);
+	else if (event->type == EVENT_ALLOCATOR)
+		count_id(replayer, ID_ALLOCATOR, event->allocator.id);
+	else if (event->type == EVENT_FRAME)
+		count_id(replayer, ID_FRAME, event->frame.id);
+	else if (event->type == EVENT_PROCESS)
+		count_id(replayer, ID_PROCESS, event->started.id);
+	else if (event->type == EVENT_THREAD)
+		count_id(replayer, ID_THREAD, event->thread.id);
 }
 
 static bool emit(const struct replayer *replayer, const struct event *event, GError **error)
@@ -144,7 +90,7 @@ static bool emit_end(struct replayer *replayer, const struct event *event, GErro
 static bool pass_on(struct replayer *replayer, struct event *event, GError **error)
 {
 	const struct replay_request *request = replayer->request;
-	move_ids(replayer, event);
+	count_definition(replayer, event);
 	switch (event->type) {
 	case EVENT_TRACE:
 		if (replayer->described)
@@ -194,6 +140,7 @@ static bool replay_events(struct replayer *replayer, struct trace_reader *reader
 	const struct replay_request *request = replayer->request;
 	struct event event;
 	enum read_result result;
+	trace_reader_start_ids_at(reader, replayer->first);
 	for (size_t count = 1; (result = trace_reader_next(reader, &event, error)) == READ_EVENT;
 	     count++) {
 		if (!pass_on(replayer, &event, error))

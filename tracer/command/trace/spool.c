@@ -1,7 +1,9 @@
+// The thread that symbolizes frames, compresses segments and writes them to the trace file.
 #include "tracer/command/trace/spool.h"
 
 #include <signal.h>
 
+#include "tracer/command/trace/chunk.h"
 #include "tracer/command/trace/record.h"
 
 enum { MAX_BACKLOG = 16 << 20 }; // Bytes: some three million calls.

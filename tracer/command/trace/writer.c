@@ -1,7 +1,8 @@
+// Gathers events into segments of a trace file, and hands each to the spool.
 #include "tracer/command/trace/writer.h"
 
 #include "tracer/base/error.h"
-#include "tracer/command/trace/calls.h"
+#include "tracer/command/trace/call_columns.h"
 #include "tracer/command/trace/record.h"
 #include "tracer/command/trace/spool.h"
 
@@ -82,18 +83,15 @@ static void add_frame(struct trace_writer *writer, uint32_t id)
 	g_array_append_val(writer->segment->frames, pending);
 }
 
-static void add_record(struct wire *wire, const struct event *event)
+// A record that no reader would accept is taken back.
+static void add_record(struct trace_writer *writer, GByteArray *out, const struct event *event)
 {
-	struct event copy = *event;
-	record_code(wire, RECORD_EVENT, &copy);
-}
-
-static bool is_oversized(const struct event *event)
-{
-	if (event->type == EVENT_ACCESSES)
-		return MAX(event->accesses.pages.count, event->accesses.accessor_count) >
-		       MAX_TABLE_ROWS;
-	return event->type == EVENT_VERDICT && event->verdict.group_count > MAX_TABLE_ROWS;
+	struct wire wire = { .out = out };
+	guint start = out->len;
+	record_code(&wire, RECORD_EVENT, (struct event *)event);
+	writer->oversized = wire.over_limit;
+	if (wire.over_limit)
+		g_byte_array_set_size(out, start);
 }
 
 static void add_event(struct trace_writer *writer, const struct event *event)
@@ -107,18 +105,17 @@ static void add_event(struct trace_writer *writer, const struct event *event)
 		break;
 	case EVENT_TRACE:
 	case EVENT_MODULE:
-		add_record(&(struct wire){ .out = writer->segment->preamble }, event);
+		add_record(writer, writer->segment->preamble, event);
 		break;
 	default:
 		end_run(writer);
-		add_record(&writer->records, event);
+		add_record(writer, writer->records.out, event);
 	}
 }
 
 static void writer_consume(struct sink *sink, const struct event *event)
 {
 	struct trace_writer *writer = (struct trace_writer *)sink;
-	writer->oversized |= is_oversized(event);
 	if (writer->oversized)
 		return;
 	add_event(writer, event);

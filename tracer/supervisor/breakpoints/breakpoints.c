@@ -113,8 +113,7 @@ static void announce(struct space *space, const struct breakpoint *breakpoint)
 	    breakpoint->hook.role == ROLE_ALLOCATOR)
 		uplink_send_event(space->supervisor->uplink,
 				  (struct event){ EVENT_HOOKED, space->id,
-						  .hooked = breakpoint->hook.allocator },
-				  NULL);
+						  .hooked = breakpoint->hook.allocator });
 }
 
 void breakpoints_announce(struct space *space)

@@ -152,7 +152,7 @@ static void finish_report(struct supervisor *supervisor)
 		}
 	}
 	supervisor->report_deadline = 0;
-	uplink_send_event(supervisor->uplink, (struct event){ .type = EVENT_REPORT }, NULL);
+	uplink_send_event(supervisor->uplink, (struct event){ .type = EVENT_REPORT });
 	uplink_push(supervisor->uplink);
 	FOR_EACH_SPACE(space, supervisor)
 	{

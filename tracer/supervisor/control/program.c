@@ -18,8 +18,8 @@ static void G_GNUC_PRINTF(3, 4)
 	va_start(arguments, format);
 	g_autofree char *text = g_strdup_vprintf(format, arguments);
 	va_end(arguments);
-	uplink_send(supervisor->uplink, (struct message){ MESSAGE_FAILED, .number = status },
-		    &(struct attachments){ .blobs = { text_blob(text) } });
+	uplink_send(supervisor->uplink,
+		    (struct message){ MESSAGE_FAILED, .number = status, .text = text });
 	supervisor->program->gone = true;
 }
 
@@ -89,8 +89,7 @@ static void set_stopped(struct supervisor *supervisor, int signal)
 	if (signal != SIGSTOP) {
 		uplink_send(supervisor->uplink,
 			    (struct message){ signal ? MESSAGE_STOPPED : MESSAGE_CONTINUED,
-					      .number = signal },
-			    NULL);
+					      .number = signal });
 		uplink_push(supervisor->uplink);
 	}
 	if (signal == SIGSTOP || !signal)
@@ -128,7 +127,7 @@ void program_saw_death(struct supervisor *supervisor, pid_t pid, int status)
 			       g_strerror(cause));
 	else
 		uplink_send(supervisor->uplink,
-			    (struct message){ MESSAGE_PROGRAM_ENDED, .number = status }, NULL);
+			    (struct message){ MESSAGE_PROGRAM_ENDED, .number = status });
 	uplink_push(supervisor->uplink);
 }
 

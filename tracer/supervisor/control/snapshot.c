@@ -132,16 +132,14 @@ static bool is_ours(const GArray *spans, size_t *next, const struct mapping *map
 	       g_array_index(spans, struct range, *next).start <= mapping->start;
 }
 
-static void add_mappings(const struct space *space, GArray *mappings, GString *names)
+static void add_mappings(const struct space *space, GArray *mappings)
 {
 	g_autoptr(GArray) ours = agent_spans(space);
 	size_t count, next = 0;
 	const struct mapping *all = layout_mappings(space->layout, &count);
 	for (size_t i = 0; i < count; i++) {
-		if (is_ours(ours, &next, &all[i]))
-			continue;
-		g_array_append_val(mappings, all[i]);
-		g_string_append_len(names, all[i].name, (gssize)strlen(all[i].name) + 1);
+		if (!is_ours(ours, &next, &all[i]))
+			g_array_append_val(mappings, all[i]);
 	}
 }
 
@@ -167,7 +165,6 @@ void snapshot_take(struct space *space)
 	g_autoptr(GArray) threads = g_array_copy(space->past_threads);
 	g_autoptr(GArray) words = g_array_copy(space->past_registers);
 	g_autoptr(GArray) mappings = g_array_new(false, false, sizeof(struct mapping));
-	g_autoptr(GString) names = g_string_new(NULL);
 	FOR_EACH_THREAD(thread, space)
 	{
 		if (thread->frozen) {
@@ -175,20 +172,21 @@ void snapshot_take(struct space *space)
 			add_thread(thread, false, threads, words);
 		}
 	}
-	add_mappings(space, mappings, names);
+	add_mappings(space, mappings);
 	int pagemap = proc_open(space_witness(space), "pagemap", O_RDONLY);
-	struct attachments with = {
-		.blobs = { [BLOB_MAPPINGS] = array_blob(mappings),
-			   [BLOB_MAPPING_NAMES] = { names->str, names->len },
-			   [BLOB_THREADS] = array_blob(threads),
-			   [BLOB_ROOT_WORDS] = array_blob(words) },
-		.fds = { space->memory_fd, pagemap },
-		.fd_count = pagemap >= 0 ? 2 : 1,
+	struct snapshot snapshot = {
+		.tid = space_witness(space),
+		.mappings = (const struct mapping *)(void *)mappings->data,
+		.mapping_count = mappings->len,
+		.threads = (const struct thread_snapshot *)(void *)threads->data,
+		.thread_count = threads->len,
+		.root_words = (const uint64_t *)(void *)words->data,
+		.root_word_count = words->len,
 	};
 	uplink_send(uplink,
 		    (struct message){ MESSAGE_SNAPSHOT, .event.process = space->id,
-				      .number = space_witness(space) },
-		    &with);
+				      .snapshot = snapshot, .fds = { space->memory_fd, pagemap },
+				      .fd_count = pagemap >= 0 ? 2 : 1 });
 	uplink_push(uplink);
 	if (pagemap >= 0)
 		close(pagemap);
@@ -225,12 +223,11 @@ static void report_call(struct thread *thread, const struct active_call *call)
 	registry_unwind(thread->space,
 			&(struct caller){ frame.pc, frame.registers[GPR_RSP], frame.registers },
 			&stack);
-	struct message message = { MESSAGE_FATAL_CALL, .event.process = thread->space->id,
-				   .fatal = { call->pointer, thread->id, call->hook.allocator,
-					      stack.truncated } };
-	uplink_send(thread->space->supervisor->uplink, message,
-		    &(struct attachments){
-			    .blobs = { { stack.frames, stack.depth * sizeof(*stack.frames) } } });
+	struct site_info site = { NO_ID, call->hook.allocator, stack.frames, stack.depth,
+				  stack.truncated };
+	uplink_send(thread->space->supervisor->uplink,
+		    (struct message){ MESSAGE_FATAL_CALL, .event.process = thread->space->id,
+				      .fatal = { call->pointer, thread->id, site } });
 }
 
 void report_fatal_call(struct thread *thread)

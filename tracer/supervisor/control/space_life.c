@@ -22,7 +22,7 @@ static void announce_image(const struct image *image, void *context)
 				   image->start, image->end };
 	if (space->id != NO_ID)
 		uplink_send_event(space->supervisor->uplink,
-				  (struct event){ EVENT_IMAGE, space->id, .image = info }, NULL);
+				  (struct event){ EVENT_IMAGE, space->id, .image = info });
 }
 
 static void on_loaded(const struct image *image, void *context)
@@ -85,8 +85,7 @@ void space_end(struct space *space, enum end_kind kind, int code)
 	}
 	if (space->id != NO_ID) {
 		uplink_send_event(supervisor->uplink,
-				  (struct event){ EVENT_END, space->id, .end = { 0, kind, code } },
-				  NULL);
+				  (struct event){ EVENT_END, space->id, .end = { 0, kind, code } });
 		uplink_push(supervisor->uplink);
 	}
 	g_ptr_array_remove(supervisor->spaces, space);
@@ -117,13 +116,14 @@ void space_announce(struct space *space)
 		.origin = space->origin,
 		.mode = space->engine == ENGINE_TRAPS ? MODE_NO_AGENT : options->mode,
 		.selective = options->watch_patterns->len || options->min_size,
+		.command = command,
+		// A program that sets its title may leave out the last NUL.
+		.command_size = size + (size && command[size - 1]),
 	};
-	// A program that sets its title may leave out the last NUL.
-	struct attachments with = { .blobs = { { command, size + (size && command[size - 1]) } } };
+	struct message message = { MESSAGE_EVENT, .event = { EVENT_PROCESS, .started = info } };
 	if (space->pool)
-		with.fds[with.fd_count++] = space->pool->fd;
-	uplink_send_event(supervisor->uplink, (struct event){ EVENT_PROCESS, .started = info },
-			  &with);
+		message.fds[message.fd_count++] = space->pool->fd;
+	uplink_send(supervisor->uplink, message);
 	const struct image *const *images = layout_images(space->layout, &count);
 	for (size_t i = 0; i < count; i++)
 		announce_image(images[i], space);

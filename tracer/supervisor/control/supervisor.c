@@ -207,6 +207,6 @@ void supervise(const struct tracing_options *options, struct link_ends ends, con
 	sigaddset(&heard, SIGCHLD);
 	sigaddset(&heard, SIGTERM);
 	run(&supervisor, signalfd(-1, &heard, SFD_CLOEXEC | SFD_NONBLOCK));
-	uplink_send(&uplink, (struct message){ .type = MESSAGE_DONE }, NULL);
+	uplink_send(&uplink, (struct message){ .type = MESSAGE_DONE });
 	uplink_push(&uplink);
 }

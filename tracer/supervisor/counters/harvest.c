@@ -174,11 +174,11 @@ void harvest_accesses(struct space *space)
 	// Memory that vanished meanwhile has read as zeros.
 	if (!space_peek(space, AGENT_ADDRESS(link, thread_stride)))
 		return;
-	struct accesses accesses = { page_rows_of(&harvest.pages), NULL, accessors->len };
+	struct accesses accesses = { page_rows_of(&harvest.pages),
+				     (const struct accessor *)(void *)accessors->data,
+				     accessors->len };
 	uplink_send_event(space->supervisor->uplink,
-			  (struct event){ EVENT_ACCESSES, space->id, .accesses = accesses },
-			  &(struct attachments){
-				  .blobs = { { pages->str, pages->len }, array_blob(accessors) } });
+			  (struct event){ EVENT_ACCESSES, space->id, .accesses = accesses });
 }
 
 void take_back_counts(const struct thread *thread, uint32_t offset, const uint64_t probed_cells[2])

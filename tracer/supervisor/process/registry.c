@@ -34,13 +34,11 @@ struct registry *registry_create(void)
 static void announce_module(struct space *space, struct module *module, uint32_t id)
 {
 	int root = proc_open(space_witness(space), "root", O_PATH | O_DIRECTORY);
-	struct attachments with = {
-		.blobs = { text_blob(module_path(module)), text_blob(module_build_id(module)) },
-		.fds = { module_fd(module), root },
-		.fd_count = root >= 0 ? 2 : 1,
-	};
-	uplink_send_event(space->supervisor->uplink,
-			  (struct event){ EVENT_MODULE, .module.id = id }, &with);
+	struct module_info info = { id, module_path(module), .build_id = module_build_id(module) };
+	uplink_send(space->supervisor->uplink,
+		    (struct message){ MESSAGE_EVENT, .event = { EVENT_MODULE, .module = info },
+				      .fds = { module_fd(module), root },
+				      .fd_count = root >= 0 ? 2 : 1 });
 	if (root >= 0)
 		close(root);
 }
@@ -52,11 +50,13 @@ static void announce_allocator(struct supervisor *supervisor, struct hook_site *
 	site->hook.allocator = registry->allocator_count++;
 	if (site->custom != NO_ID)
 		map_insert(&registry->custom_allocators, site->custom);
-	struct allocator_info info = { site->hook.allocator, module, .kind = site->hook.kind,
+	struct allocator_info info = { site->hook.allocator,
+				       module,
+				       site->name,
+				       site->symbol,
+				       .kind = site->hook.kind,
 				       .family = site->hook.family };
-	uplink_send_event(supervisor->uplink, (struct event){ EVENT_ALLOCATOR, .allocator = info },
-			  &(struct attachments){
-				  .blobs = { text_blob(site->name), text_blob(site->symbol) } });
+	uplink_send_event(supervisor->uplink, (struct event){ EVENT_ALLOCATOR, .allocator = info });
 }
 
 struct known_module *registry_module(struct space *space, struct module *module)
@@ -119,8 +119,7 @@ static uint64_t *frame_entry(struct supervisor *supervisor, uint32_t module, uin
 		struct frame_info info = {
 			registry->frame_count++, module, offset, exact, NULL, 0
 		};
-		uplink_send_event(supervisor->uplink, (struct event){ EVENT_FRAME, .frame = info },
-				  NULL);
+		uplink_send_event(supervisor->uplink, (struct event){ EVENT_FRAME, .frame = info });
 		*entry = (uint64_t)registry->frame_count << FRAME_ID_SHIFT;
 	}
 	return entry;

@@ -9,8 +9,7 @@ static void send_note(void *text, void *blind, void *context)
 {
 	const struct space *space = context;
 	uplink_send_event(space->supervisor->uplink,
-			  (struct event){ EVENT_NOTE, space->id, .note.blind = blind },
-			  &(struct attachments){ .blobs = { text_blob(text) } });
+			  (struct event){ EVENT_NOTE, space->id, .note = { text, blind } });
 }
 
 void space_send_notes(struct space *space)

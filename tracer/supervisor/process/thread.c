@@ -58,11 +58,10 @@ static void send_thread(const struct thread *thread, enum message_type type, con
 	struct message message = {
 		.type = type,
 		.event = { EVENT_THREAD, thread->space->id,
-			   .thread = { .id = thread->id, .tid = thread->tid } },
+			   .thread = { .id = thread->id, .tid = thread->tid, .name = name } },
 		.channel = { thread->channel->offset, thread->channel->words },
 	};
-	uplink_send(thread->space->supervisor->uplink, message,
-		    &(struct attachments){ .blobs = { text_blob(name) } });
+	uplink_send(thread->space->supervisor->uplink, message);
 }
 
 bool thread_announce(struct thread *thread)

@@ -1,3 +1,4 @@
+// Writes the supervisor's messages into the queue, and receives the command's orders.
 #include "tracer/supervisor/process/uplink.h"
 
 #include <errno.h>
@@ -24,58 +25,50 @@ static void send_fds(struct uplink *uplink, const int *fds, size_t count)
 	}
 }
 
-static size_t room_in(const struct message_ring *ring)
+static size_t room_in(const struct message_queue *queue)
 {
-	return MESSAGE_RING_SIZE - (ring->head - load_acquire(&ring->tail));
+	return MESSAGE_QUEUE_SIZE - (queue->head - load_acquire(&queue->tail));
 }
 
 static void await_room(struct uplink *uplink)
 {
-	__atomic_store_n(&uplink->ends.ring->writer_waits, true, __ATOMIC_SEQ_CST);
+	__atomic_store_n(&uplink->ends.queue->writer_waits, true, __ATOMIC_SEQ_CST);
 	uplink_push(uplink);
-	if (!room_in(uplink->ends.ring))
+	if (!room_in(uplink->ends.queue))
 		uplink_receive(uplink, -1);
 }
 
 static void send_bytes(struct uplink *uplink, const void *data, size_t size)
 {
-	struct message_ring *ring = uplink->ends.ring;
+	struct message_queue *queue = uplink->ends.queue;
 	for (size_t done = 0; done < size && !uplink->closed;) {
-		size_t room = room_in(ring), at = ring->head % MESSAGE_RING_SIZE;
-		size_t part = MIN(size - done, MIN(room, MESSAGE_RING_SIZE - at));
-		memcpy(ring->bytes + at, (const uint8_t *)data + done, part);
-		store_release(&ring->head, ring->head + part);
+		size_t room = room_in(queue), at = queue->head % MESSAGE_QUEUE_SIZE;
+		size_t part = MIN(size - done, MIN(room, MESSAGE_QUEUE_SIZE - at));
+		memcpy(queue->bytes + at, (const uint8_t *)data + done, part);
+		store_release(&queue->head, queue->head + part);
 		done += part;
 		if (!part)
 			await_room(uplink);
-		else if (room >= MESSAGE_RING_SIZE / 2 && room - part < MESSAGE_RING_SIZE / 2)
+		else if (room >= MESSAGE_QUEUE_SIZE / 2 && room - part < MESSAGE_QUEUE_SIZE / 2)
 			uplink_push(uplink);
 	}
 }
 
-void uplink_send(struct uplink *uplink, struct message message,
-		 const struct attachments *attachments)
+void uplink_send(struct uplink *uplink, struct message message)
 {
-	static const struct attachments none;
-	const struct attachments *with = attachments ? attachments : &none;
+	enum { USUAL_SIZE = 128 };
 	message.ticks = ordered_ticks();
-	message.fd_count = with->fd_count;
-	for (size_t i = 0; i < MAX_BLOBS; i++)
-		message.blob_sizes[i] = with->blobs[i].size;
-	if (with->fd_count)
-		send_fds(uplink, with->fds, with->fd_count);
-	send_bytes(uplink, &message, sizeof(message));
-	for (size_t i = 0; i < MAX_BLOBS; i++) {
-		static const uint8_t padding[8];
-		send_bytes(uplink, with->blobs[i].data, with->blobs[i].size);
-		send_bytes(uplink, padding, -with->blobs[i].size % 8);
-	}
+	g_autoptr(GByteArray) bytes = g_byte_array_sized_new(USUAL_SIZE);
+	message_code(&(struct wire){ .out = bytes, .on_link = true }, &message);
+	if (message.fd_count)
+		send_fds(uplink, message.fds, message.fd_count);
+	send_bytes(uplink, &(uint32_t){ bytes->len }, sizeof(uint32_t));
+	send_bytes(uplink, bytes->data, bytes->len);
 }
 
-void uplink_send_event(struct uplink *uplink, struct event event,
-		       const struct attachments *attachments)
+void uplink_send_event(struct uplink *uplink, struct event event)
 {
-	uplink_send(uplink, (struct message){ .type = MESSAGE_EVENT, .event = event }, attachments);
+	uplink_send(uplink, (struct message){ MESSAGE_EVENT, .event = event });
 }
 
 void uplink_push(struct uplink *uplink)

@@ -11,32 +11,9 @@ struct uplink {
 	GByteArray *orders; // Received, and not yet acted on.
 };
 
-struct blob {
-	const void *data;
-	size_t size;
-};
-
-static inline struct blob text_blob(const char *text)
-{
-	return (struct blob){ text, strlen(text) + 1 };
-}
-
-static inline struct blob array_blob(GArray *array)
-{
-	return (struct blob){ array->data, (size_t)array->len * g_array_get_element_size(array) };
-}
-
-struct attachments {
-	struct blob blobs[MAX_BLOBS];
-	int fds[MAX_MESSAGE_FDS];
-	uint32_t fd_count;
-};
-
-// Waits while the ring is full. `attachments` may be NULL.
-void uplink_send(struct uplink *uplink, struct message message,
-		 const struct attachments *attachments);
-void uplink_send_event(struct uplink *uplink, struct event event,
-		       const struct attachments *attachments);
+// These wait while the queue is full.
+void uplink_send(struct uplink *uplink, struct message message);
+void uplink_send_event(struct uplink *uplink, struct event event);
 // Has the command read it now.
 void uplink_push(struct uplink *uplink);
 

@@ -4,10 +4,9 @@
 // prediction misses reaches a column. Times are kept to the microsecond.
 #pragma once
 
-#include "tracer/command/trace/wire.h"
-#include "tracer/protocol/event.h"
+#include "tracer/protocol/event_codec.h"
 
-enum { MAX_COLUMN_LENGTH = 32768, NANOSECONDS_PER_TICK = 1000 };
+enum { MAX_COLUMN_LENGTH = MAX_CALLS_IN_RECORD, NANOSECONDS_PER_TICK = 1000 };
 
 struct call_coder;
 

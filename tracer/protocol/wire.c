@@ -1,21 +1,17 @@
-#include "tracer/command/trace/wire.h"
+// Writes and reads the basic values of the wire, and enforces the limits of trace files.
+#include "tracer/protocol/wire.h"
 
 #include <inttypes.h>
-#include <stddef.h>
 #include <string.h>
 
 #include "tracer/base/error.h"
 
 enum { MAX_RECORD_STRINGS_SIZE = 64 << 20 };
 
-union any_element {
-	char bytes[64];
-	max_align_t alignment;
-};
-
-void wire_init_reading(struct wire *wire, struct chunk_reader *in)
+void wire_init_reading(struct wire *wire)
 {
-	*wire = (struct wire){ .in = in, .scratch = g_ptr_array_new_with_free_func(g_free) };
+	*wire = (struct wire){ .version = TRACE_VERSION,
+			       .scratch = g_ptr_array_new_with_free_func(g_free) };
 }
 
 void wire_deinit_reading(struct wire *wire)
@@ -40,7 +36,8 @@ void wire_reject(struct wire *wire, const char *what)
 static bool has_input(struct wire *wire)
 {
 	if (wire->left == 0 && !wire->stopped)
-		wire->stopped = !chunk_read(wire->in, &wire->next, &wire->left, &wire->error) ||
+		wire->stopped = !wire->source ||
+				!wire->source(wire->file, &wire->next, &wire->left, &wire->error) ||
 				wire->left == 0;
 	return !wire->stopped;
 }
@@ -76,11 +73,27 @@ uint64_t wire_number(struct wire *wire, uint64_t value)
 uint32_t wire_bounded(struct wire *wire, uint32_t value, uint32_t max)
 {
 	uint64_t number = wire_number(wire, value);
-	if (wire->out || number <= max)
+	if (number <= max || wire->on_link)
 		return (uint32_t)number;
+	if (wire->out) {
+		wire->over_limit = true;
+		return value;
+	}
 	g_autofree char *what = g_strdup_printf("%" PRIu64 " where the limit is %u", number, max);
 	wire_reject(wire, what);
 	return 0;
+}
+
+// An id too large to move stays too large, for the consumer to refuse.
+uint32_t wire_merged_id(const struct wire *wire, enum id_space space, uint32_t id)
+{
+	return id == UINT32_MAX ? id : MIN((uint64_t)id + wire->first_ids[space], UINT32_MAX - 1);
+}
+
+// NO_ID wraps to 0, which takes one byte.
+uint32_t wire_id(struct wire *wire, enum id_space space, uint32_t id)
+{
+	return wire_merged_id(wire, space, wire_bounded(wire, id + 1, UINT32_MAX) - 1);
 }
 
 void wire_bytes(struct wire *wire, uint8_t *data, size_t size)
@@ -99,7 +112,7 @@ void wire_bytes(struct wire *wire, uint8_t *data, size_t size)
 	memset(data, 0, size);
 }
 
-const char *wire_blob(struct wire *wire, const char *data, uint32_t *size)
+const char *wire_text(struct wire *wire, const char *data, uint32_t *size)
 {
 	*size = wire_bounded(wire, MIN(*size, MAX_STRING_SIZE), MAX_STRING_SIZE);
 	if (wire->out) {
@@ -107,7 +120,7 @@ const char *wire_blob(struct wire *wire, const char *data, uint32_t *size)
 		return data;
 	}
 	wire->scratch_size += *size;
-	if (wire->scratch_size > MAX_RECORD_STRINGS_SIZE)
+	if (wire->scratch_size > MAX_RECORD_STRINGS_SIZE && !wire->on_link)
 		wire_reject(wire, "a record with over 64 MiB of strings");
 	char *copy = g_malloc(*size + 1);
 	g_ptr_array_add(wire->scratch, copy);
@@ -119,7 +132,7 @@ const char *wire_blob(struct wire *wire, const char *data, uint32_t *size)
 const char *wire_string(struct wire *wire, const char *text)
 {
 	uint32_t size = text ? strnlen(text, MAX_STRING_SIZE) : 0;
-	return wire_blob(wire, text, &size);
+	return wire_text(wire, text, &size);
 }
 
 const char *wire_optional_string(struct wire *wire, const char *text)
@@ -127,24 +140,14 @@ const char *wire_optional_string(struct wire *wire, const char *text)
 	return wire_bounded(wire, text != NULL, 1) ? wire_string(wire, text) : NULL;
 }
 
-static void write_elements(struct wire *wire, const struct wire_array *type, const char *elements,
-			   size_t count)
-{
-	union any_element copy;
-	for (size_t i = 0; i < count; i++) {
-		const void *element = elements + i * type->element_size;
-		type->code(wire, memcpy(&copy, element, type->element_size));
-	}
-}
-
 // The array grows as elements arrive, so a false count costs no memory.
-static const void *read_elements(struct wire *wire, const struct wire_array *type, size_t *count)
+static const void *read_elements(struct wire *wire, size_t *count, size_t element_size,
+				 element_codec *code)
 {
-	GArray *array = g_array_new(false, true, type->element_size);
+	GArray *array = g_array_new(false, true, element_size);
 	while (array->len < *count && !wire->stopped) {
 		size_t i = array->len;
-		char *element = g_array_set_size(array, i + 1)->data + i * type->element_size;
-		type->code(wire, element);
+		code(wire, g_array_set_size(array, i + 1)->data + i * element_size);
 	}
 	*count = array->len;
 	void *elements = g_array_free(array, false);
@@ -152,13 +155,14 @@ static const void *read_elements(struct wire *wire, const struct wire_array *typ
 	return elements;
 }
 
-const void *wire_array(struct wire *wire, const struct wire_array *type, const void *elements,
-		       size_t *count)
+const void *wire_array(struct wire *wire, const void *elements, size_t *count, size_t element_size,
+		       uint32_t max_count, element_codec *code)
 {
-	g_assert(type->element_size <= sizeof(union any_element));
-	*count = wire_bounded(wire, *count, type->max_count);
+	*count = wire_bounded(wire, *count, max_count);
 	if (!wire->out)
-		return read_elements(wire, type, count);
-	write_elements(wire, type, elements, *count);
+		return *count ? read_elements(wire, count, element_size, code) : NULL;
+	// The cast is sound, because nothing is stored while writing.
+	for (size_t i = 0; i < *count; i++)
+		code(wire, (char *)elements + i * element_size);
 	return elements;
 }

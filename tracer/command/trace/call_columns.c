@@ -1,18 +1,19 @@
-#include "tracer/command/trace/calls.h"
+// Predicts each field of a call from a fixed-size history, and codes what the prediction misses.
+#include "tracer/command/trace/call_columns.h"
 
 #include <string.h>
 
 // All of these are part of the file format.
 enum {
-	SITE_SLOTS = 16384,
-	THREAD_SLOTS = 64,
+	SITE_HISTORIES = 16384,
+	THREAD_HISTORIES = 64,
 	RECENT_BLOCKS = 16384,
 	SIZE_CLASSES = 64,
 	FREED_PER_CLASS = 8,
 	PROCESS_STRIDE = 1021,
 };
 
-enum { INDEX_SLOTS = 65536, ALIGNMENT_BITS = 4, MIN_BREAK_DISTANCE = 256 };
+enum { INDEX_ENTRIES = 65536, ALIGNMENT_BITS = 4, MIN_BREAK_DISTANCE = 256 };
 
 enum column {
 	COLUMN_TAG, // One for every call; it says which other columns have a value.
@@ -51,7 +52,7 @@ struct site_history {
 
 // Allocators hand out what the thread freed last in the same size class, or else the next address.
 struct thread_history {
-	uint32_t site_slot;
+	uint32_t site_index;
 	uint64_t pointer; // The last one that was not recent.
 	uint64_t frontier; // The end of the last block that was not reused.
 	uint8_t top[SIZE_CLASSES];
@@ -70,11 +71,11 @@ struct position {
 struct call_coder {
 	struct position position;
 	const uint64_t *end[COLUMN_COUNT]; // When decoding.
-	struct site_history sites[SITE_SLOTS];
-	struct thread_history threads[THREAD_SLOTS];
+	struct site_history sites[SITE_HISTORIES];
+	struct thread_history threads[THREAD_HISTORIES];
 	uint64_t recent_address[RECENT_BLOCKS];
 	uint8_t recent_class[RECENT_BLOCKS];
-	uint16_t recent_index[INDEX_SLOTS]; // The encoder's guess at where an address is.
+	uint16_t recent_index[INDEX_ENTRIES]; // The encoder's guess at where an address is.
 	// One call takes at most one value from a column, so even false tags stay in bounds.
 	uint64_t columns[COLUMN_COUNT][MAX_COLUMN_LENGTH + 1];
 };
@@ -124,9 +125,9 @@ static inline uint64_t unpack_step(uint64_t packed)
 static inline struct site_history *
 enter_site(struct call_coder *coder, struct thread_history *thread, uint32_t process, uint32_t site)
 {
-	coder->sites[thread->site_slot].successor = site;
-	thread->site_slot = (site + process * PROCESS_STRIDE) % SITE_SLOTS;
-	return &coder->sites[thread->site_slot];
+	coder->sites[thread->site_index].successor = site;
+	thread->site_index = (site + process * PROCESS_STRIDE) % SITE_HISTORIES;
+	return &coder->sites[thread->site_index];
 }
 
 static inline void push_freed(const struct call_coder *coder, struct thread_history *thread,
@@ -151,11 +152,11 @@ static inline uint32_t add_recent(struct call_coder *coder, struct position *pos
 	return recent;
 }
 
-static inline uint16_t *index_slot(struct call_coder *coder, uint64_t address)
+static inline uint16_t *index_entry(struct call_coder *coder, uint64_t address)
 {
 	// Mixing in the high bits keeps the arenas of different threads apart.
 	return &coder->recent_index[((address >> ALIGNMENT_BITS) + (address >> 26) * 0x9e37) %
-				    INDEX_SLOTS];
+				    INDEX_ENTRIES];
 }
 
 // Storing always and advancing by the condition spares a branch that no processor could predict.
@@ -198,7 +199,7 @@ static inline unsigned encode_arguments(struct position *position, struct site_h
 static inline unsigned encode_pointer(struct call_coder *coder, struct position *position,
 				      struct thread_history *thread, uint64_t pointer)
 {
-	uint32_t recent = *index_slot(coder, pointer);
+	uint32_t recent = *index_entry(coder, pointer);
 	if (coder->recent_address[recent] == pointer) {
 		put(position, COLUMN_AGE, (position->blocks - recent) % RECENT_BLOCKS);
 		push_freed(coder, thread, recent);
@@ -212,7 +213,7 @@ static inline unsigned encode_pointer(struct call_coder *coder, struct position 
 static inline unsigned encode_result(struct call_coder *coder, struct position *position,
 				     struct thread_history *thread, const struct call *call)
 {
-	*index_slot(coder, call->result) = add_recent(coder, position, call);
+	*index_entry(coder, call->result) = add_recent(coder, position, call);
 	uint8_t class = size_class(call->size);
 	if (call->result == last_freed(thread, class)) {
 		thread->top[class]--;
@@ -235,9 +236,9 @@ void call_coder_encode(struct call_coder *coder, uint32_t process, const struct 
 		unsigned tag =
 			put_if(&position, COLUMN_THREAD, switched, call->thread) * TAG_THREAD;
 		position.thread = call->thread;
-		struct thread_history *thread = &coder->threads[call->thread % THREAD_SLOTS];
+		struct thread_history *thread = &coder->threads[call->thread % THREAD_HISTORIES];
 
-		bool surprise = call->site != coder->sites[thread->site_slot].successor;
+		bool surprise = call->site != coder->sites[thread->site_index].successor;
 		tag |= put_if(&position, COLUMN_SITE, surprise, call->site) * TAG_SITE;
 		struct site_history *site = enter_site(coder, thread, process, call->site);
 		tag |= encode_arguments(&position, site, call);
@@ -326,10 +327,10 @@ bool call_coder_decode(struct call_coder *coder, uint32_t process, struct call *
 		if (tag & TAG_THREAD)
 			position.thread = take(&position, COLUMN_THREAD);
 		call->thread = position.thread;
-		struct thread_history *thread = &coder->threads[call->thread % THREAD_SLOTS];
+		struct thread_history *thread = &coder->threads[call->thread % THREAD_HISTORIES];
 
 		call->site = tag & TAG_SITE ? take(&position, COLUMN_SITE)
-					    : coder->sites[thread->site_slot].successor;
+					    : coder->sites[thread->site_index].successor;
 		decode_arguments(&position, enter_site(coder, thread, process, call->site), tag,
 				 call);
 		call->pointer = decode_pointer(coder, &position, thread, tag);

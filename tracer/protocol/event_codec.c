@@ -1,0 +1,223 @@
+// Lists the fields of each event in the order of their bytes; docs/trace-format.md has the same.
+//
+// A field that version 1 lacks goes last, under `if (wire_has_version(wire, 2))`. It is zero when
+// an older trace is read, so zero must mean that it was not measured.
+#include "tracer/protocol/event_codec.h"
+
+#include "tracer/protocol/page_rows.h"
+
+// Stored files hold these values, so new ones go at the ends of their enums.
+G_STATIC_ASSERT(KIND_FREE == 7 && FAMILY_POOL == 4 && MODE_NO_AGENT == 2 && ORIGIN_ATTACH == 2);
+G_STATIC_ASSERT(CALL_FATAL == 3 && LEAK_REACHABLE == 3 && END_DETACHED == 4 && EVENT_END == 14);
+
+static void code_trace(struct wire *wire, struct event *event)
+{
+	WIRE_NUMBER(event->trace.wall_clock);
+	WIRE_STRING(event->trace.host);
+}
+
+static void code_module(struct wire *wire, struct event *event)
+{
+	WIRE_ID(event->module.id, ID_MODULE);
+	WIRE_STRING(event->module.path);
+	WIRE_STRING(event->module.build_id);
+}
+
+static void code_allocator(struct wire *wire, struct event *event)
+{
+	struct allocator_info *allocator = &event->allocator;
+	WIRE_ID(allocator->id, ID_ALLOCATOR);
+	WIRE_ID(allocator->module, ID_MODULE);
+	WIRE_STRING(allocator->name);
+	WIRE_STRING(allocator->symbol);
+	WIRE_UP_TO(allocator->kind, KIND_COUNT - 1);
+	WIRE_UP_TO(allocator->family, FAMILY_COUNT - 1);
+}
+
+static void code_location(struct wire *wire, void *element)
+{
+	struct location *location = element;
+	WIRE_OPTIONAL_STRING(location->function);
+	WIRE_OPTIONAL_STRING(location->linkage_name);
+	WIRE_OPTIONAL_STRING(location->file);
+	WIRE_UP_TO(location->line, UINT32_MAX);
+	WIRE_FLAG(location->inlined);
+}
+
+static void code_frame(struct wire *wire, struct event *event)
+{
+	struct frame_info *frame = &event->frame;
+	WIRE_ID(frame->id, ID_FRAME);
+	WIRE_ID(frame->module, ID_MODULE);
+	WIRE_NUMBER(frame->offset);
+	WIRE_FLAG(frame->exact);
+	WIRE_ARRAY(frame->locations, frame->location_count, MAX_INLINE_DEPTH, code_location);
+}
+
+static void code_process(struct wire *wire, struct event *event)
+{
+	struct process_info *process = &event->started;
+	WIRE_ID(process->id, ID_PROCESS);
+	WIRE_PID(process->pid);
+	WIRE_NUMBER(process->time);
+	WIRE_UP_TO(process->origin, ORIGIN_ATTACH);
+	WIRE_UP_TO(process->mode, MODE_NO_AGENT);
+	WIRE_FLAG(process->selective);
+	WIRE_TEXT(process->command, process->command_size);
+}
+
+static void code_report(struct wire *wire, struct event *event)
+{
+	WIRE_NUMBER(event->time);
+}
+
+static void code_image(struct wire *wire, struct event *event)
+{
+	WIRE_ID(event->image.module, ID_MODULE);
+	WIRE_NUMBER(event->image.bias);
+	WIRE_NUMBER(event->image.start);
+	WIRE_NUMBER(event->image.end);
+}
+
+static void code_hooked(struct wire *wire, struct event *event)
+{
+	WIRE_ID(event->hooked, ID_ALLOCATOR);
+}
+
+static void code_thread(struct wire *wire, struct event *event)
+{
+	WIRE_ID(event->thread.id, ID_THREAD);
+	WIRE_PID(event->thread.tid);
+	WIRE_STRING(event->thread.name);
+}
+
+static void code_stack_entry(struct wire *wire, void *element)
+{
+	WIRE_ID(*(uint32_t *)element, ID_FRAME);
+}
+
+void site_code(struct wire *wire, struct site_info *site)
+{
+	WIRE_ID(site->id, ID_SITE);
+	WIRE_ID(site->allocator, ID_ALLOCATOR);
+	WIRE_FLAG(site->truncated);
+	WIRE_ARRAY(site->frames, site->depth, MAX_DEPTH, code_stack_entry);
+}
+
+static void code_site(struct wire *wire, struct event *event)
+{
+	site_code(wire, &event->site);
+}
+
+static void code_calls(struct wire *wire, struct event *event)
+{
+	WIRE_UP_TO(event->calls.count, MAX_CALLS_IN_RECORD);
+}
+
+static struct page_rows read_checked_pages(struct wire *wire, size_t count)
+{
+	struct page_packer packer = { .bytes = g_string_new(NULL) };
+	for (struct page_accesses row = { 0 }; packer.count < count && !wire->stopped;) {
+		row.page += unzigzag(wire_number(wire, 0)) * HEAP_PAGE_SIZE;
+		WIRE_ID(row.site, ID_SITE);
+		WIRE_NUMBER(row.counts.loads);
+		WIRE_NUMBER(row.counts.stores);
+		WIRE_NUMBER(row.counts.bytes_loaded);
+		WIRE_NUMBER(row.counts.bytes_stored);
+		page_rows_add(&packer, row);
+	}
+	struct page_rows rows = page_rows_of(&packer);
+	g_ptr_array_add(wire->scratch, g_string_free(packer.bytes, false));
+	return rows;
+}
+
+// There may be millions of rows, and they are held in their coded form. So the link lends them
+// as they are, and only those of a file are read one by one, to check them.
+static void code_pages(struct wire *wire, struct page_rows *rows)
+{
+	WIRE_UP_TO(rows->count, MAX_TABLE_ROWS);
+	if (wire->on_link)
+		WIRE_NUMBER(rows->size);
+	if (wire->out) {
+		wire_bytes(wire, (uint8_t *)rows->bytes, rows->size);
+	} else if (wire->on_link) {
+		rows->bytes = wire->next;
+		wire->next += rows->size;
+		wire->left -= rows->size;
+	} else {
+		*rows = read_checked_pages(wire, rows->count);
+	}
+}
+
+static void code_accessor(struct wire *wire, void *element)
+{
+	struct accessor *accessor = element;
+	WIRE_ID(accessor->frame, ID_FRAME);
+	WIRE_NUMBER(accessor->loads);
+	WIRE_NUMBER(accessor->stores);
+}
+
+static void code_accesses(struct wire *wire, struct event *event)
+{
+	struct accesses *all = &event->accesses;
+	code_pages(wire, &all->pages);
+	WIRE_ARRAY(all->accessors, all->accessor_count, MAX_TABLE_ROWS, code_accessor);
+}
+
+static void code_leak_group(struct wire *wire, void *element)
+{
+	struct leak_group *group = element;
+	WIRE_ID(group->site, ID_SITE);
+	WIRE_ID(group->thread, ID_THREAD);
+	WIRE_UP_TO(group->kind, LEAK_KIND_COUNT - 1);
+	WIRE_NUMBER(group->blocks);
+	WIRE_NUMBER(group->bytes);
+}
+
+static void code_verdict(struct wire *wire, struct event *event)
+{
+	struct verdict *verdict = &event->verdict;
+	WIRE_NUMBER(verdict->resident_heap_bytes);
+	WIRE_ARRAY(verdict->groups, verdict->group_count, MAX_TABLE_ROWS, code_leak_group);
+}
+
+static void code_note(struct wire *wire, struct event *event)
+{
+	WIRE_STRING(event->note.text);
+	WIRE_FLAG(event->note.blind);
+}
+
+static void code_end(struct wire *wire, struct event *event)
+{
+	WIRE_NUMBER(event->end.time);
+	WIRE_UP_TO(event->end.kind, END_DETACHED);
+	WIRE_UP_TO(event->end.code, MAX_EXIT_CODE);
+}
+
+// clang-format off
+static void (*const codecs[])(struct wire *wire, struct event *event) = {
+	[EVENT_TRACE] = code_trace,
+	[EVENT_MODULE] = code_module,
+	[EVENT_ALLOCATOR] = code_allocator,
+	[EVENT_FRAME] = code_frame,
+	[EVENT_PROCESS] = code_process,
+	[EVENT_REPORT] = code_report,
+	[EVENT_IMAGE] = code_image,
+	[EVENT_HOOKED] = code_hooked,
+	[EVENT_THREAD] = code_thread,
+	[EVENT_SITE] = code_site,
+	[EVENT_CALLS] = code_calls,
+	[EVENT_ACCESSES] = code_accesses,
+	[EVENT_VERDICT] = code_verdict,
+	[EVENT_NOTE] = code_note,
+	[EVENT_END] = code_end,
+};
+// clang-format on
+G_STATIC_ASSERT(G_N_ELEMENTS(codecs) == EVENT_TYPE_COUNT);
+
+void event_code(struct wire *wire, struct event *event)
+{
+	if (event->type >= EVENT_IMAGE)
+		WIRE_ID(event->process, ID_PROCESS);
+	codecs[event->type](wire, event);
+}
