@@ -30,6 +30,8 @@ struct module_info {
 	const char *path;
 	const char *build_id; // Hex, or "".
 	struct module *file; // To symbolize with; take a reference. NULL when read from a trace.
+	// Filled when read from a trace. Otherwise NULL: ask catalog_module_suppressions().
+	const char *suppressions;
 };
 
 struct allocator_info {
@@ -69,6 +71,7 @@ struct process_info {
 	bool selective; // --watch or --min-size: a site without accesses may not have been watched.
 	const char *command; // The arguments, each ended by a NUL.
 	uint32_t command_size;
+	pid_t parent_pid; // 0 for the first process of a trace.
 };
 
 struct image_info {

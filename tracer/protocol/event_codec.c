@@ -21,6 +21,8 @@ static void code_module(struct wire *wire, struct event *event)
 	WIRE_ID(event->module.id, ID_MODULE);
 	WIRE_STRING(event->module.path);
 	WIRE_STRING(event->module.build_id);
+	if (wire_has_version(wire, 2))
+		WIRE_OPTIONAL_STRING(event->module.suppressions);
 }
 
 static void code_allocator(struct wire *wire, struct event *event)
@@ -64,6 +66,8 @@ static void code_process(struct wire *wire, struct event *event)
 	WIRE_UP_TO(process->mode, MODE_NO_AGENT);
 	WIRE_FLAG(process->selective);
 	WIRE_TEXT(process->command, process->command_size);
+	if (wire_has_version(wire, 2))
+		WIRE_PID(process->parent_pid);
 }
 
 static void code_report(struct wire *wire, struct event *event)

@@ -1,15 +1,22 @@
+// Stores the modules, allocators and frames of a trace, and reads their files on demand.
 #include "tracer/command/heap/catalog.h"
 
 #include <inttypes.h>
 
 #include "tracer/base/error.h"
 #include "tracer/base/text.h"
+#include "unwind/returned_string.h"
 
 struct catalog {
 	GPtrArray *modules;
 	GPtrArray *allocators;
 	GPtrArray *frames;
 	GStringChunk *strings;
+};
+
+struct module_entry {
+	struct module_info info; // It comes first, so that an entry can be taken for it.
+	bool has_sought_suppressions;
 };
 
 static void free_module(void *data)
@@ -62,7 +69,9 @@ bool catalog_add_module(struct catalog *catalog, const struct module_info *modul
 {
 	if (module->id != catalog->modules->len)
 		return fail(error, "module %u is out of sequence", module->id);
-	struct module_info *copy = g_memdup2(module, sizeof(*module));
+	struct module_info *copy =
+		g_memdup2(&(struct module_entry){ .info = *module }, sizeof(struct module_entry));
+	copy->suppressions = catalog_intern(catalog, module->suppressions);
 	copy->path = catalog_intern_or_empty(catalog, module->path);
 	copy->build_id = catalog_intern_or_empty(catalog, module->build_id);
 	if (module->file)
@@ -158,6 +167,19 @@ const struct frame_info *catalog_symbolize(struct catalog *catalog, uint32_t id)
 	frame->locations = g_memdup2(found, count * sizeof(*found));
 	frame->location_count = (uint32_t)count;
 	return frame;
+}
+
+const char *catalog_module_suppressions(struct catalog *catalog, uint32_t id)
+{
+	struct module_entry *entry = catalog->modules->pdata[id];
+	g_autofree char *text = NULL;
+	// A sanitizer's own library has a weak definition that returns nothing.
+	if (!entry->has_sought_suppressions && entry->info.file &&
+	    module_returned_string(entry->info.file, EMBEDDED_SUPPRESSIONS, &text) &&
+	    (!text || *text))
+		entry->info.suppressions = catalog_intern_or_empty(catalog, text);
+	entry->has_sought_suppressions = true;
+	return entry->info.suppressions;
 }
 
 const char *catalog_module_path(const struct catalog *catalog, uint32_t module)

@@ -32,6 +32,12 @@ const struct frame_info *catalog_frame(const struct catalog *catalog, uint32_t i
 // The frame with at least one location, innermost first. Their fields may be unknown.
 const struct frame_info *catalog_symbolize(struct catalog *catalog, uint32_t id);
 
+#define EMBEDDED_SUPPRESSIONS "__lsan_default_suppressions"
+
+// Returns the text of the module's EMBEDDED_SUPPRESSIONS function, which is read on first use. It
+// is NULL if there is none, and "" if only running the function could tell.
+const char *catalog_module_suppressions(struct catalog *catalog, uint32_t id);
+
 // NULL for NO_ID.
 const char *catalog_module_path(const struct catalog *catalog, uint32_t module);
 // Without its directory; "" for NO_ID.

@@ -94,6 +94,12 @@ static void add_record(struct trace_writer *writer, GByteArray *out, const struc
 		g_byte_array_set_size(out, start);
 }
 
+static void add_module(struct trace_writer *writer, struct event event)
+{
+	event.module.suppressions = catalog_module_suppressions(writer->catalog, event.module.id);
+	add_record(writer, writer->segment->preamble, &event);
+}
+
 static void add_event(struct trace_writer *writer, const struct event *event)
 {
 	switch (event->type) {
@@ -103,8 +109,10 @@ static void add_event(struct trace_writer *writer, const struct event *event)
 	case EVENT_FRAME:
 		add_frame(writer, event->frame.id);
 		break;
-	case EVENT_TRACE:
 	case EVENT_MODULE:
+		add_module(writer, *event);
+		break;
+	case EVENT_TRACE:
 		add_record(writer, writer->segment->preamble, event);
 		break;
 	default:
