@@ -240,18 +240,13 @@ uint64_t host_peek(struct recorder *recorder, uint64_t address)
 	return peek(address);
 }
 
-void host_peek_words(struct recorder *recorder, uint64_t address, uint64_t words[MAX_LINK_WORDS],
-		     uint64_t count)
+uint64_t *host_borrow_words(struct recorder *recorder, uint64_t address, uint64_t count)
 {
-	// Sizes vary too much for a branch.
-	for (uint64_t i = 0; i < MAX_LINK_WORDS; i++) {
-		uint64_t wanted = -(uint64_t)(i < count);
-		words[i] = host_peek(recorder, address + (8 * i & wanted)) & wanted;
-	}
+	(void)recorder, (void)count;
+	return pointer_to(address);
 }
 
-void host_clear_word(struct recorder *recorder, uint64_t address)
+void host_return_words(struct recorder *recorder, uint64_t address, uint64_t count)
 {
-	(void)recorder;
-	*(uint64_t *)pointer_to(address) = 0;
+	(void)recorder, (void)address, (void)count;
 }

@@ -47,7 +47,8 @@ struct allocator_description {
 	const char *const *cache_flushers; // They pass cached blocks to free() a second time.
 	const char *constructor; // The entry point in which it maps its tables of all blocks.
 	bool has_static_tables; // Its tables of blocks lie in its module's data.
-	uint8_t link_words; // How many of a free block's first words link it to others.
+	bool has_chunk_headers; // See chunk_header.h.
+	const char *const *data_prefixes; // Starts of the symbols of its variables.
 };
 
 extern const struct allocator_description standard_description, glibc_description,

@@ -36,5 +36,5 @@ const struct allocator_description glibc_description = {
 	// Tail calls hide the first few.
 	.cache_flushers = LIST("tcache_thread_shutdown", "__malloc_arena_thread_freeres",
 			       "__libc_thread_freeres", "start_thread"),
-	.link_words = MAX_LINK_WORDS,
+	.has_chunk_headers = true,
 };

@@ -40,5 +40,5 @@ const struct allocator_description mimalloc_description = {
 	.libraries = LIST("libmimalloc"),
 	.landmark = "mi_malloc",
 	.entry_points = entry_points,
-	.link_words = 1,
+	.data_prefixes = LIST("_mi_", "mi_"),
 };

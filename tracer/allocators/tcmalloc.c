@@ -36,5 +36,5 @@ const struct allocator_description tcmalloc_description = {
 	.entry_points = entry_points,
 	.own_blocks = own_blocks,
 	.has_static_tables = true,
-	.link_words = 1,
+	.data_prefixes = LIST("_ZN8tcmalloc", "_ZN4base8internal", "_ZN17tcmalloc_internal"),
 };

@@ -30,4 +30,9 @@ enum hook_role {
 	ROLE_LOADER, // The function that the dynamic loader calls for debuggers.
 };
 
-enum { MAX_LINK_WORDS = 4 };
+// What a function's new blocks hold, where the program has not asked for anything.
+enum block_contents {
+	CONTENTS_UNKNOWN, // It may be no real allocator, or it leaves the work to another.
+	CONTENTS_STALE, // Whatever was there before.
+	CONTENTS_STALE_CHUNK, // Likewise, and each block has the header of glibc's chunks.
+};

@@ -1,13 +1,12 @@
+// Follows a thread into and out of the allocator, and writes the records of its calls.
 #include "tracer/agent/recorder/recorder.h"
 
 #include <linux/mman.h>
 #include <sys/syscall.h>
 
+#include "tracer/agent/recorder/stale_pointers.h"
+
 enum { FREED = FAMILY_COUNT, STATE_SHIFT = 56, MAX_ERRNO = 4095, PREFETCH_WORDS = 64 };
-#define LINK_REACH (UINT64_C(1) << 36)
-// No heap lies below. A smaller word may be a size, by which the leak check knows glibc's other
-// links.
-#define LOWEST_LINK (UINT64_C(2) << 20)
 
 // Alerts the reader each quarter of a ring, and waits while the ring is full.
 static __attribute__((noinline)) void pass_checkpoint(struct recorder *recorder)
@@ -187,6 +186,8 @@ void record_entry(struct recorder *recorder, const struct hook *hook,
 	call->pointer = 0;
 	if (hook->role == ROLE_ALLOCATOR) {
 		read_arguments(call, registers);
+		if (call->pointer && hook->kind != KIND_FREE)
+			call->kept = bytes_to_keep(recorder, call);
 		if (call->pointer || hook->kind == KIND_FREE)
 			release(recorder, call, registers);
 	}
@@ -194,21 +195,6 @@ void record_entry(struct recorder *recorder, const struct hook *hook,
 	if (stack->depth == 0 || (hook->role == ROLE_ALLOCATOR && hook->kind != KIND_FREE &&
 				  call->stack_pointer != call[-1].stack_pointer))
 		stack->depth++;
-}
-
-// Links that the allocator leaves in a new block would hide the leak of the blocks they lead to.
-static void clear_links(struct recorder *recorder, const struct active_call *call, uint64_t block)
-{
-	uint64_t count =
-		call->size / 8 < call->hook.link_words ? call->size / 8 : call->hook.link_words;
-	uint64_t words[MAX_LINK_WORDS] = { 0 };
-	if (!count)
-		return;
-	host_peek_words(recorder, block, words, count);
-	for (uint64_t i = 0; i < MAX_LINK_WORDS; i++) {
-		if (words[i] - block + LINK_REACH < 2 * LINK_REACH && words[i] >= LOWEST_LINK)
-			host_clear_word(recorder, block + 8 * i);
-	}
 }
 
 static void finish_outermost(struct recorder *recorder, const struct active_call *call,
@@ -240,8 +226,8 @@ static void finish_call(struct recorder *recorder, const uint64_t registers[GPR_
 	uint64_t result = returned ? registers[GPR_RAX] : 0;
 	if (returned && call->hook.kind == KIND_POSIX_MEMALIGN)
 		result = (uint32_t)result ? 0 : host_peek(recorder, call->result_address);
-	if (result && !call->pointer)
-		clear_links(recorder, call, result);
+	if (result)
+		clear_stale_pointers(recorder, call, result);
 	if (result == stack->inner_block)
 		stack->inner_block = 0;
 	flush_inner_block(recorder);

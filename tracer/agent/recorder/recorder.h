@@ -10,6 +10,7 @@
 
 #include "disasm/registers.h"
 #include "tracer/protocol/channel.h"
+#include "tracer/protocol/chunk_header.h"
 #include "tracer/protocol/event.h"
 
 struct hook {
@@ -18,7 +19,7 @@ struct hook {
 	uint8_t role; // enum hook_role
 	uint8_t kind; // enum allocator_kind
 	uint8_t family; // enum allocator_family
-	uint8_t link_words; // How many of a free block's first words link it to others.
+	uint8_t contents; // enum block_contents
 };
 
 // What the host knows of a block that has ended, should a failed realloc bring it back.
@@ -35,10 +36,11 @@ struct active_call {
 	uint64_t size;
 	uint64_t detail;
 	uint64_t result_address; // Of posix_memalign.
+	uint64_t kept; // The bytes of `pointer` that a realloc passes on.
 	struct ended_block resized;
 };
 
-enum { MAX_CALL_NESTING = 6, RECENT_BLOCKS = 512 };
+enum { MAX_CALL_NESTING = 6, RECENT_BLOCKS = 512, SCANNED_BLOCKS = 16 };
 
 // The allocator calls that a thread is inside, outermost first.
 struct call_stack {
@@ -58,11 +60,18 @@ struct ring_writer {
 	uint64_t checkpoint; // Up to here there is room, and no need to alert the reader.
 };
 
+// A large block that was lately searched for stale pointers.
+struct scanned_block {
+	uint64_t key; // A hash of its bounds and its caller.
+	uint64_t clean_turns; // How often in a row it has been handed out with none found.
+};
+
 struct recorder {
 	struct ring_writer ring;
 	struct call_stack stack;
 	// What last happened at some addresses. A free that contradicts it gets a full stack.
 	uint64_t recent[RECENT_BLOCKS];
+	struct scanned_block scanned[SCANNED_BLOCKS];
 };
 
 // The caller of an allocator function. Only callee-saved registers mean anything.
@@ -120,10 +129,10 @@ void host_alert_reader(struct recorder *recorder);
 bool host_is_threaded(const struct recorder *recorder);
 // 0 if the address cannot be read.
 uint64_t host_peek(struct recorder *recorder, uint64_t address);
-// Reads at least one word, and leaves the rest of `words` zero.
-void host_peek_words(struct recorder *recorder, uint64_t address, uint64_t words[MAX_LINK_WORDS],
-		     uint64_t count);
-void host_clear_word(struct recorder *recorder, uint64_t address);
+// Lends at most a page of the target's words, which are 0 where they cannot be read. Changes take
+// effect once the words are returned, at the latest.
+uint64_t *host_borrow_words(struct recorder *recorder, uint64_t address, uint64_t count);
+void host_return_words(struct recorder *recorder, uint64_t address, uint64_t count);
 void host_block_begins(struct recorder *recorder, uint64_t block, uint64_t size, struct site site,
 		       bool pooled);
 struct ended_block host_block_ends(struct recorder *recorder, const struct active_call *call);

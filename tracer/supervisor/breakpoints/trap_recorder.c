@@ -1,3 +1,4 @@
+// Hosts the recorder in the supervisor, for threads that stop at traps.
 #include "tracer/supervisor/breakpoints/trap_recorder.h"
 
 #include "tracer/protocol/pool.h"
@@ -68,15 +69,18 @@ uint64_t host_peek(struct recorder *recorder, uint64_t address)
 	return space_peek(space_of(recorder), address);
 }
 
-void host_peek_words(struct recorder *recorder, uint64_t address, uint64_t words[MAX_LINK_WORDS],
-		     uint64_t count)
+static uint64_t borrowed[HEAP_PAGE_SIZE / sizeof(uint64_t)];
+
+uint64_t *host_borrow_words(struct recorder *recorder, uint64_t address, uint64_t count)
 {
-	space_read(space_of(recorder), address, words, count * sizeof(*words));
+	memset(borrowed, 0, count * sizeof(*borrowed));
+	space_read(space_of(recorder), address, borrowed, count * sizeof(*borrowed));
+	return borrowed;
 }
 
-void host_clear_word(struct recorder *recorder, uint64_t address)
+void host_return_words(struct recorder *recorder, uint64_t address, uint64_t count)
 {
-	space_poke(space_of(recorder), address, uint64_t, 0);
+	space_write(space_of(recorder), address, borrowed, count * sizeof(*borrowed));
 }
 
 // Accesses are not counted with traps, so there is no shadow to keep.

@@ -126,20 +126,25 @@ static void add_constructors(struct surveyor *surveyor, struct module *module)
 	}
 }
 
-// Elsewhere, a function with a name like valloc may be the program's own, and return anything.
-static uint8_t link_words(const struct surveyor *surveyor, const struct hook_site *site)
+// Beside glibc, a function with a name like valloc may be the program's own, and return anything.
+static enum block_contents contents_of(const struct surveyor *surveyor,
+				       const struct hook_site *site)
 {
-	bool is_certain = surveyor->survey->is_runtime || surveyor->is_allocator_library ||
-			  g_str_equal(site->symbol, "malloc");
-	return is_certain && surveyor->allocator && site->hook.family != FAMILY_POOL
-		       ? surveyor->allocator->link_words
-		       : 0;
+	const struct allocator_description *allocator = surveyor->allocator;
+	bool is_malloc = g_str_equal(site->symbol, "malloc");
+	if (site->hook.family == FAMILY_POOL)
+		return CONTENTS_UNKNOWN;
+	if (!allocator || !allocator->has_chunk_headers)
+		return allocator || is_malloc ? CONTENTS_STALE : CONTENTS_UNKNOWN;
+	return surveyor->survey->is_runtime || is_malloc || g_str_equal(site->symbol, "realloc")
+		       ? CONTENTS_STALE_CHUNK
+		       : CONTENTS_UNKNOWN;
 }
 
 static void finish_site(const struct surveyor *surveyor, struct hook_site *site, bool is_library)
 {
 	site->name = plain_name(site->symbol);
-	site->hook.link_words = link_words(surveyor, site);
+	site->hook.contents = contents_of(surveyor, site);
 	site->room = UINT64_MAX;
 	for (size_t i = 0; i < surveyor->starts->len; i++) {
 		uint64_t distance =

@@ -1,0 +1,143 @@
+// Clears the pointers that earlier owners and the allocator have left in a block that is being
+// handed out. They would hide the leak of the blocks that they lead to.
+//
+// Only bytes that the program may assume nothing about are written, and only words that look like
+// addresses, so that a program that wrongly reads such bytes sees as little change as possible.
+// This file is part of recorder.c.
+#pragma once
+
+#include "tracer/agent/recorder/recorder.h"
+
+enum {
+	LINK_BYTES = 32, // An allocator keeps its own links within the first bytes of a block.
+	LARGEST_SLACK = 64, // Of a chunk that is not mapped by itself.
+	ZEROS_OF_A_FRESH_PAGE = 256,
+	CLEAN_SCANS_TO_TRUST = 2,
+	SCAN_PERIOD_WHEN_TRUSTED = 64,
+};
+
+#define HEAP_REACH (UINT64_C(1) << 36)
+// No heap lies below this. A smaller word may be a size, by which the leak check knows the links
+// of glibc that remain.
+#define LOWEST_HEAP (UINT64_C(2) << 20)
+// Linux puts the break of a position-independent program, and every mapping, between these.
+#define HIGH_HEAP_START (UINT64_C(0x55) << 40)
+#define HIGH_HEAP_END (UINT64_C(1) << 47)
+
+// What a scan has come across.
+struct leftovers {
+	uint64_t bits; // Of all the words together.
+	uint64_t last_pointer; // Its address, or 0.
+};
+
+// The supervisor can make a plain mov yield 0 if it faults in the agent, but no other load.
+static inline uint64_t load_word(const uint64_t *word)
+{
+	uint64_t value;
+	__asm__ volatile("mov %1, %0" : "=r"(value) : "m"(*word));
+	return value;
+}
+
+static inline bool looks_like_pointer(uint64_t word, uint64_t block)
+{
+	return word - LOWEST_HEAP < HIGH_HEAP_END - LOWEST_HEAP &&
+	       (word >= HIGH_HEAP_START || word - block + HEAP_REACH < 2 * HEAP_REACH);
+}
+
+// The words from `start` to `end` lie on one page.
+static inline void clear_on_page(struct recorder *recorder, uint64_t start, uint64_t end,
+				 struct leftovers *found)
+{
+	uint64_t count = (end - start) / 8, *words = host_borrow_words(recorder, start, count);
+	found->bits = 0;
+	for (uint64_t i = 0; i < count; i++) {
+		uint64_t word = load_word(&words[i]);
+		found->bits |= word;
+		if (looks_like_pointer(word, start)) {
+			words[i] = 0;
+			found->last_pointer = start + 8 * i;
+		}
+	}
+	if (found->last_pointer >= start)
+		host_return_words(recorder, start, count);
+}
+
+// The scan ends with the first page that holds only zeros: the pages after it are probably fresh
+// from the kernel too, and must not be touched. Returns the address of the last pointer, or 0.
+static inline uint64_t clear_range(struct recorder *recorder, uint64_t start, uint64_t end)
+{
+	struct leftovers found = { 0 };
+	for (uint64_t stop; start < end; start = stop) {
+		stop = (start | (HEAP_PAGE_SIZE - 1)) + 1;
+		stop = stop < end ? stop : end;
+		clear_on_page(recorder, start, stop, &found);
+		if (!found.bits && stop - start >= ZEROS_OF_A_FRESH_PAGE)
+			break;
+	}
+	return found.last_pointer;
+}
+
+// A loop that gets the same large buffer on every turn may use little of it. Once the buffer has
+// come back without pointers a few times, it is seldom scanned.
+static __attribute__((noinline)) void clear_large_range(struct recorder *recorder, uint64_t start,
+							uint64_t end)
+{
+	const struct active_call *outermost = &recorder->stack.calls[0];
+	struct scanned_block *known =
+		&recorder->scanned[stack_hash_step(0, start) % SCANNED_BLOCKS];
+	uint64_t key = stack_hash_step(stack_hash_step(start, outermost->return_address) + end,
+				       outermost->stack_pointer);
+	if (known->key != key)
+		*known = (struct scanned_block){ key, 0 };
+	if (++known->clean_turns > CLEAN_SCANS_TO_TRUST &&
+	    known->clean_turns % SCAN_PERIOD_WHEN_TRUSTED)
+		end = start + LINK_BYTES;
+	if (clear_range(recorder, start, end) >= start + LINK_BYTES)
+		known->clean_turns = 0;
+}
+
+// The bytes that the program may use of a block of glibc's.
+static inline uint64_t chunk_capacity(struct recorder *recorder, uint64_t block)
+{
+	return chunk_usable_size(host_peek(recorder, block - 8));
+}
+
+// How much of its old block a call will pass on: all of it, unless the allocator tells its size.
+static inline uint64_t bytes_to_keep(struct recorder *recorder, const struct active_call *call)
+{
+	return call->hook.contents == CONTENTS_STALE_CHUNK && call->hook.kind == KIND_REALLOC
+		       ? chunk_capacity(recorder, call->pointer)
+		       : UINT64_MAX;
+}
+
+// Any other kind of function may have put something of the program's into the block.
+static inline bool gives_undefined_bytes(enum allocator_kind kind)
+{
+	return 1U << kind &
+	       (1U << KIND_MALLOC | 1U << KIND_REALLOC | 1U << KIND_REALLOCARRAY |
+		1U << KIND_MEMALIGN | 1U << KIND_POSIX_MEMALIGN | 1U << KIND_ALIGNED_NEW);
+}
+
+static inline void clear_stale_pointers(struct recorder *recorder, const struct active_call *call,
+					uint64_t block)
+{
+	if (call->hook.contents == CONTENTS_UNKNOWN || !gives_undefined_bytes(call->hook.kind) ||
+	    block % 8)
+		return;
+	uint64_t kept = call->pointer ? call->kept : 0, size = call->size & -8;
+	// libc's reallocarray may pass the call on to another allocator, whose blocks have no
+	// header.
+	if (call->hook.contents == CONTENTS_STALE_CHUNK && call->hook.kind != KIND_REALLOCARRAY) {
+		uint64_t capacity = chunk_capacity(recorder, block);
+		if (capacity - call->size < LARGEST_SLACK)
+			size = capacity;
+		else if (call->pointer)
+			return;
+	}
+	if (kept >= size)
+		return;
+	if (size - kept > HEAP_PAGE_SIZE / 4)
+		clear_large_range(recorder, block + kept, block + size);
+	else
+		clear_range(recorder, block + kept, block + size);
+}
