@@ -1,5 +1,6 @@
-// The map, safe text and units.
+// The map, sets of ranges, safe text and units.
 #include "tracer/base/map.h"
+#include "tracer/base/ranges.h"
 #include "tracer/base/text.h"
 #include "tracer/base/units.h"
 
@@ -102,11 +103,31 @@ static void test_units(void)
 	assert_shows(units_duration(200000000000), "3 min 20 s");
 }
 
+static void test_ranges_against_a_bitmap(void)
+{
+	g_autoptr(GArray) set = ranges_new();
+	uint64_t expected = 0;
+	for (int step = 0; step < 5000; step++) {
+		uint64_t start = g_test_rand_int_range(0, 56), size = g_test_rand_int_range(0, 8);
+		struct range range = { start, start + size };
+		uint64_t bits = ((UINT64_C(1) << size) - 1) << start, actual = 0;
+		g_assert_cmpint(ranges_overlap(set, range), ==, (expected & bits) != 0);
+		bool inserts = g_test_rand_bit();
+		(inserts ? ranges_insert : ranges_remove)(set, range);
+		expected = inserts ? expected | bits : expected & ~bits;
+		for (uint64_t address = 0; address < 64; address++)
+			actual |= (uint64_t)ranges_contain(set, address) << address;
+		g_assert_cmphex(actual, ==, expected);
+		g_assert_cmpuint(set->len, ==, __builtin_popcountll(expected & ~(expected << 1)));
+	}
+}
+
 int main(int argc, char **argv)
 {
 	g_test_init(&argc, &argv, NULL);
 	g_test_add_func("/base/map-against-an-array", test_map_against_an_array);
 	g_test_add_func("/base/flagged-entries", test_flagged_entries_of_a_large_map);
+	g_test_add_func("/base/ranges", test_ranges_against_a_bitmap);
 	g_test_add_func("/base/safe-text", test_safe_text);
 	g_test_add_func("/base/json-text", test_json_text);
 	g_test_add_func("/base/units", test_units);

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "tracer/base/procfs.h"
-#include "tracer/command/collect/range_set.h"
+#include "tracer/base/ranges.h"
 #include "tracer/protocol/doorbell.h"
 #include "tracer/protocol/pool.h"
 
@@ -32,7 +32,7 @@ struct rings {
 	struct doorbell *doorbell;
 	GPtrArray *all;
 	GPtrArray *active; // Those with records left in this drain.
-	GTree *allocator_memory;
+	GArray *allocator_memory; // A set of ranges.
 	uint32_t site_count;
 	uint64_t time;
 	size_t batched;
@@ -65,7 +65,7 @@ struct rings *rings_create(struct analysis *analysis, const struct tick_clock *c
 				 pool_fd,
 				 .all = g_ptr_array_new_with_free_func(destroy_ring),
 				 .active = g_ptr_array_new(),
-				 .allocator_memory = range_set_create() };
+				 .allocator_memory = ranges_new() };
 	rings->header = map_pool(rings, 0, POOL_HEADER_SIZE);
 	if (rings->header)
 		rings->doorbell = doorbell_create(&rings->header->records, wake_fd);
@@ -81,7 +81,7 @@ void rings_destroy(struct rings *rings)
 		close(rings->pool_fd);
 	g_ptr_array_unref(rings->all);
 	g_ptr_array_unref(rings->active);
-	g_tree_unref(rings->allocator_memory);
+	g_array_unref(rings->allocator_memory);
 	g_free(rings);
 }
 
@@ -167,7 +167,7 @@ static void read_rare_record(struct rings *rings, struct ring *ring, struct reco
 						       word_at(ring, 4, header.words) });
 		g_array_set_size(ring->frames, 0);
 	} else if (first < second) {
-		(header.type == RECORD_MAPPED ? range_set_add : range_set_remove)(
+		(header.type == RECORD_MAPPED ? ranges_insert : ranges_remove)(
 			rings->allocator_memory, (struct range){ first, second });
 	}
 }
@@ -292,5 +292,5 @@ void rings_add_fatal_call(struct rings *rings, const struct fatal_call *fatal, u
 
 GArray *rings_allocator_memory(const struct rings *rings)
 {
-	return range_set_list(rings->allocator_memory);
+	return g_array_copy(rings->allocator_memory);
 }

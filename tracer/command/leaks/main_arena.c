@@ -1,6 +1,6 @@
 #include "tracer/command/leaks/main_arena.h"
 
-#include "tracer/command/leaks/ranges.h"
+#include "tracer/base/ranges.h"
 
 // glibc's struct malloc_state, in bytes.
 enum {

@@ -1,10 +1,10 @@
 #include "tracer/command/leaks/pointer_graph.h"
 
+#include "tracer/base/ranges.h"
 #include "tracer/base/table.h"
 #include "tracer/command/leaks/chunk_links.h"
 #include "tracer/command/leaks/interior.h"
 #include "tracer/command/leaks/jemalloc_cache.h"
-#include "tracer/command/leaks/ranges.h"
 
 enum { BATCH_SIZE = 64, MAX_READERS = 4, MAX_PARTS = 64, PART_SIZE = 4 << 20 };
 

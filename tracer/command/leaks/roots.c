@@ -3,9 +3,9 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "tracer/base/ranges.h"
 #include "tracer/command/heap/runtime.h"
 #include "tracer/command/leaks/main_arena.h"
-#include "tracer/command/leaks/ranges.h"
 #include "tracer/command/leaks/stack_roots.h"
 
 struct surveyor {

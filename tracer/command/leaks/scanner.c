@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "tracer/base/error.h"
-#include "tracer/command/leaks/ranges.h"
+#include "tracer/base/ranges.h"
 #include "tracer/protocol/event.h"
 
 enum { WINDOW_PAGES = 64, PAGEMAP_PAGES = 1024, WORD = sizeof(uint64_t) };

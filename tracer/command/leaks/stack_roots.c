@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "tracer/command/leaks/ranges.h"
+#include "tracer/base/ranges.h"
 #include "tracer/protocol/event.h"
 
 // glibc and musl put a thread's descriptor at its thread pointer, above its TLS and its stack.

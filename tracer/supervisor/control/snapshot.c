@@ -1,3 +1,4 @@
+// Describes a stopped process to the command, for the leak check, and reports a fatal call.
 #include "tracer/supervisor/control/snapshot.h"
 
 #include <elf.h>
@@ -8,6 +9,7 @@
 #include <unistd.h>
 
 #include "tracer/base/procfs.h"
+#include "tracer/base/ranges.h"
 #include "tracer/protocol/snapshot.h"
 #include "tracer/supervisor/control/calls.h"
 #include "tracer/supervisor/control/program.h"
@@ -123,22 +125,13 @@ void snapshot_note_exit(struct thread *thread, bool finished)
 	add_thread(thread, finished, space->past_threads, space->past_registers);
 }
 
-static bool is_ours(const GArray *spans, size_t *next, const struct mapping *mapping)
-{
-	while (*next < spans->len &&
-	       g_array_index(spans, struct range, *next).end <= mapping->start)
-		++*next;
-	return *next < spans->len &&
-	       g_array_index(spans, struct range, *next).start <= mapping->start;
-}
-
 static void add_mappings(const struct space *space, GArray *mappings)
 {
 	g_autoptr(GArray) ours = agent_spans(space);
-	size_t count, next = 0;
+	size_t count;
 	const struct mapping *all = layout_mappings(space->layout, &count);
 	for (size_t i = 0; i < count; i++) {
-		if (!is_ours(ours, &next, &all[i]))
+		if (!ranges_contain(ours, all[i].start))
 			g_array_append_val(mappings, all[i]);
 	}
 }

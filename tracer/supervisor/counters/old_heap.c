@@ -1,13 +1,15 @@
+// Tells the agent where the heap from before an attach lies, so that its accesses are counted.
 #include "tracer/supervisor/counters/old_heap.h"
 
 #include <sys/mman.h>
 
+#include "tracer/base/ranges.h"
+#include "tracer/protocol/chunk_header.h"
 #include "tracer/supervisor/process/agent_link.h"
 #include "tracer/supervisor/process/registry.h"
 #include "tracer/supervisor/process/space.h"
 
-// How glibc's malloc marks what it maps: arenas by their alignment, big blocks by a header.
-enum { ARENA_SIZE = 64 << 20, CHUNK_FLAGS = 7, CHUNK_IS_MAPPED = 2, MAX_PAGES_SKIPPED = 1024 };
+enum { MAX_PAGES_SKIPPED = 1024 };
 
 static bool uses_only_glibc(struct space *space)
 {
@@ -23,16 +25,7 @@ static bool uses_only_glibc(struct space *space)
 	return found;
 }
 
-static void add_span(GArray *spans, uint64_t start, uint64_t end)
-{
-	struct range *last =
-		spans->len ? &g_array_index(spans, struct range, spans->len - 1) : NULL;
-	if (last && last->end == start)
-		last->end = end;
-	else
-		g_array_append_vals(spans, &(struct range){ start, end }, 1);
-}
-
+// glibc marks what it maps: an arena's heap by its alignment, and a large block by a header.
 // The kernel merges neighbouring mappings, so one may hold several blocks and other things too.
 static void add_glibc_spans(const struct space *space, const struct mapping *mapping, GArray *spans)
 {
@@ -40,13 +33,13 @@ static void add_glibc_spans(const struct space *space, const struct mapping *map
 	     at < mapping->end && skipped < MAX_PAGES_SKIPPED;) {
 		uint64_t header[3] = { 0 }, size = 0;
 		space_read(space, at, header, sizeof(header));
-		if (!header[0] && header[1] % HEAP_PAGE_SIZE == CHUNK_IS_MAPPED)
-			size = header[1] & ~(uint64_t)CHUNK_FLAGS;
-		else if (at % ARENA_SIZE == 0 && header[0] && header[2] % HEAP_PAGE_SIZE == 0 &&
-			 header[2] <= ARENA_SIZE)
+		if (!header[0] && header[1] % HEAP_PAGE_SIZE == CHUNK_MAPPED)
+			size = chunk_size(header[1]);
+		else if (at % ARENA_HEAP_SIZE == 0 && header[0] &&
+			 header[2] % HEAP_PAGE_SIZE == 0 && header[2] <= ARENA_HEAP_SIZE)
 			size = header[2];
 		if (size && size <= mapping->end - at)
-			add_span(spans, at, at + size);
+			ranges_add(spans, at, at + size);
 		else
 			size = 0;
 		skipped += !size;
@@ -71,7 +64,7 @@ void mark_old_heap(struct space *space)
 	// Nothing is known of the old blocks' stacks or sizes, so they match no filter.
 	if (!space->agent->counts_accesses || options->watch_patterns->len || options->min_size)
 		return;
-	g_autoptr(GArray) spans = g_array_new(false, false, sizeof(struct range));
+	g_autoptr(GArray) spans = ranges_new();
 	bool is_glibc = uses_only_glibc(space);
 	size_t count;
 	const struct mapping *mappings = layout_mappings(space->layout, &count);
@@ -84,7 +77,7 @@ void mark_old_heap(struct space *space)
 			add_glibc_spans(space, mapping, spans);
 		else if (g_str_equal(mapping->name, "[heap]") ||
 			 (is_anonymous && !image && !holds_a_thread(space, mapping)))
-			add_span(spans, mapping->start, mapping->end);
+			ranges_add(spans, mapping->start, mapping->end);
 	}
 	if (spans->len > MAX_OLD_HEAP_SPANS)
 		space_note(space, false,

@@ -1,4 +1,5 @@
-#include "tracer/command/leaks/ranges.h"
+// Builds, searches and combines sets of addresses.
+#include "tracer/base/ranges.h"
 
 #include "tracer/base/order.h"
 
@@ -57,6 +58,56 @@ bool ranges_contain(const GArray *set, uint64_t address)
 {
 	guint i = ranges_seek(set, address);
 	return i < set->len && range_at(set, i).start <= address;
+}
+
+bool ranges_clip(const GArray *set, guint index, struct range bounds, struct range *ret)
+{
+	if (index >= set->len)
+		return false;
+	struct range range = range_at(set, index);
+	*ret = (struct range){ MAX(range.start, bounds.start), MIN(range.end, bounds.end) };
+	return ret->start < ret->end;
+}
+
+bool ranges_overlap(const GArray *set, struct range range)
+{
+	struct range part;
+	return ranges_clip(set, ranges_seek(set, range.start), range, &part);
+}
+
+// Takes out the ranges that overlap or touch `*range`, and widens it to what they covered. Returns
+// the index at which they were.
+static guint take_neighbours(GArray *set, struct range *range)
+{
+	guint first = ranges_seek(set, MAX(range->start, 1) - 1), end = first;
+	for (; end < set->len && range_at(set, end).start <= range->end; end++) {
+		range->start = MIN(range->start, range_at(set, end).start);
+		range->end = MAX(range->end, range_at(set, end).end);
+	}
+	g_array_remove_range(set, first, end - first);
+	return first;
+}
+
+static void insert_at(GArray *set, guint index, struct range range)
+{
+	if (range.start < range.end)
+		g_array_insert_val(set, index, range);
+}
+
+void ranges_insert(GArray *set, struct range range)
+{
+	guint index = take_neighbours(set, &range);
+	insert_at(set, index, range);
+}
+
+void ranges_remove(GArray *set, struct range range)
+{
+	if (range.start >= range.end)
+		return;
+	struct range whole = range;
+	guint index = take_neighbours(set, &whole);
+	insert_at(set, index, (struct range){ range.end, whole.end });
+	insert_at(set, index, (struct range){ whole.start, range.start });
 }
 
 GArray *ranges_subtract(const GArray *set, const GArray *holes)
