@@ -157,7 +157,8 @@ static void visit_table(struct module *module, struct symbol_table table,
 		if (i + NAMES_AHEAD < table.count)
 			__builtin_prefetch(symbol_table_string(&table, entry[NAMES_AHEAD].st_name));
 		if (!(visitor->types & 1U << ELF64_ST_TYPE(entry->st_info)) ||
-		    entry->st_shndx == SHN_UNDEF || !module_code_end(module, entry->st_value))
+		    entry->st_shndx == SHN_UNDEF ||
+		    (visitor->types & 1U << STT_FUNC && !module_code_end(module, entry->st_value)))
 			continue;
 
 		const char *name = symbol_table_string(&table, entry->st_name);
@@ -166,6 +167,7 @@ static void visit_table(struct module *module, struct symbol_table table,
 			.offset = entry->st_value,
 			.size = entry->st_size,
 			.global = ELF64_ST_BIND(entry->st_info) != STB_LOCAL,
+			.is_thread_local = ELF64_ST_TYPE(entry->st_info) == STT_TLS,
 		};
 
 		if (*symbol.name)
@@ -203,6 +205,38 @@ void module_each_function(struct module *module, bool thorough,
 	G_GNUC_UNUSED g_autoptr(GRecMutexLocker) locker = g_rec_mutex_locker_new(&module->lock);
 
 	visit_tables(module, thorough, &(struct symbol_visitor){ visit, context, 1U << STT_FUNC });
+}
+
+void module_each_variable(struct module *module, bool thorough,
+			  void (*visit)(const struct symbol *symbol, void *context), void *context)
+{
+	G_GNUC_UNUSED g_autoptr(GRecMutexLocker) locker = g_rec_mutex_locker_new(&module->lock);
+	unsigned types = 1U << STT_OBJECT | 1U << STT_TLS;
+
+	visit_tables(module, thorough, &(struct symbol_visitor){ visit, context, types });
+}
+
+bool module_imports_any(struct module *module, bool (*matches)(const char *name))
+{
+	G_GNUC_UNUSED g_autoptr(GRecMutexLocker) locker = g_rec_mutex_locker_new(&module->lock);
+	const struct symbol_table *table = dynamic_symbols(module);
+
+	for (const Elf64_Sym *entry = table->symbols; entry < table->symbols + table->count;
+	     entry++) {
+		if (entry->st_shndx == SHN_UNDEF &&
+		    matches(symbol_table_string(table, entry->st_name)))
+			return true;
+	}
+	return false;
+}
+
+uint64_t module_thread_local_size(const struct module *module)
+{
+	const Elf64_Phdr *segment = elf_file_segment(module->file, PT_TLS);
+
+	if (!segment)
+		return 0;
+	return segment->p_memsz + -(segment->p_vaddr + segment->p_memsz) % MAX(segment->p_align, 1);
 }
 
 void module_each_code_symbol(struct module *module,

@@ -33,6 +33,7 @@ struct symbol {
 	uint64_t offset;
 	uint64_t size;
 	bool global; // Or weak.
+	bool is_thread_local; // Its offset is within the module's block of thread-local storage.
 };
 
 // Visits every function that the module defines in its dynamic and static symbol tables, in no
@@ -40,6 +41,14 @@ struct symbol {
 // MiniDebugInfo names. Never reads DWARF or uses the network.
 void module_each_function(struct module *module, bool thorough,
 			  void (*visit)(const struct symbol *symbol, void *context), void *context);
+
+// The same for variables.
+void module_each_variable(struct module *module, bool thorough,
+			  void (*visit)(const struct symbol *symbol, void *context), void *context);
+// Whether it takes a symbol from another module whose name `matches`.
+bool module_imports_any(struct module *module, bool (*matches)(const char *name));
+// The size of its block of thread-local storage, with the padding that aligns it.
+uint64_t module_thread_local_size(const struct module *module);
 
 // The offset of the function at `index` in .init_array. 0 past the end, or if only a relocation
 // names it, as in the output of lld.
