@@ -171,6 +171,8 @@ void on_exit_stop(struct thread *thread)
 		if (WIFSIGNALED(status) && thread->crash_signal == WTERMSIG(status))
 			report_fatal_call(thread);
 	}
+	// Once it runs on, it can be joined, and a new thread can get its FS base.
+	agent_drop_thread(thread);
 	// An exec waits for the threads that it kills, so those must not be held.
 	bool ends_process = call == SYS_exit_group || WIFSIGNALED(status);
 	if (!space->anchor && space->id != NO_ID && is_alone(thread, ends_process)) {
