@@ -71,13 +71,14 @@ static void forge_requests(struct pool_header *pool, int count)
 		uint64_t pc = (uintptr_t)qsort + random_below(1 << 20);
 		// The later kinds mostly end the tracing.
 		uint32_t request = random_below(random_below(300) ? REQUEST_FILTER : 20);
-		enum flavor flavor = request < REQUEST_LEARN ? random_below(4) : FLAVOR_NATIVE;
+		enum flavor flavor =
+			request < REQUEST_UNWIND_RULE ? random_below(4) : FLAVOR_NATIVE;
 		uint64_t arguments[] = { make_key(pc, flavor),
 					 random_below(2) ? pc + PAGE : (uintptr_t)&count };
 		if (random_below(4) == 0)
 			spoil(&arguments[random_below(2)]);
-		*mailbox =
-			(struct mailbox){ MAILBOX_IDLE, request, { arguments[0], arguments[1] } };
+		*mailbox = (struct mailbox){ .request = request,
+					     .arguments = { arguments[0], arguments[1] } };
 		STORE(mailbox->state, MAILBOX_ASKED);
 		ADD(pool->requests.rings, 1);
 		call_kernel(SYS_futex, &pool->requests.rings, FUTEX_WAKE);
