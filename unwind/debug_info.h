@@ -11,7 +11,6 @@ enum debug_use { DEBUG_FOR_FRAMES, DEBUG_FOR_SOURCE };
 struct debug_info {
 	Dwarf *dwarf;
 	struct elf_file *file; // A view of its own, in which other sections are hidden.
-	GPtrArray *buffers; // The decompressed sections.
 };
 
 // NULL if `file` is NULL or has no DWARF for this use.

@@ -8,16 +8,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-struct elf_file *elf_file_open(int fd)
+// Takes `file`, which has just been given to libelf.
+static struct elf_file *read_headers(struct elf_file *file)
 {
-	if (fd < 0)
-		return NULL;
-
-	struct elf_file *file = g_new0(struct elf_file, 1);
-
-	elf_version(EV_CURRENT);
-	file->fd = fd;
-	file->elf = elf_begin(fd, ELF_C_READ, NULL);
 	file->header = elf64_getehdr(file->elf);
 	if (!file->header || file->header->e_machine != EM_X86_64 ||
 	    file->header->e_ident[EI_DATA] != ELFDATA2LSB) {
@@ -30,12 +23,40 @@ struct elf_file *elf_file_open(int fd)
 	return file;
 }
 
+struct elf_file *elf_file_open(int fd)
+{
+	if (fd < 0)
+		return NULL;
+
+	struct elf_file *file = g_new0(struct elf_file, 1);
+
+	elf_version(EV_CURRENT);
+	file->fd = fd;
+	file->elf = elf_begin(fd, ELF_C_READ, NULL);
+	return read_headers(file);
+}
+
+struct elf_file *elf_file_from_memory(char *image, size_t size)
+{
+	if (!image)
+		return NULL;
+
+	struct elf_file *file = g_new0(struct elf_file, 1);
+
+	file->fd = -1;
+	file->image = image;
+	file->elf = elf_memory(image, size);
+	return read_headers(file);
+}
+
 void elf_file_close(struct elf_file *file)
 {
 	if (!file)
 		return;
 	elf_end(file->elf);
-	close(file->fd);
+	if (file->fd >= 0)
+		close(file->fd);
+	g_free(file->image);
 	g_free(file);
 }
 

@@ -10,6 +10,7 @@
 
 struct elf_file {
 	int fd;
+	char *image; // The contents, if `fd` is -1.
 	Elf *elf;
 	const Elf64_Ehdr *header;
 	const Elf64_Phdr *segments;
@@ -18,6 +19,8 @@ struct elf_file {
 
 // Takes `fd`, which may be negative. NULL if this is no x86-64 ELF file.
 struct elf_file *elf_file_open(int fd);
+// Likewise takes `image`, which is NULL or comes from g_malloc(). Only its sections can be read.
+struct elf_file *elf_file_from_memory(char *image, size_t size);
 void elf_file_close(struct elf_file *file);
 
 // Opens `path` for reading, or returns -1. Opening a device or a pipe could block or do harm.
