@@ -12,6 +12,7 @@ wanted() {
 		fuzz) cat packages/sanitize.txt ;;
 		test-sanitized) cat packages/{test,sanitize}.txt ;;
 		test-all) cat packages/{test,sanitize,full}.txt ;;
+		test-systems | test-debian-13 | compile-*) cat packages/systems.txt ;;
 		bench) cat packages/{test,full,bench}.txt ;;
 		lint | format) cat packages/{test,lint}.txt ;;
 		esac
@@ -33,7 +34,23 @@ mapfile -t missing < <(comm -23 <(wanted "$@" | sort -u) <(installed | sort -u))
 [ ${#missing[@]} -gt 0 ] || exit 0
 
 echo "Installing ${missing[*]}"
-as_root=(env DEBIAN_FRONTEND=noninteractive)
+as_root=(env DEBIAN_FRONTEND=noninteractive LC_ALL=C)
 [ "$EUID" = 0 ] || as_root=(sudo "${as_root[@]}")
-"${as_root[@]}" apt-get update
-"${as_root[@]}" apt-get install --yes --no-install-recommends "${missing[@]}"
+
+# A machine that has just booted often runs an apt of its own. DPkg::Lock::Timeout would wait for
+# dpkg's lock only, not for those of the lists and the downloads.
+apt_get() {
+	local errors deadline=$((SECONDS + 900))
+	until { errors=$("${as_root[@]}" apt-get "$@" 2>&1 >&3); } 3>&1; do
+		if [[ $errors != *"Could not get lock"* ]] || ((SECONDS > deadline)); then
+			echo "$errors" >&2
+			return 1
+		fi
+		echo "Waiting for another package manager to finish"
+		sleep 3
+	done
+	[ -z "$errors" ] || echo "$errors" >&2
+}
+
+apt_get update
+apt_get install --yes --no-install-recommends "${missing[@]}"

@@ -1,6 +1,14 @@
 """`make install` and `make deb` give a command that works by itself, for a user who is not root."""
 
+import fcntl
+import os
+import shutil
+import subprocess
+
+import pytest
+
 from harness import BUILD, ROOT, UNPRIVILEGED, build, make, run
+from harness import converse, finish, read_line, wait_until
 
 MAN_PAGE = "share/man/man1/ptrace-mtrace.1"
 BASH_COMPLETION = "share/bash-completion/completions/ptrace-mtrace"
@@ -46,3 +54,22 @@ def test_missing_library_is_named_with_its_packages(tmp_path):
     result = run(["make", f"BUILD={tmp_path}"], cwd=ROOT, env=hidden)
     assert result.status != 0
     assert "libcapstone-dev (Debian), capstone-devel (Fedora) or capstone (Arch)" in result.stderr
+
+
+@pytest.mark.skipif(os.geteuid() != 0 or not shutil.which("apt-get"), reason="it needs root's apt")
+def test_setup_waits_for_another_apt(tmp_path):
+    # This apt has a root of its own, with no sources, so it can install nothing.
+    for directory in "var/lib/apt/lists/partial", "var/lib/dpkg", "var/cache/apt", "packages":
+        (tmp_path / directory).mkdir(parents=True)
+    (tmp_path / "apt.conf").write_text(f'Dir "{tmp_path}";')
+    (tmp_path / "packages/libraries.tsv").touch()
+    (tmp_path / "packages/build.txt").write_text("not-a-package\n")
+    env = {"APT_CONFIG": str(tmp_path / "apt.conf")}
+    with open(tmp_path / "var/lib/apt/lists/lock", "w") as lock:
+        fcntl.lockf(lock, fcntl.LOCK_EX)
+        script = ROOT / "scripts/setup.sh"
+        with converse(script, "all", cwd=tmp_path, env=env, stderr=subprocess.PIPE) as setup:
+            wait_until(lambda: read_line(setup.stdout).startswith("Waiting"))
+            lock.close()
+            assert finish(setup) == 1
+            assert b"Unable to locate package not-a-package" in setup.stderr.read()
