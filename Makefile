@@ -3,7 +3,7 @@
 # make demo       trace a small leaking program
 # make test       the quick tests; test-all adds the slow ones and a run under ASan and UBSan
 # make install    honours PREFIX and DESTDIR; make deb builds a Debian package
-# make lint, format, soak, bench, fuzz, clean
+# make test-systems, lint, format, soak, bench, fuzz, clean
 
 BUILD ?= build
 CFLAGS ?= -O2 -g
@@ -14,9 +14,9 @@ PYTHON ?= /usr/bin/python3
 
 # pkg-config is asked only when a recipe runs, because `make setup` may come first.
 PACKAGES := $(shell awk '/^[^\043]/ && $$1 != "libiberty" { print $$1 }' packages/libraries.tsv)
-INCLUDES = -I. -I$(BUILD) -D_GNU_SOURCE \
+INCLUDES = -I. -I$(BUILD) -D_GNU_SOURCE -include tracer/base/compat.h \
 	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES)))
-LIBRARIES = $(shell pkg-config --libs $(PACKAGES)) -liberty -lm -pthread
+LIBRARIES = $(shell pkg-config --libs $(PACKAGES)) -liberty -ldl -lm -pthread
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes $(if $(CI),-Werror)
 COMPILE = $(CC) -std=gnu11 $(WARNINGS) $(INCLUDES) $(CPPFLAGS) $(CFLAGS) -MMD -MP
 LINK = $(CC) $(CFLAGS) $(LDFLAGS) -Wl,--as-needed -o $@ $^ $(LIBRARIES)
@@ -77,6 +77,7 @@ include tracer/agent/agent.mk
 include tracer/command/export/export.mk
 include tests/tests.mk
 include scripts/lint.mk
+include scripts/systems.mk
 
 .PHONY: all setup libraries demo install deb clean
 .SECONDARY:

@@ -40,7 +40,7 @@ BUILDS = {
 ALLOCATORS = {
     "jemalloc": ("libjemalloc.so.2", "mallocx", "dallocx"),
     "tcmalloc": ("libtcmalloc_minimal.so.4", "tc_malloc", "tc_free"),
-    "mimalloc": ("libmimalloc.so.2", "mi_malloc", "mi_free"),
+    "mimalloc": ("libmimalloc.so", "mi_malloc", "mi_free"),
 }
 
 

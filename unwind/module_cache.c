@@ -45,17 +45,23 @@ static char *path_of(const struct mapping *mapping)
 	return g_string_free(path, false);
 }
 
-// -1 if it is our own root, which saves a descriptor for each module.
+static bool is_ours_too(pid_t tid, const char *entry)
+{
+	g_autofree char *their_path = g_strdup_printf("/proc/%d/%s", tid, entry);
+	g_autofree char *our_path = g_strconcat("/proc/self/", entry, NULL);
+	struct stat theirs;
+	struct stat ours;
+
+	return stat(their_path, &theirs) == 0 && stat(our_path, &ours) == 0 &&
+	       theirs.st_dev == ours.st_dev && theirs.st_ino == ours.st_ino;
+}
+
+// Returns -1 if the thread has our own root, which saves a descriptor for each module.
 static int open_root(pid_t tid)
 {
 	g_autofree char *path = g_strdup_printf("/proc/%d/root", tid);
-	struct statx theirs;
-	struct statx ours;
 
-	if (statx(AT_FDCWD, path, 0, STATX_INO | STATX_MNT_ID, &theirs) == 0 &&
-	    statx(AT_FDCWD, "/", 0, STATX_INO | STATX_MNT_ID, &ours) == 0 &&
-	    (ours.stx_mask & STATX_MNT_ID) && theirs.stx_mnt_id == ours.stx_mnt_id &&
-	    theirs.stx_ino == ours.stx_ino)
+	if (is_ours_too(tid, "ns/mnt") && is_ours_too(tid, "root"))
 		return -1;
 	return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 }

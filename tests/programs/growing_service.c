@@ -33,7 +33,9 @@ int main(void)
 	prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
 	if (write(1, "ready\n", 6) != 6)
 		return 1;
-	for (int tick = 0; tick < CAPACITY; tick++) {
+	// The counter is volatile so that no compiler peels a turn off, which would double the
+	// sites.
+	for (volatile int tick = 0; tick < CAPACITY; tick++) {
 		if (tick % TICKS_PER_POOL == 0)
 			renew_pool();
 		grow_cache(tick);

@@ -11,7 +11,7 @@
 #include "tracer/protocol/wire.h"
 
 // The usual tricks: a high bit, and line ends that a text transfer would change.
-static const char MAGIC[8] = "\x89PMT\r\n\x1a\n";
+static const char MAGIC[8] = { '\x89', 'P', 'M', 'T', '\r', '\n', '\x1a', '\n' };
 
 enum { MAX_PACKED_SIZE = 2 * MAX_CHUNK_SIZE, COMPRESSION_LEVEL = 1 };
 

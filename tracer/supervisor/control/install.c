@@ -1,6 +1,5 @@
 #include "tracer/supervisor/control/install.h"
 
-#include <asm/hwcap2.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 

@@ -97,10 +97,10 @@ bool thread_fetch_registers(struct thread *thread)
 	return ptrace(PTRACE_GETREGS, thread->tid, 0, &thread->regs) == 0;
 }
 
-unsigned long long *thread_register(struct thread *thread, enum gpr reg)
+register_word *thread_register(struct thread *thread, enum gpr reg)
 {
 	struct user_regs_struct *r = &thread->regs;
-	unsigned long long *const fields[GPR_COUNT] = {
+	register_word *const fields[GPR_COUNT] = {
 		&r->rax, &r->rcx, &r->rdx, &r->rbx, &r->rsp, &r->rbp, &r->rsi, &r->rdi,
 		&r->r8,	 &r->r9,  &r->r10, &r->r11, &r->r12, &r->r13, &r->r14, &r->r15,
 	};
@@ -150,7 +150,7 @@ void thread_interrupt(const struct thread *thread)
 	ptrace(PTRACE_INTERRUPT, thread->tid, 0, 0);
 }
 
-static void restart_with(struct thread *thread, enum __ptrace_request request, long signal)
+static void restart_with(struct thread *thread, int request, long signal)
 {
 	if (thread->regs_changed)
 		ptrace(PTRACE_SETREGS, thread->tid, 0, &thread->regs);

@@ -22,7 +22,8 @@ void thread_announce_name(const struct thread *thread);
 void thread_close_channel(struct thread *thread);
 
 bool thread_fetch_registers(struct thread *thread);
-unsigned long long *thread_register(struct thread *thread, enum gpr reg);
+typedef typeof(((struct user_regs_struct *)0)->rax) register_word; // glibc and musl differ.
+register_word *thread_register(struct thread *thread, enum gpr reg);
 void thread_registers(struct thread *thread, uint64_t ret[GPR_COUNT]);
 void thread_set_pc(struct thread *thread, uint64_t pc);
 
