@@ -12,7 +12,8 @@ _ptrace_mtrace() {
 
     local flags='--breakpoint-only --no-agent --no-follow --force --log --help --version'
     local valued='--attach --duration --watch --min-size --allocator --output --format --metric
-        --top --depth --interval --suppressions --leak-exit-code --record --read --base'
+        --top --depth --interval --suppressions --leak-exit-code --record --read --base
+        --fail-on --write-suppressions'
 
     # From PROGRAM on, the line is that program's. COMP_WORDS has each = as a word of its own.
     local i
@@ -35,11 +36,16 @@ _ptrace_mtrace() {
     [[ $prev == --log && $split == true ]] && prev=--output
     case $prev in
     -p | --attach) _pids ;;
-    -o | --output | --suppressions | --record | --read | --base) _filedir ;;
+    -o | --output | --suppressions | --write-suppressions | --record | --read | --base) _filedir ;;
     --format) _ptrace_mtrace_offer 'text json html pprof folded ctf heaptrack mtrace' ;;
     --metric)
         _ptrace_mtrace_offer 'allocated allocations peak live live-blocks lost lost-blocks
             loads stores'
+        ;;
+    --fail-on)
+        mapfile -t COMPREPLY < <(compgen -P "${cur%"${cur##*,}"}" \
+            -W 'leak new-leak misuse growth peak=' -- "${cur##*,}")
+        compopt -o nospace
         ;;
     --allocator)
         _ptrace_mtrace_offer 'malloc= calloc= realloc= free='

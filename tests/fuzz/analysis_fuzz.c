@@ -115,7 +115,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	g_assert_nonnull(command.analysis);
 	send_opening(command.analysis);
 	send_input(command.analysis, data + 1, size - 1);
-	analysis_finish(command.analysis, &(enum leak_outcome){ 0 }, NULL);
+	analysis_finish(command.analysis, &(enum judgement){ 0 }, NULL);
 	command_end(&command);
 	if (directory)
 		nftw(directory, remove_entry, OPEN_DIRECTORIES, FTW_DEPTH | FTW_PHYS);

@@ -32,7 +32,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	command_begin(&command, variants[size % G_N_ELEMENTS(variants)], "-o /dev/null --read FILE",
 		      path);
 	if (command.analysis && analysis_read_traces(command.analysis, NULL))
-		analysis_finish(command.analysis, &(enum leak_outcome){ 0 }, NULL);
+		analysis_finish(command.analysis, &(enum judgement){ 0 }, NULL);
 	command_end(&command);
 	close(fd);
 	return 0;

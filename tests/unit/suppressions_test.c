@@ -6,6 +6,7 @@
 enum { LOST = 1 << LEAK_LOST, REACHABLE = 1 << LEAK_REACHABLE, BOTH = LOST | REACHABLE };
 
 #define ENTRY(lines) "{\n  name\n  Memcheck:Leak\n" lines "}\n"
+#define MARK "# ptrace-mtrace: any build\n"
 
 static void test_matching(void)
 {
@@ -18,7 +19,17 @@ static void test_matching(void)
 		{ "leak:^make", 0 },
 		{ "leak:ns*int", LOST },
 		{ "leak:n?::make", 0 },
-		{ "leak: ns::make", 0 },
+		{ "leak: ns::make", LOST },
+		{ "leak:\t^ns::make(int)$ # why", LOST },
+		{ "leak:ns::make# why", LOST },
+		{ "leak:ns::make#1", 0 },
+		{ "misuse:ns::make", 0 },
+		{ "{ # why\n x\n Memcheck:Leak # why\n fun: _Znwm # why\n} # why", BOTH },
+		{ ENTRY("fun:_Znwm\nfun:_ZN2ns4makeEi.constprop.1\n"), BOTH },
+		{ ENTRY("fun:_Znwm\n...\nfun:operator[]\n"), 0 },
+		{ ENTRY(MARK "fun:_Znwm\n...\nfun:make\nfun:operator[]\n"), BOTH },
+		{ ENTRY(MARK "fun:_Znwm\n...\nfun:main\n"), 0 },
+		{ "{\nx\nMemcheck:Free\nfun:*\n}", 0 },
 		{ "leak:src/list.cc", LOST },
 		{ "leak:bin/app$", LOST },
 		{ "leak:libstdc++", 0 },
@@ -68,6 +79,7 @@ static void test_malformed(void)
 	static const char *const cases[][2] = {
 		{ "leak:a\r\n\r\nleek:b", "f:3: expected leak:PATTERN*found 'leek:b'" },
 		{ "leak:", "f:1: *needs a pattern*" },
+		{ "leak: # why", "f:1: *needs a pattern*" },
 		{ "}", "f:1: expected*" },
 		{ "\n{\nname\nMemcheck:Leak\nfun:a\n", "f:2: *no closing*" },
 		{ "{\nname\nMemcheck:Leak\nfun:a\n" ENTRY("fun:b\n"), "f:1: *no closing*" },

@@ -1,9 +1,11 @@
+// Hands each event to the heap model and to the outputs, and writes the reports that are due.
 #include "tracer/command/analysis.h"
 
 #include <string.h>
 
 #include "tracer/base/error.h"
 #include "tracer/base/text.h"
+#include "tracer/command/ci/suppression_file.h"
 #include "tracer/command/compare/baseline.h"
 #include "tracer/command/leaks/leak_check.h"
 #include "tracer/command/output/format.h"
@@ -12,7 +14,7 @@
 #include "tracer/command/trace/writer.h"
 
 // In the order in which they are flushed, so that a report follows the log lines that it covers.
-enum { CHANNEL_LOG, CHANNEL_TRACE, CHANNEL_REPORT, CHANNEL_COUNT };
+enum { CHANNEL_LOG, CHANNEL_TRACE, CHANNEL_REPORT, CHANNEL_SUPPRESSIONS, CHANNEL_COUNT };
 
 struct channel {
 	struct output *output; // NULL if it was not asked for.
@@ -90,8 +92,11 @@ static bool open_outputs(struct analysis *analysis, GError **error)
 		[CHANNEL_LOG] = { "the log", options->log_path, OUTPUT_TEXT },
 		[CHANNEL_TRACE] = { "the trace", options->record, OUTPUT_BINARY },
 		[CHANNEL_REPORT] = { "the report", options->output, options->format->kind },
+		[CHANNEL_SUPPRESSIONS] = { "the suppressions", options->write_suppressions,
+					   OUTPUT_TEXT },
 	};
-	const bool wanted[CHANNEL_COUNT] = { options->log, options->record != NULL, true };
+	const bool wanted[CHANNEL_COUNT] = { options->log, options->record != NULL, true,
+					     options->write_suppressions != NULL };
 	for (int i = 0; i < CHANNEL_COUNT; i++) {
 		if (!wanted[i])
 			continue;
@@ -341,26 +346,41 @@ static void warn_of_blindness(GString *warnings, const struct profile *profile)
 	}
 }
 
-static enum leak_outcome write_final_report(struct analysis *analysis)
+static enum judgement judge(struct analysis *analysis, const struct profile *profile)
+{
+	const struct fail_on *fail_on = &analysis->options->report.fail_on;
+	struct profile *difference = fail_on->chosen[FAIL_ON_NEW_LEAK]
+					     ? baseline_compare(analysis->baseline, profile)
+					     : NULL;
+	enum judgement judgement = fail_on_judge(fail_on, profile, difference, analysis->warnings);
+	if (difference)
+		difference_free(difference);
+	return judgement;
+}
+
+static enum judgement write_final_report(struct analysis *analysis)
 {
 	struct profile *profile = profile_build(analysis->model, analysis->suppressions);
-	enum leak_outcome outcome = profile_leak_outcome(profile);
 	if (!analysis->options->report.format->annotated)
 		warn_of_blindness(analysis->warnings, profile);
 	GError *error = NULL;
 	if (!analysis->channels[CHANNEL_REPORT].sink && !write_profile(analysis, profile, &error))
 		keep_failure(analysis, &error);
+	const struct output *accepted = analysis->channels[CHANNEL_SUPPRESSIONS].output;
+	if (accepted)
+		suppression_file_write(profile, output_stream(accepted));
+	enum judgement judgement = judge(analysis, profile);
 	profile_free(profile);
-	return outcome;
+	return judgement;
 }
 
-bool analysis_finish(struct analysis *analysis, enum leak_outcome *ret_outcome, GError **error)
+bool analysis_finish(struct analysis *analysis, enum judgement *ret_judgement, GError **error)
 {
-	*ret_outcome = OUTCOME_CLEAN;
+	*ret_judgement = JUDGED_CLEAN;
 	backlogs_wind_down(analysis->backlogs);
 	if (has_begun(analysis)) {
 		flush_channels(analysis, true);
-		*ret_outcome = write_final_report(analysis);
+		*ret_judgement = write_final_report(analysis);
 		flush_outputs(analysis);
 	}
 	backlogs_finish(analysis->backlogs);

@@ -17,11 +17,12 @@ struct analysis;
 // program starts. Borrows `options`.
 struct analysis *analysis_new(const struct options *options, GError **error);
 // Writes the final report, unless no process ever started, and waits until every output has been
-// taken. *ret_outcome tells of the run itself, not of its difference from a base.
-bool analysis_finish(struct analysis *analysis, enum leak_outcome *ret_outcome, GError **error);
+// taken. *ret_judgement is that of --fail-on.
+bool analysis_finish(struct analysis *analysis, enum judgement *ret_judgement, GError **error);
 void analysis_destroy(struct analysis *analysis);
 
-// After analysis_finish(): lines on what is missing, if the format has no place to say so.
+// After analysis_finish(), returns lines on what is missing, if the format has no place to say so,
+// and on why the run does not pass --fail-on.
 const char *analysis_warnings(const struct analysis *analysis);
 // Tells where the report and the trace were saved, if they went to files.
 void analysis_print_saved(const struct analysis *analysis, FILE *out);

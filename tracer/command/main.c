@@ -31,27 +31,18 @@ static int failure(GError **error)
 	return EXIT_TRACER_FAILED;
 }
 
-static int apply_leak_exit_code(int status, enum leak_outcome outcome, int leak_exit_code)
-{
-	if (!leak_exit_code || outcome == OUTCOME_CLEAN)
-		return status;
-	if (outcome == OUTCOME_LEAKED)
-		return leak_exit_code;
-	GError *error = NULL;
-	fail(&error, "--leak-exit-code: a process could not be checked for leaks; see the report");
-	return failure(&error);
-}
-
 static int finish(const struct options *options, struct analysis *analysis, int status)
 {
 	GError *error = NULL;
-	enum leak_outcome outcome;
-	if (!analysis_finish(analysis, &outcome, &error))
+	enum judgement judgement;
+	if (!analysis_finish(analysis, &judgement, &error))
 		return failure(&error);
 	fputs(analysis_warnings(analysis), stderr);
 	if (isatty(STDERR_FILENO))
 		analysis_print_saved(analysis, stderr);
-	return apply_leak_exit_code(status, outcome, options->report.leak_exit_code);
+	if (judgement == JUDGED_CLEAN)
+		return status;
+	return judgement == JUDGED_FAILED ? options->report.failure_status : EXIT_TRACER_FAILED;
 }
 
 static int trace_live(const struct options *options, struct analysis *analysis)

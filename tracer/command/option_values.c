@@ -1,3 +1,4 @@
+// Parses the numbers, times, sizes and lists that options take.
 #include "tracer/command/option_values.h"
 
 #include <math.h>
@@ -79,4 +80,29 @@ bool parse_allocator(char *text, struct custom_allocator *ret, GError **error)
 	}
 	return fail(error, "'%s' is not KIND=NAME, with KIND malloc, calloc, realloc or free",
 		    text);
+}
+
+static bool parse_condition(const char *text, struct fail_on *fail_on, GError **error)
+{
+	if (g_str_has_prefix(text, "peak=")) {
+		fail_on->chosen[FAIL_ON_PEAK] = true;
+		return parse_size(text + strlen("peak="), &fail_on->peak_limit, error);
+	}
+	for (enum failure failure = 0; failure < FAILURE_COUNT; failure++) {
+		if (failure != FAIL_ON_PEAK && strcmp(text, failure_name(failure)) == 0) {
+			fail_on->chosen[failure] = true;
+			return true;
+		}
+	}
+	return fail(error, "'%s' is not one of leak, new-leak, misuse, growth and peak=SIZE", text);
+}
+
+bool parse_fail_on(const char *text, struct fail_on *fail_on, GError **error)
+{
+	g_auto(GStrv) conditions = g_strsplit(text, ",", 0);
+	for (char **condition = conditions; *condition; condition++) {
+		if (!parse_condition(g_strstrip(*condition), fail_on, error))
+			return false;
+	}
+	return true;
 }

@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "tracer/command/ci/fail_on.h"
 #include "tracer/protocol/tracing_options.h"
 
 bool parse_integer(const char *text, int min, int max, int *ret, GError **error);
@@ -14,3 +15,5 @@ bool parse_time(const char *text, uint64_t *ret, GError **error);
 bool parse_size(const char *text, uint64_t *ret, GError **error);
 // "KIND=NAME". The name points into `text`.
 bool parse_allocator(char *text, struct custom_allocator *ret, GError **error);
+// Adds the conditions of a list such as "leak,misuse,peak=64M" to *fail_on.
+bool parse_fail_on(const char *text, struct fail_on *fail_on, GError **error);

@@ -1,3 +1,4 @@
+// The table of options, from which the command line is parsed and --help is printed.
 #include "tracer/command/options.h"
 
 #include <getopt.h>
@@ -25,8 +26,10 @@ enum option_id {
 	OPTION_DEPTH,
 	OPTION_INTERVAL,
 	OPTION_LOG,
-	OPTION_SUPPRESSIONS,
+	OPTION_FAIL_ON,
 	OPTION_LEAK_EXIT_CODE,
+	OPTION_SUPPRESSIONS,
+	OPTION_WRITE_SUPPRESSIONS,
 	OPTION_RECORD,
 	OPTION_READ,
 	OPTION_BASE,
@@ -38,7 +41,7 @@ enum option_id {
 
 // getopt_long() gives a long option as this plus its id, clear of the letters.
 enum { LONG_OPTION_BASE = 256, HELP_COLUMN = 26, HELP_WIDTH = 80 };
-enum { DEFAULT_DEPTH = 256 };
+enum { DEFAULT_DEPTH = 256, DEFAULT_FAILURE_STATUS = 23 };
 
 static const struct option_row {
 	const char *name;
@@ -81,10 +84,17 @@ static const struct option_row {
 			      .help = "also report every TIME; SIGUSR1 reports now" },
 	[OPTION_LOG] = { "log", "PATH", .help = "one line per allocator call, as it happens",
 			 .value_optional = true },
+	[OPTION_FAIL_ON] = { "fail-on", "LIST",
+			     .help = "exit with 23 on any of: leak, new-leak (since --base),\n"
+				     "misuse, growth, peak=SIZE; with 125 if it is unknown",
+			     .heading = "Gates" },
+	[OPTION_LEAK_EXIT_CODE] = { "leak-exit-code", "N",
+				    .help = "exit with N instead; alone, it fails on a leak" },
 	[OPTION_SUPPRESSIONS] = { "suppressions", "FILE",
 				  .help = "LeakSanitizer or Valgrind suppressions (repeatable)" },
-	[OPTION_LEAK_EXIT_CODE] = { "leak-exit-code", "N",
-				    .help = "exit with N if a block is lost" },
+	[OPTION_WRITE_SUPPRESSIONS] = { "write-suppressions", "FILE",
+					.help = "write entries that accept this run's leaks and "
+						"misuse" },
 	[OPTION_RECORD] = { "record", "TRACE", .help = "also save everything, for any report later",
 			    .heading = "Trace files" },
 	[OPTION_READ] = { "read", "TRACE", .help = "report on a saved trace; several are merged" },
@@ -105,6 +115,10 @@ static void print_row(const struct option_row *row, FILE *out)
 	column += fprintf(out, "--%s", row->name);
 	if (row->value)
 		column += fprintf(out, row->value_optional ? "[=%s]" : " %s", row->value);
+	if (column >= HELP_COLUMN) {
+		fputc('\n', out);
+		column = 0;
+	}
 	g_auto(GStrv) lines = g_strsplit(row->help, "\n", -1);
 	for (char **line = lines; *line; line++, column = 0)
 		fprintf(out, "%*s%s\n", HELP_COLUMN - column, "", *line);
@@ -139,7 +153,7 @@ void options_print_help(FILE *out)
 	      "  ptrace-mtrace ./app input.txt                 leaks, peak and hot pages\n"
 	      "  ptrace-mtrace -o report.html ./app            flame graph and heat map\n"
 	      "  ptrace-mtrace -p 4242 --duration 30s          what grows in a service\n"
-	      "  ptrace-mtrace --leak-exit-code 1 ./tests      fail a CI job on a leak\n"
+	      "  ptrace-mtrace --fail-on leak,misuse ./tests   fail a CI job on either\n"
 	      "  ptrace-mtrace --record old.trace ./app        save a run...\n"
 	      "  ptrace-mtrace --base old.trace ./app          ...and see what has changed\n",
 	      out);
@@ -192,7 +206,9 @@ static bool apply(struct options *options, enum option_id id, char *value, GErro
 	case OPTION_TOP:
 		return parse_count(value, INT_MAX, &report->top, error);
 	case OPTION_LEAK_EXIT_CODE:
-		return parse_integer(value, 1, MAX_EXIT_CODE, &report->leak_exit_code, error);
+		return parse_integer(value, 1, MAX_EXIT_CODE, &report->failure_status, error);
+	case OPTION_FAIL_ON:
+		return parse_fail_on(value, &report->fail_on, error);
 	case OPTION_METRIC:
 		return metric_parse(value, &report->metric, error);
 	case OPTION_FORMAT:
@@ -304,6 +320,9 @@ static void settle(struct options *options, const struct given *given)
 	report->log_path = given->value[OPTION_LOG] ?: standard;
 	report->record = given->value[OPTION_RECORD];
 	report->base = given->value[OPTION_BASE];
+	report->write_suppressions = given->value[OPTION_WRITE_SUPPRESSIONS];
+	if (given->present[OPTION_LEAK_EXIT_CODE] && !given->present[OPTION_FAIL_ON])
+		report->fail_on = (struct fail_on){ .chosen[FAIL_ON_LEAK] = true, .quiet = true };
 	if (!report->format)
 		report->format = format_for_path(report->output);
 	tracing->streaming = report->log || report->record || format_follows_events(report->format);
@@ -333,6 +352,8 @@ static bool check_report(const struct options *options, const struct given *give
 	const struct report_options *report = &options->report;
 	if (given->present[OPTION_METRIC] && !report->format->weighted)
 		return fail(error, "--metric is for --format folded, not %s", report->format->name);
+	if (report->fail_on.chosen[FAIL_ON_NEW_LEAK] && !report->base)
+		return fail(error, "--fail-on new-leak needs --base TRACE to compare with");
 	if (report->base && format_follows_events(report->format))
 		return fail(error, "--base conflicts with --format %s, which lists single calls",
 			    report->format->name);
@@ -354,6 +375,7 @@ bool options_parse(int argc, char **argv, struct options *ret, GError **error)
 		.tracing.watch_patterns = g_ptr_array_new(),
 		.tracing.allocators = g_array_new(false, false, sizeof(struct custom_allocator)),
 		.report.suppressions = g_ptr_array_new(),
+		.report.failure_status = DEFAULT_FAILURE_STATUS,
 		.traces = g_ptr_array_new(),
 	};
 	struct given given = { 0 };

@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 
+#include "tracer/command/ci/fail_on.h"
 #include "tracer/command/export/metric.h"
 #include "tracer/protocol/tracing_options.h"
 
@@ -19,7 +20,9 @@ struct report_options {
 	const char *record; // NULL if not recording.
 	const char *base; // NULL if not comparing.
 	GPtrArray *suppressions; // Of paths.
-	int leak_exit_code; // 0 if leaks leave the exit status alone.
+	const char *write_suppressions; // NULL if none are to be written.
+	struct fail_on fail_on;
+	int failure_status; // The exit status when the run fails on one of those.
 };
 
 enum action { ACTION_TRACE, ACTION_READ, ACTION_HELP, ACTION_VERSION };

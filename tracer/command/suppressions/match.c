@@ -1,58 +1,52 @@
-// Matches suppression rules against a site: its allocator, then its frames with inlined calls.
+// Matches a rule's patterns against a stack: its allocator, then its frames with inlined calls.
+#include "tracer/command/suppressions/match.h"
+
 #include <fnmatch.h>
 #include <string.h>
 
-#include "tracer/base/short_name.h"
 #include "tracer/base/text.h"
-#include "tracer/command/heap/runtime.h"
-#include "tracer/command/suppressions/rule.h"
-#include "tracer/command/suppressions/suppressions.h"
-
-struct candidate {
-	struct location location;
-	const char *module;
-	char *bare_name; // NULL unless Valgrind may know the function by another name than we do.
-	bool is_allocator;
-};
-
-char *suppression_bare_name(const char *function)
-{
-	if (strcmp(function, "(below main)") == 0 || g_str_has_prefix(function, "__libc_start_"))
-		return g_strdup("(below main)");
-	g_autofree char *name = short_name(function);
-	const char *scope_end = g_strrstr(name, "::");
-	const char *bare = scope_end ? scope_end + 2 : name;
-	bare += g_str_has_prefix(bare, "__GI_") ? strlen("__GI_") : 0;
-	bare += strspn(bare, "_");
-	// Under Valgrind, glibc starts threads with the older system call.
-	return strcmp(bare, "clone3") == 0 ? g_strdup("clone")
-					   : g_strndup(bare, strcspn(bare, "@"));
-}
+#include "tracer/command/suppressions/names.h"
 
 static bool glob_matches(const char *glob, const char *text)
 {
 	return text && fnmatch(glob, text, 0) == 0;
 }
 
-static bool object_matches(const char *glob, const struct candidate *frame)
+// DWARF gives an inlined static function of C++ no mangled name, and so no scope or parameters.
+static bool is_inlined_copy(const struct frame_pattern *pattern, const struct stack_entry *entry)
 {
-	// Valgrind's allocators are in a library of its own, and entries written for it name that.
-	return glob_matches(glob, frame->module) ||
-	       (frame->is_allocator && g_strstr_len(glob, -1, "vgpreload"));
+	if (!pattern->function || !entry->bare_name || !entry->location.inlined ||
+	    entry->location.linkage_name)
+		return false;
+	g_autofree char *bare = name_bare(pattern->function);
+	return strcmp(bare, entry->bare_name) == 0;
 }
 
-static bool frame_matches(const struct frame_pattern *pattern, const struct candidate *frame)
+static bool symbol_matches(const struct frame_pattern *pattern, const struct stack_entry *entry,
+			   bool any_build)
 {
-	const struct location *location = &frame->location;
+	const struct location *location = &entry->location;
+	// Valgrind calls a function without a name "???".
+	return (pattern->function && g_strcmp0(pattern->function, location->function) == 0) ||
+	       glob_matches(pattern->glob, location->linkage_name) ||
+	       glob_matches(pattern->glob, location->function ?: "???") ||
+	       ((entry->has_aliases || any_build) &&
+		glob_matches(pattern->bare_glob, entry->bare_name)) ||
+	       (any_build && is_inlined_copy(pattern, entry));
+}
+
+static bool entry_matches(const struct frame_pattern *pattern, const struct stack_entry *entry,
+			  bool any_build)
+{
+	const struct location *location = &entry->location;
 	const char *glob = pattern->glob;
 	switch (pattern->type) {
 	case PATTERN_SYMBOL:
-		// Valgrind calls a function without a name "???".
-		return glob_matches(glob, location->linkage_name) ||
-		       glob_matches(pattern->bare_glob, frame->bare_name) ||
-		       glob_matches(glob, location->function ? location->function : "???");
+		return symbol_matches(pattern, entry, any_build);
 	case PATTERN_OBJECT:
-		return object_matches(glob, frame);
+		// Valgrind's allocators are in a library of its own, which its entries name.
+		return glob_matches(glob, entry->module) ||
+		       (entry->is_allocator && strstr(glob, "vgpreload"));
 	case PATTERN_SOURCE:
 		return location->file && (!pattern->line || pattern->line == location->line) &&
 		       (glob_matches(glob, text_basename(location->file)) ||
@@ -61,28 +55,35 @@ static bool frame_matches(const struct frame_pattern *pattern, const struct cand
 		// In LeakSanitizer the allocator is not in libc, so leak:libc must not match it.
 		return glob_matches(glob, location->function) ||
 		       glob_matches(glob, location->file) ||
-		       (!frame->is_allocator && glob_matches(glob, frame->module));
+		       (!entry->is_allocator && glob_matches(glob, entry->module));
 	}
 }
 
 // As in a glob, only the latest skip ever needs to be retried. The stack may outlast the rule.
-static bool rule_matches(const struct frame_pattern *patterns, guint count, const GArray *stack,
-			 guint first_frame)
+static bool matches_from(const struct suppression_rule *rule, const struct frame_pattern *patterns,
+			 const struct rule_stack *stack, guint position)
 {
 	guint retry_pattern = 0;
-	guint retry_frame = 0;
-	for (guint next = 0, frame = first_frame; next < count;) {
+	guint retry_position = 0;
+	for (guint next = 0; next < rule->pattern_count;) {
+		const struct stack_entry *entry =
+			position < stack->count ? &stack->entries[position] : NULL;
+		// An entry that has named all that is known of a stack gets the benefit of the
+		// doubt.
+		if (!entry && stack->caller_only && !retry_pattern &&
+		    !stack->entries[position - 1].is_runtime)
+			return true;
 		if (patterns[next].type == PATTERN_SKIP) {
 			retry_pattern = ++next;
-			retry_frame = frame;
-		} else if (frame < stack->len &&
-			   frame_matches(&patterns[next],
-					 &g_array_index(stack, struct candidate, frame))) {
+			retry_position = position;
+		} else if (entry && entry_matches(&patterns[next], entry, rule->any_build)) {
 			next++;
-			frame++;
-		} else if (retry_pattern && frame < stack->len) {
+			position++;
+		} else if (entry && next && rule->any_build && entry->is_runtime) {
+			position++;
+		} else if (entry && retry_pattern) {
 			next = retry_pattern;
-			frame = ++retry_frame;
+			position = ++retry_position;
 		} else {
 			return false;
 		}
@@ -90,79 +91,11 @@ static bool rule_matches(const struct frame_pattern *patterns, guint count, cons
 	return true;
 }
 
-static void clear_candidate(void *data)
+bool rule_matches(const struct suppressions *suppressions, const struct suppression_rule *rule,
+		  const struct rule_stack *stack)
 {
-	g_free(((struct candidate *)data)->bare_name);
-}
-
-// Valgrind's own realloc and aligned allocators call another, which it shows as a frame before
-// them or in their place.
-static const char *valgrind_inner_allocator(const struct allocator_info *allocator)
-{
-	switch (allocator->kind) {
-	case KIND_REALLOC:
-		return "malloc";
-	case KIND_POSIX_MEMALIGN:
-	case KIND_MEMALIGN:
-		return "memalign";
-	default:
-		return NULL;
-	}
-}
-
-static void add_frame(GArray *stack, const struct catalog *catalog, const struct frame_info *frame)
-{
-	bool has_aliases = runtime_is_system_module(catalog, frame->module);
-	for (uint32_t i = 0; i < frame->location_count; i++) {
-		const struct location *location = &frame->locations[i];
-		struct candidate candidate = {
-			.location = *location, .module = catalog_module_path(catalog, frame->module)
-		};
-		if (location->function && (location->inlined || has_aliases))
-			candidate.bare_name = suppression_bare_name(location->function);
-		g_array_append_val(stack, candidate);
-	}
-}
-
-// *ret_own is the position of the allocator that was called.
-static GArray *expand_stack(struct catalog *catalog, const struct site_info *site, guint *ret_own)
-{
-	GArray *stack = g_array_new(FALSE, FALSE, sizeof(struct candidate));
-	g_array_set_clear_func(stack, clear_candidate);
-	const struct allocator_info *allocator = catalog_allocator(catalog, site->allocator);
-	struct candidate own = { .location.linkage_name = valgrind_inner_allocator(allocator),
-				 .module = catalog_module_path(catalog, allocator->module),
-				 .is_allocator = true };
-	if (own.location.linkage_name)
-		g_array_append_val(stack, own);
-	*ret_own = stack->len;
-	own.bare_name = g_strdup(own.location.linkage_name);
-	own.location =
-		(struct location){ .function = allocator->name, .linkage_name = allocator->symbol };
-	g_array_append_val(stack, own);
-	for (uint32_t i = 0; i < site->depth; i++)
-		add_frame(stack, catalog, catalog_symbolize(catalog, site->frames[i]));
-	return stack;
-}
-
-unsigned suppressions_match(const struct suppressions *suppressions, struct catalog *catalog,
-			    const struct site_info *site, unsigned kinds)
-{
-	g_autoptr(GArray) stack = NULL;
-	guint own = 0;
-	unsigned suppressed = 0;
-	for (guint i = 0; i < suppressions->rules->len; i++) {
-		const struct suppression_rule *rule =
-			&g_array_index(suppressions->rules, struct suppression_rule, i);
-		if (!(rule->kinds & kinds & ~suppressed))
-			continue;
-		stack = stack ? stack : expand_stack(catalog, site, &own);
-		const struct frame_pattern *patterns = &g_array_index(
-			suppressions->patterns, struct frame_pattern, rule->first_pattern);
-		if (rule_matches(patterns, rule->pattern_count, stack, own) ||
-		    (own && patterns[0].type != PATTERN_SKIP &&
-		     rule_matches(patterns, rule->pattern_count, stack, 0)))
-			suppressed |= rule->kinds & kinds;
-	}
-	return suppressed;
+	const struct frame_pattern *patterns = rule_patterns(suppressions, rule);
+	return matches_from(rule, patterns, stack, stack->allocator) ||
+	       (stack->allocator && patterns[0].type != PATTERN_SKIP &&
+		matches_from(rule, patterns, stack, 0));
 }

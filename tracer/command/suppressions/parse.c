@@ -4,37 +4,19 @@
 
 #include "tracer/base/error.h"
 #include "tracer/base/text.h"
+#include "tracer/command/heap/misuse.h"
 #include "tracer/command/suppressions/rule.h"
-#include "tracer/command/suppressions/suppressions.h"
 
-enum { MAX_FILE_SIZE = 16 << 20, ALL_KINDS = (1 << LEAK_KIND_COUNT) - 1 };
+enum { MAX_FILE_SIZE = 16 << 20 };
 
 struct parser {
 	struct suppressions *suppressions;
 	const char *path;
 	char *rest; // NULL after the last line.
 	unsigned line_number;
+	bool saw_mark; // ANY_BUILD_MARK has come since the last entry began.
 	GError **error;
 };
-
-struct suppressions *suppressions_new(void)
-{
-	struct suppressions *suppressions = g_new(struct suppressions, 1);
-	suppressions->rules = g_array_new(FALSE, FALSE, sizeof(struct suppression_rule));
-	suppressions->patterns = g_array_new(FALSE, FALSE, sizeof(struct frame_pattern));
-	suppressions->globs = g_string_chunk_new(4096);
-	return suppressions;
-}
-
-void suppressions_free(struct suppressions *suppressions)
-{
-	if (!suppressions)
-		return;
-	g_array_unref(suppressions->rules);
-	g_array_unref(suppressions->patterns);
-	g_string_chunk_free(suppressions->globs);
-	g_free(suppressions);
-}
 
 static bool reject(const struct parser *parser, const char *cause, const char *line)
 {
@@ -43,7 +25,20 @@ static bool reject(const struct parser *parser, const char *cause, const char *l
 		    line ? ", found '" : "", shown, line ? "'" : "");
 }
 
-// The next line that says something, trimmed, or NULL at the end.
+// A comment at the end of a line has a space on one side of its '#', unlike "{lambda()#1}".
+static void cut_comment(char *line)
+{
+	for (char *sign = line; (sign = strchr(sign, '#')); sign++) {
+		if (sign == line || g_ascii_isspace(sign[-1]) || !sign[1] ||
+		    g_ascii_isspace(sign[1])) {
+			*sign = '\0';
+			break;
+		}
+	}
+	g_strchomp(line);
+}
+
+// Returns the next line that says something, trimmed, or NULL at the end.
 static char *next_line(struct parser *parser)
 {
 	while (parser->rest) {
@@ -56,62 +51,58 @@ static char *next_line(struct parser *parser)
 		if (g_str_has_prefix(line, "\xef\xbb\xbf"))
 			line += 3;
 		g_strstrip(line);
-		if (*line && *line != '#')
+		parser->saw_mark |= strcmp(line, ANY_BUILD_MARK) == 0;
+		cut_comment(line);
+		if (*line)
 			return line;
 	}
 	return NULL;
 }
 
-// What follows `prefix`, or NULL.
+// Returns what follows `prefix` and any spaces, or NULL.
 static char *after(char *line, const char *prefix)
 {
-	return g_str_has_prefix(line, prefix) ? line + strlen(prefix) : NULL;
+	if (!g_str_has_prefix(line, prefix))
+		return NULL;
+	line += strlen(prefix);
+	return line + strspn(line, " \t");
 }
 
-// `literal` lists the characters that fnmatch() would take as special and the format does not.
-static void add_pattern(struct parser *parser, enum pattern_type type, const char *text,
-			const char *literal, uint32_t line)
+// Begins a rule at the current line.
+static struct suppression_rule new_rule(const struct parser *parser, const char *name)
 {
-	g_autoptr(GString) glob = g_string_new(NULL);
-	for (; *text; text++) {
-		if (strchr(literal, *text))
-			g_string_append_c(glob, '\\');
-		g_string_append_c(glob, *text);
-	}
-	// Cutting a glob with wildcards, or a scope off a name, could leave one that matches far
-	// more.
-	g_autofree char *bare = suppression_bare_name(glob->str);
-	bool exact = !strpbrk(bare, "*?") && !memchr(glob->str, ':', strcspn(glob->str, "<"));
-	GStringChunk *globs = parser->suppressions->globs;
-	struct frame_pattern pattern = { type, g_string_chunk_insert(globs, glob->str),
-					 g_string_chunk_insert(globs, exact ? bare : glob->str),
-					 line };
-	g_array_append_val(parser->suppressions->patterns, pattern);
+	return (struct suppression_rule){ .origin = { parser->path, parser->line_number, name },
+					  .first_pattern = parser->suppressions->patterns->len };
 }
 
-static void add_rule(struct parser *parser, unsigned kinds, guint first_pattern)
-{
-	struct suppression_rule rule = { kinds, first_pattern,
-					 parser->suppressions->patterns->len - first_pattern };
-	g_array_append_val(parser->suppressions->rules, rule);
-}
+// The entries of one line, TYPE:PATTERN, whose pattern may match any frame.
+static const struct line_type {
+	const char *prefix;
+	unsigned covers;
+} line_types[] = {
+	{ "leak:", ALL_LEAKS & ~(1U << LEAK_REACHABLE) },
+	{ "misuse:", ALL_MISUSE },
+	{ "alloc_dealloc_mismatch:", MISUSE_BIT(MISUSE_MISMATCHED_FREE) },
+};
 
-static bool parse_sanitizer_leak(struct parser *parser, char *text)
+static bool parse_line_entry(struct parser *parser, const struct line_type *type, char *line)
 {
+	const char *text = after(line, type->prefix);
 	bool from_start = *text == '^';
 	bool to_end = g_str_has_suffix(text, "$");
-	if (to_end)
-		text[strlen(text) - 1] = '\0';
-	if (!text[from_start])
-		return reject(parser,
-			      "'leak:' needs a pattern; to suppress everything write 'leak:*'",
-			      NULL);
-	g_autofree char *glob =
-		g_strconcat(from_start ? "" : "*", text + from_start, to_end ? "" : "*", NULL);
-	guint first = parser->suppressions->patterns->len;
-	add_pattern(parser, PATTERN_SKIP, "", "", 0);
-	add_pattern(parser, PATTERN_ANY_NAME, glob, "\\[?", 0);
-	add_rule(parser, ALL_KINDS & ~(1U << LEAK_REACHABLE), first);
+	int length = (int)strlen(text) - from_start - to_end;
+	if (!length)
+		return fail(parser->error,
+			    "%s:%u: '%s' needs a pattern; to suppress everything write '%s*'",
+			    parser->path, parser->line_number, type->prefix, type->prefix);
+	g_autofree char *glob = g_strdup_printf("%s%.*s%s", from_start ? "" : "*", length,
+						text + from_start, to_end ? "" : "*");
+	struct suppression_rule rule = new_rule(parser, line);
+	rule.covers = type->covers;
+	rule.by_allocation = true;
+	rules_add_pattern(parser->suppressions, PATTERN_SKIP, "", 0);
+	rules_add_pattern(parser->suppressions, PATTERN_ANY_NAME, glob, 0);
+	rules_add(parser->suppressions, rule);
 	return true;
 }
 
@@ -164,7 +155,7 @@ static bool parse_kinds(struct parser *parser, const char *list, unsigned *ret)
 		{ "indirect", 1 << LEAK_INDIRECT },
 		{ "possible", 1 << LEAK_POSSIBLE },
 		{ "reachable", 1 << LEAK_REACHABLE },
-		{ "all", ALL_KINDS },
+		{ "all", ALL_LEAKS },
 		{ "none", 0 },
 	};
 	g_auto(GStrv) words = g_strsplit(*list ? list : " ", ",", 0);
@@ -190,7 +181,9 @@ static bool parse_frame(struct parser *parser, char *line)
 		[PATTERN_SYMBOL] = "fun:", [PATTERN_OBJECT] = "obj:", [PATTERN_SOURCE] = "src:"
 	};
 	if (strcmp(line, "...") == 0) {
-		add_pattern(parser, PATTERN_SKIP, "", "", 0);
+		// Under the mark, library frames are passed over anyway, and no others may be.
+		if (!parser->saw_mark)
+			rules_add_pattern(parser->suppressions, PATTERN_SKIP, "", 0);
 		return true;
 	}
 	for (enum pattern_type type = PATTERN_SYMBOL; type <= PATTERN_SOURCE; type++) {
@@ -202,52 +195,70 @@ static bool parse_frame(struct parser *parser, char *line)
 		if (colon &&
 		    g_ascii_string_to_unsigned(colon + 1, 10, 0, UINT32_MAX, &number, NULL))
 			*colon = '\0';
-		add_pattern(parser, type, g_strchug(text), "\\[", (uint32_t)number);
+		rules_add_pattern(parser->suppressions, type, text, (uint32_t)number);
 		return true;
 	}
 	return reject(parser, "expected fun:NAME, obj:PATH, src:FILE, '...' or '}'", line);
 }
 
-static bool is_memcheck_leak(char *line)
+// Returns what an entry with this TOOLS:KIND line covers, which is 0 for errors that we never find.
+static unsigned covered_by_kind(char *line)
 {
 	char *colon = strchr(line, ':');
 	*colon = '\0';
 	g_auto(GStrv) tools = g_strsplit_set(line, ", \t", 0);
-	return g_strv_contains((const char *const *)tools, "Memcheck") &&
-	       strcmp(g_strchug(colon + 1), "Leak") == 0;
+	const char *kind = g_strchug(colon + 1);
+	if (!g_strv_contains((const char *const *)tools, "Memcheck"))
+		return 0;
+	return strcmp(kind, "Leak") == 0 ? ALL_LEAKS : strcmp(kind, "Free") == 0 ? ALL_MISUSE : 0;
 }
 
-// After the '{'.
+// Parses what follows the '{'.
 static bool parse_valgrind_entry(struct parser *parser)
 {
-	unsigned opening = parser->line_number;
+	struct suppression_rule rule = new_rule(parser, NULL);
+	parser->saw_mark = false;
 	char *line = next_line(parser);
+	rule.origin.name = line;
 	if (line && strcmp(line, "}") != 0)
 		line = next_line(parser);
 	if (line && (!strchr(line, ':') || after(line, "fun:") || after(line, "obj:") ||
 		     after(line, "match-leak-kinds:")))
 		return reject(parser, "expected a name, then a line such as Memcheck:Leak", line);
-	bool wanted = line && is_memcheck_leak(line);
+	unsigned wanted = line ? covered_by_kind(line) : 0;
 
-	unsigned kinds = ALL_KINDS;
-	guint first = parser->suppressions->patterns->len;
+	rule.covers = wanted;
 	bool names_a_frame = false;
 	while ((line = next_line(parser)) && strcmp(line, "}") != 0 && strcmp(line, "{") != 0) {
-		const char *list = after(line, "match-leak-kinds:");
+		const char *list = wanted == ALL_LEAKS ? after(line, "match-leak-kinds:") : NULL;
 		names_a_frame |= !list && strcmp(line, "...") != 0;
 		if (wanted &&
-		    !(list ? parse_kinds(parser, list, &kinds) : parse_frame(parser, line)))
+		    !(list ? parse_kinds(parser, list, &rule.covers) : parse_frame(parser, line)))
 			return false;
 	}
 	if (!line || *line == '{') {
-		parser->line_number = opening;
+		parser->line_number = rule.origin.line;
 		return reject(parser, "this entry has no closing '}'", NULL);
 	}
 	if (wanted && !names_a_frame)
 		return reject(parser, "the entry needs at least one fun:, obj: or src: line", NULL);
+	rule.any_build = parser->saw_mark;
 	if (wanted)
-		add_rule(parser, kinds, first);
+		rules_add(parser->suppressions, rule);
 	return true;
+}
+
+static bool parse_entry(struct parser *parser, char *line)
+{
+	if (strcmp(line, "{") == 0)
+		return parse_valgrind_entry(parser);
+	for (size_t i = 0; i < G_N_ELEMENTS(line_types); i++) {
+		if (after(line, line_types[i].prefix))
+			return parse_line_entry(parser, &line_types[i], line);
+	}
+	return is_for_other_sanitizer(line) ||
+	       reject(parser,
+		      "expected leak:PATTERN, misuse:PATTERN or the '{' of a Valgrind entry", line);
 }
 
 bool suppressions_parse(struct suppressions *suppressions, const char *path, const char *text,
@@ -257,17 +268,9 @@ bool suppressions_parse(struct suppressions *suppressions, const char *path, con
 		return fail(error, "%s:1: not a text file; if it is UTF-16, save it as UTF-8",
 			    path);
 	g_autofree char *copy = g_strndup(text, size);
-	struct parser parser = { suppressions, path, copy, 0, error };
+	struct parser parser = { suppressions, path, copy, .error = error };
 	for (char *line; (line = next_line(&parser));) {
-		bool ok = true;
-		if (strcmp(line, "{") == 0)
-			ok = parse_valgrind_entry(&parser);
-		else if (after(line, "leak:"))
-			ok = parse_sanitizer_leak(&parser, after(line, "leak:"));
-		else if (!is_for_other_sanitizer(line))
-			ok = reject(&parser, "expected leak:PATTERN or the '{' of a Valgrind entry",
-				    line);
-		if (!ok)
+		if (!parse_entry(&parser, line))
 			return false;
 	}
 	return true;
@@ -275,7 +278,7 @@ bool suppressions_parse(struct suppressions *suppressions, const char *path, con
 
 bool suppressions_load(struct suppressions *suppressions, const char *path, GError **error)
 {
-	// Not g_file_get_contents(), which would read /dev/zero until memory ran out.
+	// g_file_get_contents() would read /dev/zero until memory ran out.
 	FILE *file = fopen(path, "re");
 	if (!file)
 		return fail_errno(error, "cannot read the suppressions in %s", path);

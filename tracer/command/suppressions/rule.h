@@ -1,8 +1,21 @@
-// What both suppression formats are parsed into: patterns to match from the allocator outwards.
+// What every suppression format is parsed into: rules, whose patterns match a stack from the
+// allocator outwards. Private to this folder.
 #pragma once
 
 #include <glib.h>
+#include <stdbool.h>
 #include <stdint.h>
+
+#include "tracer/command/suppressions/suppressions.h"
+
+// This comment line marks a Valgrind entry as one of --write-suppressions. Valgrind's syntax cannot
+// say "any library frames, but no others" or "this function, inlined or not", and the mark does.
+#define ANY_BUILD_MARK "# ptrace-mtrace: any build"
+
+// A rule covers a set of findings: 1 << enum leak_kind, and these bits above those.
+#define MISUSE_BIT(kind) (1U << (LEAK_KIND_COUNT + (kind)))
+#define ALL_LEAKS (MISUSE_BIT(0) - 1)
+#define ALL_MISUSE (~ALL_LEAKS)
 
 enum pattern_type {
 	PATTERN_SKIP, // Any number of frames.
@@ -15,22 +28,44 @@ enum pattern_type {
 struct frame_pattern {
 	enum pattern_type type;
 	const char *glob; // For fnmatch().
-	const char *bare_glob; // For PATTERN_SYMBOL: to match against bare names.
+	// For PATTERN_SYMBOL, the one function that it names, demangled, or NULL if it names many.
+	const char *function;
+	const char *bare_glob; // For PATTERN_SYMBOL, to match against bare names.
 	uint32_t line; // For PATTERN_SOURCE; 0 for any.
 };
 
 struct suppression_rule {
-	unsigned kinds; // A set of 1 << enum leak_kind.
+	struct suppression_origin origin;
+	unsigned covers;
+	bool any_build; // It has ANY_BUILD_MARK.
+	bool by_allocation; // It covers a misuse by the stack that allocated the block, too.
 	guint first_pattern;
 	guint pattern_count;
 };
 
-// A function's name without scope, template arguments, version or glibc's prefixes, for g_free().
-// Valgrind names inlined functions so, and may pick any alias of a function of the C library.
-char *suppression_bare_name(const char *function);
-
 struct suppressions {
 	GArray *rules;
 	GArray *patterns;
-	GStringChunk *globs;
+	GStringChunk *strings;
+	// Each rule's index is in one of these, so that a stack is tried only against the rules
+	// that could match it.
+	GHashTable *by_function; // From a bare name that some rules require to a GArray of them.
+	GArray *unindexed;
 };
+
+static inline struct suppression_rule *rule_at(const struct suppressions *suppressions, guint index)
+{
+	return &g_array_index(suppressions->rules, struct suppression_rule, index);
+}
+
+static inline struct frame_pattern *rule_patterns(const struct suppressions *suppressions,
+						  const struct suppression_rule *rule)
+{
+	return &g_array_index(suppressions->patterns, struct frame_pattern, rule->first_pattern);
+}
+
+// Adds a pattern to the rule that comes next. `text` has the wildcards of its type's format.
+void rules_add_pattern(struct suppressions *suppressions, enum pattern_type type, const char *text,
+		       uint32_t line);
+// Adds a rule made of the patterns from `rule.first_pattern` on. Copies its strings.
+void rules_add(struct suppressions *suppressions, struct suppression_rule rule);

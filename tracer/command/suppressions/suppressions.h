@@ -1,4 +1,5 @@
-// Leaks that the user accepts, from LeakSanitizer, heaptrack and Valgrind suppression files.
+// The leaks and misuse that the user accepts, read from LeakSanitizer, heaptrack and Valgrind
+// suppression files. suppressor.h applies them to a run.
 #pragma once
 
 #include <glib.h>
@@ -8,6 +9,13 @@
 #include "tracer/command/heap/catalog.h"
 #include "tracer/protocol/event.h"
 
+// Where an entry was written.
+struct suppression_origin {
+	const char *path;
+	unsigned line;
+	const char *name; // A Valgrind entry's name, or the whole of a one-line entry.
+};
+
 struct suppressions;
 
 struct suppressions *suppressions_new(void);
@@ -15,10 +23,10 @@ void suppressions_free(struct suppressions *suppressions);
 
 // Adds the entries of a file. A malformed one fails with "PATH:LINE: cause".
 bool suppressions_load(struct suppressions *suppressions, const char *path, GError **error);
-// The same for a file's contents; `path` is only for errors.
+// Does the same for a file's contents. `path` only names them.
 bool suppressions_parse(struct suppressions *suppressions, const char *path, const char *text,
 			size_t size, GError **error);
 
-// Which of `kinds`, a set of 1 << enum leak_kind, are suppressed at this site.
+// Returns which of `kinds`, a set of 1 << enum leak_kind, are suppressed at this site.
 unsigned suppressions_match(const struct suppressions *suppressions, struct catalog *catalog,
 			    const struct site_info *site, unsigned kinds);

@@ -1,0 +1,180 @@
+// Describes a stack by what a rebuild leaves alone: the names of the program's own functions.
+//
+// An entry has no address, line or directory, and none of the frames that come with the compiler
+// or the system. Each function is spelled as Valgrind sees it in this build.
+#include "tracer/command/suppressions/compose.h"
+
+#include <string.h>
+
+#include "tracer/base/short_name.h"
+#include "tracer/base/text.h"
+#include "tracer/command/suppressions/names.h"
+#include "tracer/command/suppressions/rule.h"
+#include "unwind/demangle.h"
+
+#define INDENT "   "
+
+// Six callers see past wrappers of the allocator, and are few enough to outlast distant changes.
+// Valgrind keeps 12 frames by default, of which two may be its allocators.
+enum { MAX_FUNCTIONS = 6, VALGRIND_FRAMES = 10 };
+
+// Bytes that a line of text cannot hold, or that would begin a comment, become wildcards.
+static void append_line(GString *out, const char *prefix, const char *glob)
+{
+	g_autofree char *safe = text_safe(glob);
+	bool is_safe = strcmp(safe, glob) == 0;
+	g_string_append_printf(out, INDENT "%s", prefix);
+	for (const char *at = glob; *at; at++) {
+		bool plain = (is_safe || g_ascii_isprint(*at)) && !strchr("#\\ ", *at);
+		g_string_append_c(out, plain ? *at : '?');
+	}
+	g_string_append_c(out, '\n');
+}
+
+// Valgrind knows an inlined function by its name in the source, with any template arguments.
+static char *inlined_glob(const struct location *location)
+{
+	g_autofree char *name = name_unscoped(location->function);
+	g_autofree char *called = g_strconcat(name, "(", NULL);
+	g_autofree char *tagged = g_strconcat(name, "[abi:", NULL);
+	if (strstr(location->function, called) || strstr(location->function, tagged) ||
+	    !strpbrk(location->function, ":<"))
+		return g_steal_pointer(&name);
+	if (*name == '{') // A closure of Rust's.
+		return g_strdup("{*");
+	// Rust's symbols do not say whether there are arguments, and an operator may end in '<'.
+	bool is_template = strchr(location->function, '(') && !g_str_has_prefix(name, "operator");
+	return g_strconcat(name, is_template ? "<*" : "*", NULL);
+}
+
+// The numbers of the compiler's clones and the hashes in Rust's symbols change with each build.
+static char *symbol_glob(const struct location *location)
+{
+	const char *symbol = location->linkage_name ?: location->function;
+	g_autofree char *glob = g_strdup(symbol);
+	for (const char *dot = symbol; (dot = strchr(dot, '.')); dot++) {
+		g_autofree char *stem = g_strndup(symbol, dot - symbol);
+		g_autofree char *function = demangle(stem);
+		if (strcmp(function, location->function) == 0) {
+			g_free(glob);
+			glob = g_strconcat(stem, ".*", NULL);
+			break;
+		}
+	}
+	bool is_v0 = g_str_has_prefix(glob, "_R");
+	if (!is_v0 && !strstr(glob, "17h"))
+		return g_steal_pointer(&glob);
+	g_autoptr(GRegex) hash =
+		g_regex_new(is_v0 ? "(?<=Cs)[0-9A-Za-z]{8,11}(?=_)" : "(?<=17h)[0-9a-f]{16}E.*",
+			    G_REGEX_RAW, 0, NULL);
+	return g_regex_replace_literal(hash, glob, -1, 0, "*", 0, NULL);
+}
+
+// A library is named without its directory and its version.
+static char *module_glob(const char *name)
+{
+	const char *version = strstr(name, ".so.");
+	return version ? g_strdup_printf("*/%.*s.so*", (int)(version - name), name)
+		       : g_strconcat("*/", name, NULL);
+}
+
+static void append_function(GString *out, const struct catalog *catalog, uint32_t module,
+			    const struct location *location)
+{
+	g_autofree char *glob = NULL;
+	if (module == NO_ID) // Generated code.
+		glob = g_strdup("*");
+	else if (!location->function)
+		glob = module_glob(catalog_module_name(catalog, module));
+	else
+		glob = location->inlined ? inlined_glob(location) : symbol_glob(location);
+	append_line(out, module == NO_ID || location->function ? "fun:" : "obj:", glob);
+}
+
+static bool is_startup_code(const struct location *location)
+{
+	static const char *const prefixes[] = { "__libc_start_", "start_thread", NULL };
+	return text_starts_with_any(location->function, prefixes);
+}
+
+// The lines that describe a site's callers.
+struct callers {
+	GString *lines;
+	const char *first; // The function or module that the first of them names.
+	unsigned count;
+};
+
+static void list_callers(struct catalog *catalog, const struct site_info *site, bool with_runtime,
+			 struct callers *callers)
+{
+	bool skipped = name_inner_allocator(catalog_allocator(catalog, site->allocator));
+	for (uint32_t i = 0; i < site->depth && (i < VALGRIND_FRAMES || !callers->count); i++) {
+		const struct frame_info *frame = catalog_symbolize(catalog, site->frames[i]);
+		for (uint32_t j = 0; j < frame->location_count; j++) {
+			const struct location *location = &frame->locations[j];
+			if (is_startup_code(location))
+				return;
+			if (!with_runtime && name_is_runtime(catalog, frame->module, location)) {
+				skipped = true;
+				continue;
+			}
+			if (skipped)
+				g_string_append(callers->lines, INDENT "...\n");
+			skipped = false;
+			append_function(callers->lines, catalog, frame->module, location);
+			if (!callers->count++)
+				callers->first =
+					location->function
+						?: catalog_module_name(catalog, frame->module);
+			if (callers->count == MAX_FUNCTIONS ||
+			    g_strcmp0(location->function, "main") == 0)
+				return;
+		}
+	}
+}
+
+// The compiler may turn one of these into another, as malloc() and memset() into calloc(), or add
+// the size to a delete. Valgrind may show an inner allocator in the place of the one called.
+static const char *allocator_glob(const struct allocator_info *allocator)
+{
+	static const char *const globs[] = { "*alloc", "*align*", "_ZdlPv*", "_ZdaPv*" };
+	if (strcmp(allocator->symbol, "aligned_alloc") == 0 ||
+	    g_str_has_suffix(allocator->symbol, "valloc"))
+		return "*al*";
+	for (size_t i = 0; i < G_N_ELEMENTS(globs); i++) {
+		if (g_pattern_match_simple(globs[i], allocator->symbol))
+			return globs[i];
+	}
+	return allocator->symbol;
+}
+
+static char *compose(struct catalog *catalog, const struct site_info *site, const char *title,
+		     const char *kind)
+{
+	g_autoptr(GString) lines = g_string_new(NULL);
+	struct callers callers = { lines, "unknown code", 0 };
+	list_callers(catalog, site, false, &callers);
+	if (!callers.count)
+		list_callers(catalog, site, true, &callers);
+
+	g_autofree char *name = short_name(callers.first);
+	GString *entry = g_string_new(NULL);
+	g_string_append_printf(entry, "{\n" INDENT "%s in ", title);
+	text_append_safe(entry, name);
+	g_string_append_printf(entry, "\n" INDENT "%s\n" INDENT ANY_BUILD_MARK "\n", kind);
+	append_line(entry, "fun:", allocator_glob(catalog_allocator(catalog, site->allocator)));
+	g_string_append_printf(entry, "%s}\n", lines->str);
+	return g_string_free(entry, FALSE);
+}
+
+// From run to run, a stray pointer or the order of a cycle can move a block between these kinds.
+char *compose_leak_entry(struct catalog *catalog, const struct site_info *site)
+{
+	return compose(catalog, site, "leak",
+		       "Memcheck:Leak\n" INDENT "match-leak-kinds: definite,indirect,possible");
+}
+
+char *compose_misuse_entry(struct catalog *catalog, const char *title, const struct site_info *call)
+{
+	return compose(catalog, call, title, "Memcheck:Free");
+}
