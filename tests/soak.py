@@ -1,86 +1,93 @@
-"""Hunts races: disturbs the stress programs at random moments, several at a time, for a while.
+"""Hunts races: runs self-checking programs in random modes and ways, several at a time.
 
 A race that strikes once in a thousand runs escapes the tests, but not this. The exit status is 1
-if a program was harmed or anything hung.
+if a program was harmed, a report was wrong or anything hung.
 """
 
 import argparse
 import collections
+import functools
+import itertools
+import multiprocessing
 import os
 import random
-import subprocess
 import sys
-import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
+import traceback
 
-from harness import MODES, STRESS_SOURCES, TRACER, build, run, start
+from disturbances import AGENT_MODES, DISTURBANCES, KILLS, PLACEMENTS
+from generated_programs import GeneratedProgram, executable
+from harness import MODES, STRESS_SOURCES, run
+from stress_programs import StressProgram, build_stress
 
-PATIENCE = 30  # Seconds.
-
-
-def command(*options):
-    return [TRACER, *MODES[random.choice(list(MODES))], "-o", os.devnull, *options]
-
-
-def milliseconds():
-    return f"{random.choice([1, 3, 10, 30, 100])}ms"
+KINDS = ["generated", "kills", "stress"]
+PLACEMENT_WEIGHTS = [6, 3, 1]  # Busy processes slow down the other runs too.
+STEPS_UNDER_KILLS = 400
 
 
-def launched(program):
-    return run(command(program), timeout=PATIENCE).stdout
+def choose(name):
+    """A subject, a way to run it and a mode."""
+    seed = random.randrange(1 << 32)
+    if name == "kills":
+        subject = GeneratedProgram(seed, STEPS_UNDER_KILLS)
+        return subject, random.choice(KILLS), random.choice(AGENT_MODES)
+    subject = GeneratedProgram(seed) if name == "generated" else StressProgram(name)
+    return subject, random.choice(DISTURBANCES), random.choice(list(MODES))
 
 
-def interrupted_by_reports(program):
-    return run(command("--interval", milliseconds(), program), timeout=PATIENCE).stdout
+def run_one(names):
+    """Returns what to count it as."""
+    kind = random.choice(list(names))
+    subject, disturbance, mode = choose(random.choice(names[kind]))
+    (placement,) = random.choices(PLACEMENTS, PLACEMENT_WEIGHTS)
+    try:
+        with placement():
+            came_too_late = disturbance(subject, mode) is False
+    except Exception as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        case = f"{subject}, {mode}, {disturbance.__name__}, {placement.__name__}"
+        print(f"{case}: {place.name}:{place.lineno}: {error!r:.600}", flush=True)
+        return f"{kind}: FAILED"
+    return f"{kind}: came too late" if came_too_late else f"{kind}: passed"
 
 
-def attached_again_and_again(program):
-    deadline = time.monotonic() + PATIENCE
-    with tempfile.TemporaryFile("w+") as output, start([program], stdout=output) as target:
-        while target.poll() is None:
-            if time.monotonic() > deadline:
-                raise subprocess.TimeoutExpired(program, PATIENCE)
-            attach = command("--duration", milliseconds(), "--attach", str(target.pid))
-            with start(attach, stderr=subprocess.DEVNULL) as tracer:
-                if random.random() < 0.2:
-                    time.sleep(0.05 * random.random())
-                    tracer.kill()
-                tracer.wait(PATIENCE)
-        output.seek(0)
-        return output.read()
-
-
-def soak(programs, deadline):
+def soak(names, deadline, runs):
+    random.seed()
     outcomes = collections.Counter()
-    while time.monotonic() < deadline:
-        program = random.choice(programs)
-        disturb = random.choice([launched, interrupted_by_reports, attached_again_and_again])
-        try:
-            output = disturb(program)
-        except subprocess.TimeoutExpired:
-            output = "hung"
-        is_ok = output == f"ok {program.name}\n"
-        outcomes["unharmed" if is_ok else f"{program.name}, {disturb.__name__}: {output!r}"] += 1
+    while time.monotonic() < deadline and outcomes.total() < runs:
+        outcomes[run_one(names)] += 1
     return outcomes
 
 
+def resolve(wanted):
+    """From each kind of run to what it chooses among."""
+    names = {kind: [kind] for kind in wanted if kind in KINDS}
+    sources = [each for each in STRESS_SOURCES if "stress" in wanted or each.stem in wanted]
+    if sources:
+        names["stress"] = [each for each in sources if run([build_stress(each)]).status == 0]
+    executable()
+    return names
+
+
 def main():
+    known = [*KINDS, *(source.stem for source in STRESS_SOURCES)]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("seconds", type=float)
-    parser.add_argument("names", nargs="*", help="of programs in tests/stress; by default, all")
+    parser.add_argument("names", nargs="*", help=f"{KINDS}, or programs of tests/stress")
+    parser.add_argument("--runs", type=int, default=sys.maxsize, help="stop after so many")
+    parser.add_argument("--jobs", type=int, default=2 * len(os.sched_getaffinity(0)))
     options = parser.parse_args()
-    names = options.names
-    built = [build(each) for each in STRESS_SOURCES if not names or each.stem in names]
-    programs = [program for program in built if run([program]).status == 0]
-    deadline = time.monotonic() + options.seconds
-    workers = 2 * os.cpu_count()
-    with ThreadPoolExecutor(workers) as pool:
-        parts = pool.map(soak, [programs] * workers, [deadline] * workers)
-        outcomes = sum(parts, collections.Counter())
-    for outcome, count in outcomes.most_common():
+    for name in itertools.filterfalse(known.__contains__, options.names):
+        parser.error(f"no program or kind of run is called {name}")
+    work = functools.partial(
+        soak, resolve(options.names or KINDS), time.monotonic() + options.seconds
+    )
+    shares = [(options.runs + job) // options.jobs for job in range(options.jobs)]
+    with multiprocessing.Pool(options.jobs) as pool:
+        outcomes = sum(pool.map(work, shares, chunksize=1), collections.Counter())
+    for outcome, count in sorted(outcomes.items()):
         print(f"{count:6} {outcome}")
-    return int(list(outcomes) != ["unharmed"])
+    return int(any("FAILED" in outcome for outcome in outcomes))
 
 
 if __name__ == "__main__":

@@ -1,42 +1,38 @@
-"""The self-checking programs of tests/stress, one hazard each, behave as they do untraced."""
-
-import os
+"""The programs of tests/stress, one hazard each, behave as if untraced and get true reports."""
 
 import pytest
 
-from harness import STRESS_SOURCES, build, run, trace
-
-UNSUPPORTED = 77  # The exit status of skip() in stress.h.
-NEED_ROOT = {"not_dumpable", "seccomp_allowlist"}  # Any other user may have to let them go.
+from disturbances import AGENT_MODES, launched
+from harness import STRESS_SOURCES, TESTS, run, trace
+from stress_programs import UNSUPPORTED, StressProgram, build_stress
 
 
 @pytest.fixture(params=STRESS_SOURCES, ids=lambda source: source.stem)
-def program(request):
-    program = build(request.param)
-    untraced = run([program])
+def source(request):
+    untraced = run([build_stress(request.param)])
     if untraced.status == UNSUPPORTED:
         pytest.skip(untraced.stdout.strip())
-    assert untraced.stdout == f"ok {program.name}\n"
-    return program
+    assert untraced.stdout == f"ok {request.param.stem}\n"
+    return request.param
 
 
-def check(program, mode):
-    result = trace(program, mode=mode)
-    assert (result.stdout, result.status) == (f"ok {program.name}\n", 0), result.stderr
-    processes = result.report.processes
-    assert processes[0]["mode"] == mode, processes[0].notes
-    if program.name in NEED_ROOT and os.geteuid() != 0 and processes[0]["end"].get("detached"):
-        assert any("Tracing stopped" in note for note in processes[0].notes)
-    else:
-        assert sum(process["totals"]["allocations"] for process in processes) > 0
-
-
-def test_unharmed(program, mode):
-    check(program, mode)
+def test_unharmed(source, mode):
+    launched(StressProgram(source), mode)
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("mode", ["watch", "breakpoint-only"])
-def test_unharmed_twenty_times(program, mode):
+@pytest.mark.parametrize("mode", AGENT_MODES)
+def test_unharmed_twenty_times(source, mode):
     for _ in range(20):
-        check(program, mode)
+        launched(StressProgram(source), mode)
+
+
+@pytest.mark.parametrize(
+    "name, option", [("signal_profiler", "--duration=50ms"), ("fork_threaded", "--no-follow")]
+)
+def test_tracer_that_gives_up_is_caught(name, option):
+    program = StressProgram(TESTS / f"stress/{name}.c")
+    result = trace(option, *program.argv, env=program.env)
+    program.check_output(result.stdout)
+    with pytest.raises(AssertionError, match="detached|allocations, not|could not be checked"):
+        program.check_whole(result.report, "watch")

@@ -23,7 +23,7 @@ test-all: test-sanitized test-programs
 	$(PYTEST)
 
 soak: $(TRACER)
-	BUILD=$(BUILD) $(PYTHON) tests/soak.py $(SOAK_SECONDS) $(SOAK_PROGRAMS)
+	BUILD=$(BUILD) $(PYTHON) tests/soak.py $(SOAK_SECONDS) $(SOAK_PROGRAMS) $(SOAK_FLAGS)
 
 bench: $(TRACER)
 	BUILD=$(BUILD) $(PYTHON) tests/bench/bench.py $(BENCH_FLAGS)

@@ -1,4 +1,5 @@
 // A new-handler allocates, then leaves operator new by longjmp.
+// report: unledgered=-1000
 #include "stress.h"
 #include <new>
 

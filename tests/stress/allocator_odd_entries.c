@@ -1,5 +1,6 @@
 // The program's own allocator: free is one ret with other code right behind it, a loop branches to
 // malloc's third byte, and calloc tail-calls malloc.
+// report: unledgered=6000
 #include "stress.h"
 
 _Alignas(16) char pool[1 << 20];

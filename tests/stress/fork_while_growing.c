@@ -1,5 +1,6 @@
 // Forks while other threads grow the heap, start threads, load a library and take profiling
 // signals.
+// report: leaks
 #include "stress.h"
 #include <dlfcn.h>
 

@@ -1,4 +1,5 @@
 // The program makes itself undumpable, as key agents do, and goes on to new code and threads.
+// report: root sandbox
 #include "stress.h"
 #include <sys/prctl.h>
 

@@ -1,4 +1,5 @@
 // Clones that are no threads and have no TLS of their own share memory and run beside their parent.
+// report: leaks
 #include "stress.h"
 
 enum { ADDITIONS = 200000, STACK = 64 * 1024 };

@@ -1,4 +1,5 @@
 // A signal handler forks, and both processes return from it into the interrupted loop.
+// report: leaks
 #include "stress.h"
 
 static volatile pid_t child;

@@ -1,4 +1,5 @@
 // A filter kills the process for any system call beyond the few that its own code makes.
+// report: leaks root sandbox
 #include "seccomp.h"
 
 int main(void)

@@ -1,4 +1,5 @@
 // A filter kills the process for any new executable mapping; new code and threads must still run.
+// report: sandbox
 #include "seccomp.h"
 
 int main(void)

@@ -1,4 +1,5 @@
 // As Go's scheduler does, a timer's handler makes the interrupted code call a function.
+// report: leaks
 #include "stress.h"
 
 extern const char sum_end[];

@@ -1,4 +1,5 @@
 // A timer's handler leaves a heap-bound loop by siglongjmp, hundreds of times over.
+// report: leaks
 #include "stress.h"
 
 static sigjmp_buf out;

@@ -1,4 +1,5 @@
 // Runaway recursion is caught on an alternate stack, at an instruction of the recursing function.
+// report: leaks
 #include "stress.h"
 
 extern const char recurse_end[];

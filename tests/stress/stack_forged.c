@@ -1,5 +1,6 @@
 // Allocates on stacks of nonsense: addresses anywhere in code, signal frames, loops and wild
 // pointers. An argument changes the seed.
+// report: leaks
 #include "stress.h"
 #include <sys/auxv.h>
 
