@@ -93,13 +93,14 @@ def test_summary_and_leaks(show, recording):
     page = show("--read", trace)
     totals = report.processes[0]["totals"]
     assert page.text("#command").endswith("exported </script><i>")
-    assert page.text("#verdict strong") == "Leaked 7.24 KiB in 4 blocks"
+    assert page.text("#verdict strong") == report.processes[0]["verdict"]["text"]
+    assert page.text("#verdict strong").startswith("7.24 KiB lost in 4 blocks")
     assert f"Allocations\n{totals['allocations']:,}\n{totals['frees']:,} f" in page.text("#totals")
     assert f"Stores\n{totals['stores']:,}\n" in page.text("#totals")
     assert page.find("#timeline-line").size["height"] > 50
 
     assert page.texts("#finding-table .name") == ["inlined_leak", HOSTILE_FUNCTION, "churn"]
-    threads = page.texts("#finding-table td.threads")[2]
+    threads = page.texts("#finding-table .words")[2]
     assert "worker (" in threads and r'<b>\x0a\xff"x (' in threads
     assert not page.all("img, h1 i, td b")
     page.find("#finding-table .row").click()
@@ -140,7 +141,8 @@ def test_heat_map_leads_from_a_page_to_its_sites(show, recording):
     hottest = max(process["pages"], key=lambda each: each["stores"])
     assert page.text("#heat-page").startswith(f"Page {hottest['address']} 0 loads, 50,000 stores")
     assert re.fullmatch(r"make_hot_page\sexported.c:\d+\s← main", page.text("#heat-sites .place"))
-    assert page.texts("#accessors .name")[0] == "touch"
+    page.find("#finding-tabs button", "Accessing code").click()
+    assert page.texts("#finding-table .name")[0] == "touch"
 
     first, corner = process["pages"][0], page.find("#heat-map").rect
     page.click_at(corner["x"] + 120, corner["y"] + 8)
@@ -155,7 +157,7 @@ def test_each_process_has_its_own_verdict(show, recording):
     page = show("--read", recording[0])
     assert len(page.all("#process-table .row")) == 3
     page.find("#process-table .row", "replaced by exec").click()
-    assert page.text("#verdict strong").startswith("Not checked for leaks: 11 B in 1 block")
+    assert page.text("#verdict strong").startswith("Not checked for leaks")
     assert "since the fork" in page.text("#verdict")
     assert not page.find("#flame-metrics button", "Lost").is_enabled()
 
@@ -163,9 +165,9 @@ def test_each_process_has_its_own_verdict(show, recording):
 @pytest.mark.full
 def test_what_was_not_measured_is_not_zero(show):
     page = show("--breakpoint-only", "/bin/true")
-    assert page.text("#verdict strong") == "No leaks found"
+    assert page.text("#verdict strong") == "No leaks"
     assert page.text("#totals").count("not measured") == 2
-    assert "not counted with --breakpoint-only" in page.text("#heat-status")
+    assert "Only the default mode counts" in page.text("#heat-status")
 
 
 @pytest.mark.full
@@ -173,13 +175,13 @@ def test_counters_that_were_never_read_are_not_zero(show, tmp_path):
     (tmp_path / "cut").write_bytes(UNCOUNTED)
     page = show("--read", tmp_path / "cut")
     assert page.text("#totals").count("not measured") == 2
-    assert "No counts of accesses were read" in page.text("#heat-status")
+    assert "no counts were read" in page.text("#heat-status")
 
 
 @pytest.mark.full
 def test_no_all_clear_without_an_allocator(show):
     page = show(build("exported.c", "-static", "-s"))
-    assert page.text("#verdict strong").startswith("No verdict")
+    assert page.text("#verdict strong").startswith("Unknown")
     assert page.texts("#note-list li")
 
 

@@ -22,8 +22,10 @@ def test_the_answer_comes_first():
     assert "42.7 KiB lost in 9 blocks, 430 B indirectly lost in 3 blocks" in verdict
     assert len(lines) < 100
     leaks = section(report, "Leaks")
-    assert re.match(r"  1\. 39\.1 KiB lost.*\n.*zeroed leak_kinds.c:\d+.*\n.*lose_last", leaks)
-    assert "in thread loser" in leaks
+    assert re.match(
+        r"  1\. 42\.7 KiB.*\n.*zeroed leak_kinds.c:\d+.*\n.*39\.1 KiB.*lose_last", leaks
+    )
+    assert "loser (" in leaks
 
 
 def test_the_runtimes_blocks_make_no_noise():
@@ -37,12 +39,10 @@ def test_headline_is_outside_wrappers():
     assert re.search(r"  7 B +<1%  lose_copy leak_kinds.c:\d+ ← main", section(report, "Held at"))
 
 
-def test_rows_that_would_read_alike_show_where_they_part():
-    rows = section(tracer(build("twin_sites.c")).stderr, "Held at").splitlines()
-    names = [row.split("%  ")[1] for row in rows]
-    assert all(name.startswith("make_row twin_sites.c:") for name in names)
-    assert len(set(names)) == 3
-    assert re.search(r"← main twin_sites.c:\d+$", names[1])
+def test_one_line_is_one_row_with_its_callers_beneath():
+    first, *callers = section(tracer(build("twin_sites.c")).stderr, "Held at").splitlines()
+    assert re.search(r"100%  make_row twin_sites.c:\d+", first)
+    assert len({re.search(r"← main twin_sites.c:(\d+)$", row)[1] for row in callers}) == 3
 
 
 def test_clean_run():
@@ -59,9 +59,7 @@ def test_missing_names_are_explained():
 
 
 def test_watch_that_matches_nothing_is_pointed_out():
-    assert (
-        "None, to the blocks that --watch" in tracer("--watch=typo", build("twin_sites.c")).stderr
-    )
+    assert "no accesses: --watch" in tracer("--watch=typo", build("twin_sites.c")).stderr
 
 
 def test_misuse_is_reported_although_the_allocator_aborts():

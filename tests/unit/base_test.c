@@ -76,14 +76,6 @@ static void test_safe_text(void)
 	}
 }
 
-static void test_json_text(void)
-{
-	g_autoptr(GString) out = g_string_new(NULL);
-	text_append_json(out, "a/\"\n\xff");
-	text_append_json(out, NULL);
-	g_assert_cmpstr(out->str, ==, "\"a/\\\"\\n\xef\xbf\xbd\"null");
-}
-
 #define assert_shows(quantity_value, expected)             \
 	do {                                               \
 		struct quantity shown = quantity_value;    \
@@ -129,7 +121,6 @@ int main(int argc, char **argv)
 	g_test_add_func("/base/flagged-entries", test_flagged_entries_of_a_large_map);
 	g_test_add_func("/base/ranges", test_ranges_against_a_bitmap);
 	g_test_add_func("/base/safe-text", test_safe_text);
-	g_test_add_func("/base/json-text", test_json_text);
 	g_test_add_func("/base/units", test_units);
 	return g_test_run();
 }

@@ -1,5 +1,6 @@
 // The counting rules, one at a time.
 #include "tests/unit/model_script.h"
+#include "tracer/command/ci/fail_on.h"
 #include "tracer/protocol/page_rows.h"
 
 #define SECOND UINT64_C(1000000000)
@@ -139,8 +140,8 @@ static void test_growth_and_timeline(void)
 		script_allocate(&script, drip, 0x1000 + 128 * i, 100);
 	}
 	const struct profile_process *process = script_profile(&script);
-	g_assert_cmpint(process->sites[pool].growth, ==, 0);
-	g_assert_cmpfloat_with_epsilon((double)process->sites[drip].growth, 1000, 5);
+	g_assert_cmpint(process->sites[pool].totals.growth, ==, 0);
+	g_assert_cmpfloat_with_epsilon((double)process->sites[drip].totals.growth, 1000, 5);
 	g_assert_cmpuint(process->sample_count, <, 400);
 	g_assert_cmpint(process->timeline[process->sample_count - 1].peak_bytes, ==,
 			process->totals.peak_bytes);
@@ -161,32 +162,34 @@ static void test_pinned_pages(void)
 	const struct profile_process *process = script_profile(&script);
 	g_assert_cmpint(process->occupied_pages, ==, 13);
 	g_assert_cmpint(process->pinned_pages, ==, 9);
-	g_assert_cmpint(process->sites[pin].pinned_pages, ==, 9);
+	g_assert_cmpint(process->sites[pin].totals.pinned_pages, ==, 9);
 	script_end(&script);
 }
 
-static enum leak_outcome outcome(struct script *script)
+static enum judgement outcome(struct script *script)
 {
 	script_profile(script);
-	return profile_leak_outcome(script->profile);
+	g_autoptr(GString) reasons = g_string_new(NULL);
+	return fail_on_judge(&(struct fail_on){ .chosen[FAIL_ON_LEAK] = true }, script->profile,
+			     NULL, reasons);
 }
 
 static void test_no_false_all_clear(void)
 {
 	struct script script = script_begin();
-	g_assert_cmpint(outcome(&script), ==, OUTCOME_UNCHECKED);
+	g_assert_cmpint(outcome(&script), ==, JUDGED_UNKNOWN);
 	script_send(&script, (struct event){ .type = EVENT_VERDICT });
-	g_assert_cmpint(outcome(&script), ==, OUTCOME_CLEAN);
+	g_assert_cmpint(outcome(&script), ==, JUDGED_CLEAN);
 	script_allocate(&script, script_site(&script, MALLOC, "late"), 0x1000, 1);
-	g_assert_cmpint(outcome(&script), ==, OUTCOME_UNCHECKED);
+	g_assert_cmpint(outcome(&script), ==, JUDGED_UNKNOWN);
 	script_send(&script, (struct event){ .type = EVENT_VERDICT });
 	script_send(&script, (struct event){ EVENT_NOTE, .note = { "unseen", true } });
-	g_assert_cmpint(outcome(&script), ==, OUTCOME_UNCHECKED);
+	g_assert_cmpint(outcome(&script), ==, JUDGED_UNKNOWN);
 	script_end(&script);
 
 	script = script_begin_as((struct process_info){ 0 }, false);
 	script_send(&script, (struct event){ .type = EVENT_VERDICT });
-	g_assert_cmpint(outcome(&script), ==, OUTCOME_UNCHECKED);
+	g_assert_cmpint(outcome(&script), ==, JUDGED_UNKNOWN);
 	g_assert_false(script_profile(&script)->checked);
 	g_assert_cmpuint(script_profile(&script)->note_count, ==, 1);
 	script_end(&script);

@@ -1,11 +1,10 @@
 // The text and JSON reports of made-up runs.
-#include <json.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "tests/unit/model_script.h"
 #include "tracer/base/short_name.h"
-#include "tracer/command/report/headline.h"
+#include "tracer/command/findings/blame.h"
 #include "tracer/command/report/json.h"
 #include "tracer/command/report/text.h"
 #include "tracer/protocol/page_rows.h"
@@ -75,28 +74,21 @@ static void test_text_of_a_difference(void)
 	script_end(&script);
 }
 
-static void assert_json(struct json_object *document, const char *pointer, const char *expected)
-{
-	struct json_object *value;
-	g_assert_cmpint(json_pointer_get(document, pointer, &value), ==, 0);
-	g_assert_cmpstr(json_object_to_json_string_ext(value, JSON_C_TO_STRING_PLAIN), ==,
-			expected);
-}
-
 static void test_json(void)
 {
-	struct script script = leaky_run("quote\"\xff", true);
+	static const char *const parts[] = {
+		"\"function\":\"quote\\\"\\\\\\u000a/\xef\xbf\xbd\"",
+		"\"end\":{\"exit_code\":3}",
+		"\"lost\":{\"blocks\":1,\"bytes\":2048}",
+		"\"pages\":[{\"address\":\"0x1000\",\"loads\":4,\"stores\":1,\"sites\":[0]}]",
+		"\"bytes_loaded\":32,",
+		"\"live_blocks\":1,\"loads\":null,",
+	};
+	struct script script = leaky_run("quote\"\\\n/\xff", true);
 	g_autofree char *text = render(script.profile, true);
 	g_assert_cmpstr(strchr(text, '\n'), ==, "\n");
-	struct json_object *document = json_tokener_parse(text);
-	assert_json(document, "/frames/0/function", "\"quote\\\"\xef\xbf\xbd\"");
-	assert_json(document, "/processes/0/end", "{\"exit_code\":3}");
-	assert_json(document, "/processes/0/leaks/lost", "{\"blocks\":1,\"bytes\":2048}");
-	assert_json(document, "/processes/0/pages",
-		    "[{\"address\":\"0x1000\",\"loads\":4,\"stores\":1,\"sites\":[0]}]");
-	assert_json(document, "/processes/0/sites/0/totals/bytes_loaded", "32");
-	assert_json(document, "/processes/0/sites/1/totals/loads", "null");
-	json_object_put(document);
+	for (size_t i = 0; i < G_N_ELEMENTS(parts); i++)
+		g_assert_nonnull(strstr(text, parts[i]));
 	script_end(&script);
 }
 
@@ -144,9 +136,9 @@ static void test_wrappers(void)
 		"malloc_stress", "reallocate_rows", "Malloc::report()"
 	};
 	for (size_t i = 0; i < G_N_ELEMENTS(wrappers); i++)
-		g_assert_true(headline_is_wrapper(&(struct location){ .function = wrappers[i] }));
+		g_assert_true(location_is_library(&(struct location){ .function = wrappers[i] }));
 	for (size_t i = 0; i < G_N_ELEMENTS(others); i++)
-		g_assert_false(headline_is_wrapper(&(struct location){ .function = others[i] }));
+		g_assert_false(location_is_library(&(struct location){ .function = others[i] }));
 }
 
 int main(int argc, char **argv)

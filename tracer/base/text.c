@@ -1,6 +1,6 @@
+// Escapes text from the target, and takes paths and names apart.
 #include "tracer/base/text.h"
 
-#include <json.h>
 #include <stdbool.h>
 #include <string.h>
 
@@ -34,15 +34,6 @@ char *text_safe(const char *text)
 	GString *out = g_string_new(NULL);
 	text_append_safe(out, text);
 	return g_string_free(out, FALSE);
-}
-
-void text_append_json(GString *out, const char *text)
-{
-	g_autofree char *valid = text ? g_utf8_make_valid(text, -1) : NULL;
-	struct json_object *string = valid ? json_object_new_string(valid) : NULL;
-	g_string_append(out,
-			json_object_to_json_string_ext(string, JSON_C_TO_STRING_NOSLASHESCAPE));
-	json_object_put(string);
 }
 
 const char *text_basename(const char *path)

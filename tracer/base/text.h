@@ -10,9 +10,6 @@ void text_append_safe(GString *out, const char *text);
 // The same as a new string, for g_free().
 char *text_safe(const char *text);
 
-// Appends `text` as a quoted JSON string, or null for NULL. Bytes that are not UTF-8 become U+FFFD.
-void text_append_json(GString *out, const char *text);
-
 // What follows the last slash.
 const char *text_basename(const char *path);
 

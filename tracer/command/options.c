@@ -130,11 +130,15 @@ static void print_choices(FILE *out)
 	fprintf(out, "\nFormats: %s\n", formats);
 	int column = fprintf(out, "Metrics:");
 	for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
-		if (column + strlen(metric_name(metric)) + 2 > HELP_WIDTH)
+		const char *name = metrics[metric].option;
+		if (!name)
+			continue;
+		column += fprintf(out, "%s", metric ? "," : "");
+		if (column + strlen(name) + 2 > HELP_WIDTH)
 			column = fprintf(out, "\n        ");
-		column += fprintf(out, " %s%c", metric_name(metric),
-				  metric + 1 < METRIC_COUNT ? ',' : '\n');
+		column += fprintf(out, " %s", name);
 	}
+	fputc('\n', out);
 }
 
 void options_print_help(FILE *out)
@@ -363,9 +367,9 @@ static bool check_report(const struct options *options, const struct given *give
 	if (given->present[OPTION_WATCH] || given->present[OPTION_MIN_SIZE])
 		return fail(error, "--%s conflicts with --%s, which counts no accesses",
 			    given->present[OPTION_WATCH] ? "watch" : "min-size", mode);
-	if (report->metric == METRIC_LOADS || report->metric == METRIC_STORES)
+	if (metrics[report->metric].evidence == EVIDENCE_ACCESSES)
 		return fail(error, "--metric %s conflicts with --%s, which counts no accesses",
-			    metric_name(report->metric), mode);
+			    metrics[report->metric].option, mode);
 	return true;
 }
 

@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 #include "tracer/command/ci/fail_on.h"
-#include "tracer/command/export/metric.h"
+#include "tracer/command/profile/metric.h"
 #include "tracer/protocol/tracing_options.h"
 
 // What to make of the events. A path is NULL for stderr and "-" for stdout.

@@ -107,7 +107,7 @@ static enum judgement judge_growth(const struct trial *trial)
 		const struct profile_site *site = &trial->process->sites[i];
 		// Growth that is mostly an accepted leak is accepted with it.
 		if (site->leaks.suppressed.bytes <= site->totals.live_bytes / 2)
-			value_add(&growth, site->growth, 1);
+			value_add(&growth, site->totals.growth, 1);
 	}
 	return growth > 0 ? find(trial, JUDGED_FAILED, "grew by %s/s", units_size(growth).text)
 			  : require_all_calls(trial);

@@ -149,18 +149,13 @@ static void group_sites(struct comparison *comparison, const struct side *side,
 	}
 }
 
-static void clear_accesses(struct totals *totals)
-{
-	totals->loads = totals->stores = totals->bytes_loaded = totals->bytes_stored = 0;
-}
-
 // What only one of the runs measured is no change. Returns whether any is left.
-static bool keep_measured(struct profile_site *site, const struct profile_process *process)
+static bool keep_measured(const struct profile *profile, struct profile_site *site,
+			  const struct profile_process *process)
 {
 	static const struct profile_site unchanged;
 	site->watched &= process_has_accesses(process);
-	if (!site->watched)
-		clear_accesses(&site->totals);
+	totals_keep_measured(&site->totals, profile, process, site);
 	if (!process->checked)
 		site->leaks = unchanged.leaks;
 	return memcmp(&site->totals, &unchanged.totals, sizeof(site->totals)) != 0 ||
@@ -180,7 +175,7 @@ static void subtract_sites(struct comparison *comparison, const struct process_p
 	for (guint i = 0; i < groups->len; i++) {
 		const struct site_group *group = &g_array_index(groups, struct site_group, i);
 		struct profile_site site = group->sum;
-		if (!keep_measured(&site, result))
+		if (!keep_measured(comparison->result, &site, result))
 			continue;
 		site.allocator = group->shown->allocator + group->shown_side->first_allocator;
 		site.depth = group->shown->depth;
@@ -243,6 +238,7 @@ static void add_process(struct profile_process *sum, const struct profile_proces
 	if (sum->mode == MODE_WATCH)
 		sum->mode = term->mode;
 	sum->blind |= term->blind;
+	sum->selective |= term->selective;
 	sum->uncounted |= term->uncounted;
 	sum->checked &= term->checked;
 	totals_add(&sum->totals, &term->totals, sign);
@@ -299,8 +295,9 @@ static struct profile_process subtract_processes(struct comparison *comparison,
 	subtract_sites(comparison, pair, &result);
 	if (process_has_accesses(&result))
 		subtract_accessors(comparison, pair, &result);
-	else
-		clear_accesses(&result.totals);
+	totals_keep_measured(&result.totals, comparison->result, &result, NULL);
+	if (!result.checked)
+		result.leaks = (struct leaks){ 0 };
 	join_notes(comparison->result, pair, &result);
 	return result;
 }

@@ -5,7 +5,6 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-#include "tracer/command/export/metric.h"
 #include "tracer/command/profile/profile.h"
 
 // Fails, and writes nothing, if `metric` was measured in no process: an empty file would pass for

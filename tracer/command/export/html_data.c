@@ -1,303 +1,279 @@
+// The page's data, which profile.js unpacks.
+//
+// It is far smaller than the JSON report: stacks share their callers in one tree of nodes, names
+// are numbers in a table of strings, and counts of 0 are left out.
 #include "tracer/command/export/html_data.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 #include "tracer/base/map.h"
 #include "tracer/base/short_name.h"
-#include "tracer/base/text.h"
 #include "tracer/command/export/string_table.h"
-#include "tracer/command/report/headline.h"
+#include "tracer/command/findings/sums.h"
+#include "tracer/command/report/json_findings.h"
+
+enum {
+	LOCATION_NUMBERS = 6, // Name, short name, file, line, module, inlined.
+	NODE_NUMBERS = 2, // Parent, location.
+	SECTION_ROWS = 100,
+};
 
 // Locations and nodes are numbered from 1. Node 0 is the root: the empty stack.
-struct writer {
-	FILE *out;
+struct page_data {
+	struct json_writer *json;
+	const struct profile *profile;
 	struct catalog *catalog;
+	struct finder *finder;
 	struct string_table strings;
-	GString *locations; // Six numbers each: name, short name, file, line, module, inlined.
+	GArray *locations;
 	uint64_t location_count;
 	struct map first_locations; // By frame id. Its other locations follow.
-	GString *nodes; // Two numbers each: parent, location.
+	GArray *nodes;
 	struct map node_numbers; // By parent and location.
 };
 
-static const char *comma(size_t index)
+static uint64_t first_location(struct page_data *data, const struct frame_info *frame)
 {
-	return index ? "," : "";
-}
-
-static uint64_t first_location(struct writer *writer, const struct frame_info *frame)
-{
-	uint64_t *first = map_insert(&writer->first_locations, frame->id);
+	uint64_t *first = map_insert(&data->first_locations, frame->id);
 	if (*first)
 		return *first;
-	*first = writer->location_count + 1;
-	writer->location_count += frame->location_count;
+	*first = data->location_count + 1;
+	data->location_count += frame->location_count;
 
-	struct string_table *strings = &writer->strings;
+	struct string_table *strings = &data->strings;
 	uint32_t module =
-		string_table_add(strings, catalog_module_path(writer->catalog, frame->module));
+		string_table_add(strings, catalog_module_path(data->catalog, frame->module));
 	for (uint32_t i = 0; i < frame->location_count; i++) {
 		const struct location *location = &frame->locations[i];
-		uint32_t name = string_table_add_name(strings, writer->catalog, frame, location);
+		uint32_t name = string_table_add_name(strings, data->catalog, frame, location);
 		g_autofree char *brief = location->function ? short_name(location->function) : NULL;
-		g_string_append_printf(writer->locations, ",%u,%u,%u,%u,%u,%d", name,
-				       string_table_add(strings, brief),
-				       string_table_add(strings, location->file), location->line,
-				       module, location->inlined);
+		uint32_t short_form = string_table_add(strings, brief);
+		const uint32_t numbers[LOCATION_NUMBERS] = {
+			name,		short_form, string_table_add(strings, location->file),
+			location->line, module,	    location->inlined
+		};
+		g_array_append_vals(data->locations, numbers, LOCATION_NUMBERS);
 	}
 	return *first;
 }
 
-static uint64_t child_node(struct writer *writer, uint64_t parent, uint64_t location)
+static uint64_t child_node(struct page_data *data, uint64_t parent, uint64_t location)
 {
-	uint64_t *node = map_insert(&writer->node_numbers, parent << 32 | location);
+	uint64_t *node = map_insert(&data->node_numbers, parent << 32 | location);
 	if (!*node) {
-		*node = writer->node_numbers.count;
-		g_string_append_printf(writer->nodes, ",%" PRIu64 ",%" PRIu64, parent, location);
+		*node = data->node_numbers.count;
+		const uint32_t numbers[NODE_NUMBERS] = { (uint32_t)parent, (uint32_t)location };
+		g_array_append_vals(data->nodes, numbers, NODE_NUMBERS);
 	}
 	return *node;
 }
 
-// The first two members of an object: its innermost node, and the node that names it.
-static void put_stack(struct writer *writer, const uint32_t *frames, uint32_t depth)
+static uint64_t number_place(void *context, struct place place)
 {
-	struct headline headline = { 0 };
-	if (depth)
-		headline = headline_find(writer->catalog, frames, depth);
-	uint64_t node = 0;
-	uint64_t headline_node = 0;
-	for (uint32_t i = depth; i-- > 0;) {
-		const struct frame_info *frame = catalog_symbolize(writer->catalog, frames[i]);
-		uint64_t first = first_location(writer, frame);
-		for (uint32_t location = frame->location_count; location-- > 0;) {
-			node = child_node(writer, node, first + location);
-			if (i == headline.frame && location == headline.location)
-				headline_node = node;
-		}
-	}
-	fprintf(writer->out, "\"node\":%" PRIu64 ",\"headlineNode\":%" PRIu64, node, headline_node);
+	struct page_data *data = context;
+	return first_location(data, catalog_symbolize(data->catalog, place.frame)) + place.location;
 }
 
-// These add a member to an object that has one already.
-static void put_number(struct writer *writer, const char *name, int64_t value)
-{
-	fprintf(writer->out, ",\"%s\":%" PRId64, name, value);
-}
-
-static void put_count(struct writer *writer, const char *name, int64_t value)
+static void put_count(struct page_data *data, const char *key, int64_t value)
 {
 	if (value)
-		put_number(writer, name, value);
+		json_number(data->json, key, value);
 }
 
-static void put_text(struct writer *writer, const char *name, const char *text)
+static void put_text(struct page_data *data, const char *key, const char *text)
 {
-	put_number(writer, name, string_table_add(&writer->strings, text));
+	json_number(data->json, key, string_table_add(&data->strings, text));
 }
 
-static void put_texts(struct writer *writer, const char *name, const char *const *texts,
-		      size_t count)
+// Adds the stack's innermost node, and the node to blame, to the open object.
+static void put_stack(void *context, const struct site_info *stack)
 {
-	fprintf(writer->out, ",\"%s\":[", name);
-	for (size_t i = 0; i < count; i++)
-		fprintf(writer->out, "%s%u", comma(i),
-			string_table_add(&writer->strings, texts[i]));
-	fputc(']', writer->out);
+	struct page_data *data = context;
+	struct blame_walk blamed = blame_begin(data->finder->blame, stack->frames, stack->depth);
+	uint64_t node = 0;
+	uint64_t blamed_node = 0;
+	for (uint32_t i = stack->depth; i-- > 0;) {
+		const struct frame_info *frame = catalog_symbolize(data->catalog, stack->frames[i]);
+		uint64_t first = first_location(data, frame);
+		for (uint32_t location = frame->location_count; location-- > 0;) {
+			node = child_node(data, node, first + location);
+			if (i == blamed.position && location == blamed.at.location)
+				blamed_node = node;
+		}
+	}
+	json_number(data->json, "node", (int64_t)node);
+	json_number(data->json, "headlineNode", (int64_t)blamed_node);
+	if (stack->allocator != NO_ID)
+		put_text(data, "allocator",
+			 catalog_allocator(data->catalog, stack->allocator)->name);
+	put_count(data, "truncated", stack->truncated);
 }
 
-// Adds an array whose elements `put` writes.
-#define PUT_ARRAY(writer, name, elements, count, put)     \
-	do {                                              \
-		fputs(",\"" name "\":[", (writer)->out);  \
-		for (size_t i_ = 0; i_ < (count); i_++) { \
-			fputs(comma(i_), (writer)->out);  \
-			put(writer, &(elements)[i_]);     \
-		}                                         \
-		fputc(']', (writer)->out);                \
+// Writes an array, each element of which `put` writes.
+#define PUT_ARRAY(data, key, elements, count, put)      \
+	do {                                            \
+		json_open((data)->json, key, '[');      \
+		for (size_t i_ = 0; i_ < (count); i_++) \
+			put(data, &(elements)[i_]);     \
+		json_close((data)->json, ']');          \
 	} while (0)
 
-static void put_amount(struct writer *writer, const char *name, struct amount amount)
+static void put_index(struct page_data *data, const uint32_t *index)
 {
-	put_count(writer, name, amount.bytes);
-	if (amount.blocks)
-		fprintf(writer->out, ",\"%sBlocks\":%" PRId64, name, amount.blocks);
+	json_number(data->json, NULL, *index);
 }
 
-static void put_counts(struct writer *writer, const struct totals *totals,
+static void put_counts(struct page_data *data, const struct totals *totals,
 		       const struct leaks *leaks)
 {
-	put_count(writer, "allocations", totals->allocations);
-	put_count(writer, "frees", totals->frees);
-	put_count(writer, "allocated", totals->bytes_allocated);
-	put_count(writer, "peak", totals->peak_bytes);
-	put_amount(writer, "live", (struct amount){ totals->live_blocks, totals->live_bytes });
-	put_count(writer, "loads", totals->loads);
-	put_count(writer, "stores", totals->stores);
-	put_count(writer, "bytesLoaded", totals->bytes_loaded);
-	put_count(writer, "bytesStored", totals->bytes_stored);
-	for (enum leak_kind kind = 0; kind < LEAK_KIND_COUNT; kind++)
-		put_amount(writer, leak_kind_name(kind), leaks->kinds[kind]);
-	put_amount(writer, "suppressed", leaks->suppressed);
+	for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
+		put_count(data, metrics[metric].measure.key, metric_of(metric, totals, leaks));
 }
 
-static void put_call(struct writer *writer, uint32_t allocator, const uint32_t *frames,
-		     uint32_t depth, bool truncated)
+static void put_thread(struct page_data *data, const struct profile_thread *thread)
 {
-	put_stack(writer, frames, depth);
-	put_text(writer, "allocator", catalog_allocator(writer->catalog, allocator)->name);
-	put_count(writer, "truncated", truncated);
+	json_open(data->json, NULL, '[');
+	json_number(data->json, NULL, thread->tid);
+	put_text(data, NULL, thread->name);
+	json_number(data->json, NULL, thread->allocations);
+	json_close(data->json, ']');
 }
 
-static void put_thread(struct writer *writer, const struct profile_thread *thread)
+static void put_site(struct page_data *data, const struct profile_site *site)
 {
-	fprintf(writer->out, "[%d,%u,%" PRId64 ",%" PRId64 ",%" PRId64 "]", thread->tid,
-		string_table_add(&writer->strings, thread->name), thread->allocations,
-		thread->live.bytes, thread->leaked.blocks);
+	struct site_info stack = stack_of_site(site);
+	json_open(data->json, NULL, '{');
+	put_stack(data, &stack);
+	put_counts(data, &site->totals, &site->leaks);
+	put_count(data, "watched", site->watched);
+	PUT_ARRAY(data, "threads", site->threads, site->thread_count, put_thread);
+	json_close(data->json, '}');
 }
 
-static void put_site(struct writer *writer, const struct profile_site *site)
+// A page goes by its number, since an address may not fit a JavaScript number. Its sites come last.
+static void put_page(struct page_data *data, const struct profile_page *page)
 {
-	fputs("\n{", writer->out);
-	put_call(writer, site->allocator, site->frames, site->depth, site->truncated);
-	put_counts(writer, &site->totals, &site->leaks);
-	put_count(writer, "watched", site->watched);
-	put_count(writer, "growth", site->growth);
-	put_count(writer, "pinnedPages", site->pinned_pages);
-	PUT_ARRAY(writer, "threads", site->threads, site->thread_count, put_thread);
-	fputc('}', writer->out);
-}
-
-// By its number, since an address may not fit a JavaScript number. Its sites come last.
-static void put_page(struct writer *writer, const struct profile_page *page)
-{
-	fprintf(writer->out, "[%" PRIu64 ",%" PRId64 ",%" PRId64, page->address / HEAP_PAGE_SIZE,
-		page->loads, page->stores);
+	json_open(data->json, NULL, '[');
+	json_number(data->json, NULL, (int64_t)(page->address / HEAP_PAGE_SIZE));
+	json_number(data->json, NULL, page->loads);
+	json_number(data->json, NULL, page->stores);
 	for (size_t i = 0; i < page->site_count; i++)
-		fprintf(writer->out, ",%u", page->sites[i]);
-	fputc(']', writer->out);
+		put_index(data, &page->sites[i]);
+	json_close(data->json, ']');
 }
 
-static void put_accessor(struct writer *writer, const struct profile_accessor *accessor)
+static void put_sample(struct page_data *data, const struct history_sample *sample)
 {
-	fputc('{', writer->out);
-	put_stack(writer, &accessor->frame, 1);
-	put_number(writer, "loads", accessor->loads);
-	put_number(writer, "stores", accessor->stores);
-	fputc('}', writer->out);
+	json_open(data->json, NULL, '[');
+	json_number(data->json, NULL, (int64_t)sample->time);
+	json_number(data->json, NULL, sample->live_bytes);
+	json_number(data->json, NULL, sample->peak_bytes);
+	json_close(data->json, ']');
 }
 
-static void put_sample(struct writer *writer, const struct history_sample *sample)
+static void put_argument(struct page_data *data, const char *const *argument)
 {
-	fprintf(writer->out, "[%" PRIu64 ",%" PRId64 ",%" PRId64 "]", sample->time,
-		sample->live_bytes, sample->peak_bytes);
+	put_text(data, NULL, *argument);
 }
 
-static void put_misuse_call(struct writer *writer, const char *name, const struct site_info *site)
-{
-	if (!site)
-		return;
-	fprintf(writer->out, ",\"%s\":{", name);
-	put_call(writer, site->allocator, site->frames, site->depth, site->truncated);
-	fputc('}', writer->out);
-}
-
-static void put_misuse(struct writer *writer, const struct misuse *misuse)
-{
-	fprintf(writer->out, "{\"pointer\":\"0x%" PRIx64 "\"", misuse->pointer);
-	put_number(writer, "kind", misuse->kind);
-	put_number(writer, "count", misuse->count);
-	put_number(writer, "offset", (int64_t)(misuse->pointer - misuse->block_address));
-	put_number(writer, "size", (int64_t)misuse->block_size);
-	put_number(writer, "fatal", misuse->fatal);
-	put_number(writer, "tid", misuse->thread->tid);
-	put_text(writer, "thread", misuse->thread->name);
-	put_misuse_call(writer, "call", misuse->call);
-	put_misuse_call(writer, "firstFree", misuse->first_free);
-	put_misuse_call(writer, "allocation", misuse->allocation);
-	fputc('}', writer->out);
-}
-
-static void put_allocator(struct writer *writer, const uint32_t *id)
-{
-	const struct allocator_info *allocator = catalog_allocator(writer->catalog, *id);
-	const char *module = catalog_module_path(writer->catalog, allocator->module);
-	uint32_t name = string_table_add(&writer->strings, allocator->name);
-	fprintf(writer->out, "[%u,%u]", string_table_add(&writer->strings, module), name);
-}
-
-static void put_life(struct writer *writer, const struct profile_process *process)
+static void put_life(struct page_data *data, const struct profile_process *process)
 {
 	static const char *const ends[] = {
 		[END_RUNNING] = "running", [END_EXIT] = "exit",		[END_SIGNAL] = "signal",
 		[END_EXEC] = "exec",	   [END_DETACHED] = "detached",
 	};
-	put_texts(writer, "command", process->command, g_strv_length((char **)process->command));
-	put_text(writer, "mode", trace_mode_name(process->mode));
-	put_text(writer, "origin", process_origin_name(process->origin));
-	put_text(writer, "end", ends[process->end.kind]);
-	put_number(writer, "endCode", process->end.code);
-	put_text(writer, "signal",
-		 process->end.kind == END_SIGNAL ? sigabbrev_np(process->end.code) : NULL);
-	put_number(writer, "startTime", (int64_t)process->start_time);
-	put_number(writer, "peakTime", (int64_t)process->peak_time);
-	put_number(writer, "endTime", (int64_t)process->end.time);
+	struct json_writer *json = data->json;
+	size_t arguments = g_strv_length((char **)process->command);
+	json_number(json, "pid", process->pid);
+	PUT_ARRAY(data, "command", process->command, arguments, put_argument);
+	json_string(json, "mode", trace_mode_name(process->mode));
+	json_string(json, "origin", process_origin_name(process->origin));
+	json_string(json, "end", ends[process->end.kind]);
+	json_number(json, "endCode", process->end.code);
+	json_string(json, "signal",
+		    process->end.kind == END_SIGNAL ? sigabbrev_np(process->end.code) : NULL);
+	json_number(json, "startTime", (int64_t)process->start_time);
+	json_number(json, "peakTime", (int64_t)process->peak_time);
+	json_number(json, "endTime", (int64_t)process->end.time);
 }
 
-static void put_process(struct writer *writer, const struct profile_process *process)
+// For each metric that the process lacks, this gives the reason.
+static void put_unmeasured(struct page_data *data, const struct profile_process *process)
 {
-	fprintf(writer->out, "\n{\"pid\":%d", process->pid);
-	put_life(writer, process);
-	put_counts(writer, &process->totals, &process->leaks);
-	put_number(writer, "blind", process->blind);
-	put_number(writer, "counted", process_has_accesses(process));
-	put_number(writer, "checked", process->checked);
-	put_number(writer, "lacksCheck", process_lacks_check(process));
-	put_number(writer, "resident", process->resident_bytes);
-	put_number(writer, "truncatedStacks", process->truncated_stacks);
-	put_number(writer, "unknownFrees", process->unknown_frees);
-	put_number(writer, "failedCalls", process->failed_calls);
-	put_texts(writer, "notes", process->notes, process->note_count);
-	PUT_ARRAY(writer, "allocators", process->allocators, process->allocator_count,
-		  put_allocator);
-	PUT_ARRAY(writer, "timeline", process->timeline, process->sample_count, put_sample);
-	PUT_ARRAY(writer, "misuses", process->misuses, process->misuse_count, put_misuse);
-	PUT_ARRAY(writer, "sites", process->sites, process->site_count, put_site);
-	PUT_ARRAY(writer, "pages", process->pages, process->page_count, put_page);
-	PUT_ARRAY(writer, "accessors", process->accessors, process->accessor_count, put_accessor);
-	fputc('}', writer->out);
-}
-
-// The only place where text from the target is written. With no "<", it cannot end the element.
-static void put_string(struct writer *writer, void *const *text)
-{
-	g_autoptr(GString) json = g_string_new("\n");
-	text_append_json(json, *text);
-	for (const char *at = json->str; *at; at++) {
-		if (*at == '<')
-			fputs("\\u003c", writer->out);
-		else
-			fputc(*at, writer->out);
+	json_open(data->json, "unmeasured", '{');
+	for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
+		const char *reason = metric_why_unmeasured(metric, data->profile, process);
+		if (reason)
+			json_string(data->json, metrics[metric].measure.key, reason);
 	}
+	json_close(data->json, '}');
+}
+
+static void put_process(struct page_data *data, void *const *item)
+{
+	const struct profile_process *process = *item;
+	json_open(data->json, NULL, '{');
+	json_number(data->json, "index", process - data->profile->processes);
+	put_life(data, process);
+	put_counts(data, &process->totals, &process->leaks);
+	put_unmeasured(data, process);
+	json_bool(data->json, "selective", process->selective);
+	PUT_ARRAY(data, "timeline", process->timeline, process->sample_count, put_sample);
+	PUT_ARRAY(data, "sites", process->sites, process->site_count, put_site);
+	PUT_ARRAY(data, "pages", process->pages, process->page_count, put_page);
+	json_put_findings(&(struct findings_writer){ data->json, data->finder, number_place,
+						     put_stack, data },
+			  process);
+	json_close(data->json, '}');
+}
+
+static void put_metric(struct page_data *data, const struct metric_info *metric)
+{
+	json_open(data->json, NULL, '{');
+	json_string(data->json, "key", metric->measure.key);
+	json_string(data->json, "title", metric->measure.title);
+	json_bool(data->json, "bytes", metric->measure.unit != UNIT_COUNT);
+	json_bool(data->json, "graphed", metric->graphed);
+	json_close(data->json, '}');
+}
+
+static void put_string(struct page_data *data, void *const *text)
+{
+	json_string(data->json, NULL, *text);
 }
 
 void html_write_data(const struct profile *profile, FILE *out)
 {
-	g_autoptr(GString) locations = g_string_new("0,0,0,0,0,0");
-	g_autoptr(GString) nodes = g_string_new("0,0");
-	struct writer writer = { out, profile->catalog, .locations = locations, .nodes = nodes };
-	string_table_init(&writer.strings);
+	struct json_writer json = json_writer_begin(out, true);
+	g_autoptr(GArray) locations = g_array_new(false, true, sizeof(uint32_t));
+	g_autoptr(GArray) nodes = g_array_new(false, true, sizeof(uint32_t));
+	struct page_data data = {
+		.json = &json,
+		.profile = profile,
+		.catalog = profile->catalog,
+		.finder = finder_new(profile,
+				     (struct finder_settings){ SECTION_ROWS, .exhaustive = true }),
+		.locations = g_array_set_size(locations, LOCATION_NUMBERS),
+		.nodes = g_array_set_size(nodes, NODE_NUMBERS),
+	};
+	string_table_init(&data.strings);
+	g_autoptr(GPtrArray) ranked = rank_processes(profile);
 
-	fprintf(out, "{\"date\":%" PRIu64, profile->trace.wall_clock / 1000000);
-	put_text(&writer, "host", profile->trace.host);
-	put_text(&writer, "base", profile->base);
-	PUT_ARRAY(&writer, "processes", profile->processes, profile->process_count, put_process);
-	fprintf(out, ",\n\"locations\":[%s],\n\"nodes\":[%s]", locations->str, nodes->str);
-	PUT_ARRAY(&writer, "strings", writer.strings.texts->pdata, writer.strings.texts->len,
-		  put_string);
-	fputc('}', out);
+	json_open(&json, NULL, '{');
+	json_number(&json, "date", (int64_t)(profile->trace.wall_clock / 1000000));
+	put_text(&data, "host", profile->trace.host);
+	put_text(&data, "base", profile->base);
+	json_put_verdict(&json, judge_run(profile));
+	PUT_ARRAY(&data, "metrics", metrics, METRIC_COUNT, put_metric);
+	PUT_ARRAY(&data, "processes", ranked->pdata, ranked->len, put_process);
+	PUT_ARRAY(&data, "locations", (uint32_t *)locations->data, locations->len, put_index);
+	PUT_ARRAY(&data, "nodes", (uint32_t *)nodes->data, nodes->len, put_index);
+	PUT_ARRAY(&data, "strings", data.strings.texts->pdata, data.strings.texts->len, put_string);
+	json_close(&json, '}');
+	json_writer_finish(&json);
 
-	string_table_clear(&writer.strings);
-	map_clear(&writer.first_locations);
-	map_clear(&writer.node_numbers);
+	finder_free(data.finder);
+	string_table_clear(&data.strings);
+	map_clear(&data.first_locations);
+	map_clear(&data.node_numbers);
 }

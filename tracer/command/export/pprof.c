@@ -5,7 +5,6 @@
 #include <libdeflate.h>
 
 #include "tracer/base/map.h"
-#include "tracer/command/export/metric.h"
 #include "tracer/command/export/protobuf.h"
 #include "tracer/command/export/string_table.h"
 

@@ -5,7 +5,6 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-#include "tracer/command/export/metric.h"
 #include "tracer/command/heap/model.h"
 #include "tracer/command/heap/sink.h"
 #include "tracer/command/output/output.h"

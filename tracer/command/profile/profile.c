@@ -30,20 +30,6 @@ void value_add(int64_t *sum, int64_t term, int sign)
 	*sum = (int64_t)((uint64_t)*sum + (uint64_t)term * (uint64_t)sign);
 }
 
-void totals_add(struct totals *sum, const struct totals *term, int sign)
-{
-	value_add(&sum->allocations, term->allocations, sign);
-	value_add(&sum->frees, term->frees, sign);
-	value_add(&sum->bytes_allocated, term->bytes_allocated, sign);
-	value_add(&sum->peak_bytes, term->peak_bytes, sign);
-	value_add(&sum->live_blocks, term->live_blocks, sign);
-	value_add(&sum->live_bytes, term->live_bytes, sign);
-	value_add(&sum->loads, term->loads, sign);
-	value_add(&sum->stores, term->stores, sign);
-	value_add(&sum->bytes_loaded, term->bytes_loaded, sign);
-	value_add(&sum->bytes_stored, term->bytes_stored, sign);
-}
-
 void amount_add(struct amount *sum, struct amount term, int sign)
 {
 	value_add(&sum->blocks, term.blocks, sign);
@@ -74,17 +60,9 @@ bool process_lacks_check(const struct profile_process *process)
 	return process->end.kind != END_EXEC && (process->blind || !process->checked);
 }
 
-enum leak_outcome profile_leak_outcome(const struct profile *profile)
+bool process_counts_are_final(const struct profile_process *process)
 {
-	enum leak_outcome outcome = profile->process_count ? OUTCOME_CLEAN : OUTCOME_UNCHECKED;
-	for (size_t i = 0; i < profile->process_count; i++) {
-		const struct profile_process *process = &profile->processes[i];
-		if (process->checked && leaks_lost(&process->leaks).blocks > 0)
-			return OUTCOME_LEAKED;
-		if (process_lacks_check(process))
-			outcome = OUTCOME_UNCHECKED;
-	}
-	return outcome;
+	return !process_lacks_check(process);
 }
 
 const char *leak_kind_name(enum leak_kind kind)

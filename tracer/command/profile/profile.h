@@ -14,21 +14,9 @@
 #include "tracer/command/heap/history.h"
 #include "tracer/command/heap/misuse.h"
 #include "tracer/command/heap/model.h"
+#include "tracer/command/profile/metric.h"
 #include "tracer/command/suppressions/suppressions.h"
 #include "tracer/protocol/event.h"
-
-struct totals {
-	int64_t allocations;
-	int64_t frees;
-	int64_t bytes_allocated;
-	int64_t peak_bytes; // Of a site: what it held at its process's peak.
-	int64_t live_blocks;
-	int64_t live_bytes;
-	int64_t loads;
-	int64_t stores;
-	int64_t bytes_loaded;
-	int64_t bytes_stored;
-};
 
 struct amount {
 	int64_t blocks;
@@ -59,8 +47,6 @@ struct profile_site {
 	struct leaks leaks;
 	struct profile_thread *threads;
 	size_t thread_count;
-	int64_t growth; // Bytes per second, if its live bytes rose steadily to the end; else 0.
-	int64_t pinned_pages; // Nearly empty pages that its live blocks keep in use.
 };
 
 struct profile_page {
@@ -87,6 +73,7 @@ struct profile_process {
 	uint64_t peak_time;
 
 	bool blind; // Allocations may have gone unseen: give no all-clear.
+	bool selective; // --watch or --min-size chose the blocks whose accesses were counted.
 	bool uncounted; // No counters were ever read, as in a trace cut early.
 	bool checked; // `leaks`, here and in the sites, and `resident_bytes` were measured.
 	struct totals totals;
@@ -143,7 +130,6 @@ static inline uint64_t magnitude(int64_t value)
 
 // *sum += sign * term. They wrap around, since a damaged trace can hold any number.
 void value_add(int64_t *sum, int64_t term, int sign);
-void totals_add(struct totals *sum, const struct totals *term, int sign);
 void amount_add(struct amount *sum, struct amount term, int sign);
 void leaks_add(struct leaks *sum, const struct leaks *term, int sign);
 // Lost and indirectly lost together.
@@ -153,15 +139,9 @@ struct amount leaks_lost(const struct leaks *leaks);
 bool process_has_accesses(const struct profile_process *process);
 // Whether it may hold leaks that the profile does not show. One that ended by exec needs no check.
 bool process_lacks_check(const struct profile_process *process);
-
-// For --leak-exit-code.
-enum leak_outcome {
-	OUTCOME_CLEAN,
-	OUTCOME_LEAKED, // An unsuppressed block is lost or indirectly lost.
-	OUTCOME_UNCHECKED, // None is known to be, but a process was blind or could not be checked.
-};
-
-enum leak_outcome profile_leak_outcome(const struct profile *profile);
+// Whether a count of 0 accesses proves that there were none. Counters are read just before a leak
+// check. Without one they may be older than the blocks, as in a trace that was cut.
+bool process_counts_are_final(const struct profile_process *process);
 
 // As JSON spells them.
 const char *leak_kind_name(enum leak_kind kind);

@@ -88,7 +88,7 @@ static void add_history(struct builder *builder)
 	for (size_t i = 0; i < process->site_count; i++) {
 		struct profile_site *site = &process->sites[i];
 		const uint32_t *owners = builder->owners + (site->threads - builder->threads);
-		site->growth =
+		site->totals.growth =
 			history_growth(&heap->history, heap->owners, owners, site->thread_count);
 	}
 	const GArray *closed = heap->history.samples;
@@ -115,7 +115,8 @@ static void add_occupancy(struct builder *builder)
 	process->occupied_pages = (int64_t)occupancy->occupied_pages;
 	process->pinned_pages = (int64_t)occupancy->pinned_pages;
 	for (struct map_cursor site = { 0 }; map_next(&occupancy->pinned_by_site, &site);)
-		process->sites[builder->site_indexes[site.key]].pinned_pages = (int64_t)site.value;
+		process->sites[builder->site_indexes[site.key]].totals.pinned_pages =
+			(int64_t)site.value;
 	occupancy_clear(&current);
 }
 
@@ -339,6 +340,7 @@ static struct profile_process describe(const struct heap *heap)
 		.end = heap->end,
 		.peak_time = heap->peak_time,
 		.blind = blind,
+		.selective = heap->info.selective,
 		.uncounted = !heap->has_accesses,
 		// Having seen nothing, a check has nothing to say.
 		.checked = heap->verdict && !(blind && !heap->allocations),

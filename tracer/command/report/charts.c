@@ -1,7 +1,9 @@
 // One-line charts of the heap over time and of accesses over pages.
+#include "tracer/command/report/charts.h"
+
 #include <math.h>
 
-#include "tracer/command/report/sections.h"
+enum { CHART_WIDTH = 60 };
 
 typedef double item_value(const struct profile_process *process, size_t index);
 

@@ -1,305 +1,237 @@
-// Streamed rather than built as a tree, which for a million sites would take gigabytes.
+// The JSON report: the whole profile, and the findings on it.
 #include "tracer/command/report/json.h"
 
-#include <inttypes.h>
-
-#include "tracer/base/digits.h"
 #include "tracer/base/table.h"
-#include "tracer/base/text.h"
+#include "tracer/command/report/json_findings.h"
 
-enum { FORMAT_VERSION = 1, FLUSH_SIZE = 1 << 16 };
+enum { FORMAT_VERSION = 1 };
 
-struct writer {
+struct json_report {
+	struct json_writer *json;
+	const struct profile *profile;
 	struct catalog *catalog;
-	FILE *out;
-	GString *buffer;
-	bool needs_comma;
-	bool difference; // Growth and the use of pages are not compared.
+	struct finder *finder;
 	GArray *used_frames; // Catalog ids, in the order of the document's "frames".
 	uint32_t *frame_indexes; // From a catalog id to its innermost entry in "frames", plus one.
 	uint32_t entry_count;
 };
 
-static void flush(struct writer *writer)
-{
-	fwrite(writer->buffer->str, 1, writer->buffer->len, writer->out);
-	g_string_truncate(writer->buffer, 0);
-}
-
-// Begins a member of an object, or with a NULL key an element of an array.
-static GString *begin_value(struct writer *writer, const char *key)
-{
-	if (writer->buffer->len > FLUSH_SIZE)
-		flush(writer);
-	GString *buffer = writer->buffer;
-	if (writer->needs_comma)
-		g_string_append_c(buffer, ',');
-	writer->needs_comma = true;
-	if (key) {
-		g_string_append_c(buffer, '"');
-		g_string_append(buffer, key);
-		g_string_append_c(buffer, '"');
-		g_string_append_c(buffer, ':');
-	}
-	return buffer;
-}
-
-static void begin(struct writer *writer, const char *key, char bracket)
-{
-	GString *buffer = begin_value(writer, key);
-	g_string_append_c(buffer, bracket);
-	writer->needs_comma = false;
-}
-
-static void end(struct writer *writer, char bracket)
-{
-	g_string_append_c(writer->buffer, bracket);
-	writer->needs_comma = true;
-}
-
-static void put_null(struct writer *writer, const char *key)
-{
-	g_string_append(begin_value(writer, key), "null");
-}
-
-static void put_bool(struct writer *writer, const char *key, bool value)
-{
-	g_string_append(begin_value(writer, key), value ? "true" : "false");
-}
-
-static void put_number(struct writer *writer, const char *key, int64_t value)
-{
-	char text[1 + MAX_DECIMAL_DIGITS] = "-";
-	const char *end = put_decimal(text + (value < 0), magnitude(value));
-	g_string_append_len(begin_value(writer, key), text, end - text);
-}
-
-static void put_measured(struct writer *writer, const char *key, int64_t value, bool measured)
-{
-	if (measured)
-		put_number(writer, key, value);
-	else
-		put_null(writer, key);
-}
-
-static void put_string(struct writer *writer, const char *key, const char *text)
-{
-	text_append_json(begin_value(writer, key), text);
-}
-
-static void put_address(struct writer *writer, const char *key, uint64_t address)
-{
-	g_string_append_printf(begin_value(writer, key), "\"0x%" PRIx64 "\"", address);
-}
-
 // The first entry of a frame in "frames"; its other locations follow it.
-static uint32_t frame_index(struct writer *writer, uint32_t id)
+static uint32_t frame_index(struct json_report *report, uint32_t id)
 {
-	if (!writer->frame_indexes[id]) {
-		writer->frame_indexes[id] = writer->entry_count + 1;
-		writer->entry_count += catalog_symbolize(writer->catalog, id)->location_count;
-		g_array_append_val(writer->used_frames, id);
+	if (!report->frame_indexes[id]) {
+		report->frame_indexes[id] = report->entry_count + 1;
+		report->entry_count += catalog_symbolize(report->catalog, id)->location_count;
+		g_array_append_val(report->used_frames, id);
 	}
-	return writer->frame_indexes[id] - 1;
+	return report->frame_indexes[id] - 1;
 }
 
-static void put_stack(struct writer *writer, const uint32_t *frames, uint32_t depth)
+static void put_stack(struct json_report *report, const uint32_t *frames, uint32_t depth)
 {
-	begin(writer, "stack", '[');
+	json_open(report->json, "stack", '[');
 	for (uint32_t i = 0; i < depth; i++) {
-		uint32_t first = frame_index(writer, frames[i]);
-		uint32_t count = catalog_frame(writer->catalog, frames[i])->location_count;
+		uint32_t first = frame_index(report, frames[i]);
+		uint32_t count = catalog_frame(report->catalog, frames[i])->location_count;
 		for (uint32_t j = 0; j < count; j++)
-			put_number(writer, NULL, first + j);
+			json_number(report->json, NULL, first + j);
 	}
-	end(writer, ']');
+	json_close(report->json, ']');
 }
 
-static void put_frames(struct writer *writer)
+static void put_frames(struct json_report *report)
 {
-	begin(writer, "frames", '[');
-	for (guint i = 0; i < writer->used_frames->len; i++) {
+	json_open(report->json, "frames", '[');
+	for (guint i = 0; i < report->used_frames->len; i++) {
 		const struct frame_info *frame = catalog_frame(
-			writer->catalog, g_array_index(writer->used_frames, uint32_t, i));
+			report->catalog, g_array_index(report->used_frames, uint32_t, i));
 		for (uint32_t j = 0; j < frame->location_count; j++) {
 			const struct location *location = &frame->locations[j];
-			begin(writer, NULL, '{');
-			put_string(writer, "function", location->function);
-			put_string(writer, "file", location->file);
-			put_measured(writer, "line", location->line, location->line);
-			put_bool(writer, "inlined", location->inlined);
-			put_string(writer, "module",
-				   catalog_module_path(writer->catalog, frame->module));
-			put_address(writer, "offset", frame->offset);
-			end(writer, '}');
+			json_open(report->json, NULL, '{');
+			json_string(report->json, "function", location->function);
+			json_string(report->json, "file", location->file);
+			json_measured(report->json, "line", location->line, location->line);
+			json_bool(report->json, "inlined", location->inlined);
+			json_string(report->json, "module",
+				    catalog_module_path(report->catalog, frame->module));
+			json_address(report->json, "offset", frame->offset);
+			json_close(report->json, '}');
 		}
 	}
-	end(writer, ']');
+	json_close(report->json, ']');
 }
 
-static void put_totals(struct writer *writer, const struct totals *totals, bool watched)
+// `site` is NULL for the process's own.
+static void put_metrics(struct json_report *report, enum metric_home home,
+			const struct profile_process *process, const struct profile_site *site)
 {
-	begin(writer, "totals", '{');
-	put_number(writer, "allocations", totals->allocations);
-	put_number(writer, "frees", totals->frees);
-	put_number(writer, "bytes_allocated", totals->bytes_allocated);
-	put_number(writer, "peak_bytes", totals->peak_bytes);
-	put_number(writer, "live_blocks", totals->live_blocks);
-	put_number(writer, "live_bytes", totals->live_bytes);
-	put_measured(writer, "loads", totals->loads, watched);
-	put_measured(writer, "stores", totals->stores, watched);
-	put_measured(writer, "bytes_loaded", totals->bytes_loaded, watched);
-	put_measured(writer, "bytes_stored", totals->bytes_stored, watched);
-	end(writer, '}');
+	for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
+		if (metrics[metric].home == home)
+			json_measured(
+				report->json, metrics[metric].measure.key,
+				metric_of(metric, site ? &site->totals : &process->totals, NULL),
+				metric_is_measured(metric, report->profile, process, site));
+	}
 }
 
-static void put_amount(struct writer *writer, const char *key, struct amount amount)
+static void put_totals(struct json_report *report, const struct profile_process *process,
+		       const struct profile_site *site)
 {
-	begin(writer, key, '{');
-	put_number(writer, "blocks", amount.blocks);
-	put_number(writer, "bytes", amount.bytes);
-	end(writer, '}');
+	json_open(report->json, "totals", '{');
+	put_metrics(report, HOME_TOTALS, process, site);
+	json_close(report->json, '}');
 }
 
-static void put_leaks(struct writer *writer, const struct leaks *leaks, bool checked)
+static void put_amount(struct json_report *report, const char *key, struct amount amount)
+{
+	json_open(report->json, key, '{');
+	json_number(report->json, "blocks", amount.blocks);
+	json_number(report->json, "bytes", amount.bytes);
+	json_close(report->json, '}');
+}
+
+static void put_leaks(struct json_report *report, const struct leaks *leaks, bool checked)
 {
 	if (!checked) {
-		put_null(writer, "leaks");
+		json_null(report->json, "leaks");
 		return;
 	}
-	begin(writer, "leaks", '{');
+	json_open(report->json, "leaks", '{');
 	for (enum leak_kind kind = 0; kind < LEAK_KIND_COUNT; kind++)
-		put_amount(writer, leak_kind_name(kind), leaks->kinds[kind]);
-	put_amount(writer, "suppressed", leaks->suppressed);
-	end(writer, '}');
+		put_amount(report, leak_kind_name(kind), leaks->kinds[kind]);
+	put_amount(report, "suppressed", leaks->suppressed);
+	json_close(report->json, '}');
 }
 
-static void put_thread(struct writer *writer, const struct profile_thread *thread, bool checked)
+static void put_thread(struct json_report *report, const struct profile_thread *thread,
+		       bool checked)
 {
-	begin(writer, NULL, '{');
-	put_number(writer, "tid", thread->tid);
-	put_string(writer, "name", thread->name);
-	put_number(writer, "allocations", thread->allocations);
-	put_number(writer, "live_blocks", thread->live.blocks);
-	put_number(writer, "live_bytes", thread->live.bytes);
-	put_measured(writer, "leaked_blocks", thread->leaked.blocks, checked);
-	put_measured(writer, "leaked_bytes", thread->leaked.bytes, checked);
-	end(writer, '}');
+	json_open(report->json, NULL, '{');
+	json_number(report->json, "tid", thread->tid);
+	json_string(report->json, "name", thread->name);
+	json_number(report->json, "allocations", thread->allocations);
+	json_number(report->json, "live_blocks", thread->live.blocks);
+	json_number(report->json, "live_bytes", thread->live.bytes);
+	json_measured(report->json, "leaked_blocks", thread->leaked.blocks, checked);
+	json_measured(report->json, "leaked_bytes", thread->leaked.bytes, checked);
+	json_close(report->json, '}');
 }
 
-static void put_sites(struct writer *writer, const struct profile_process *process)
+static void put_sites(struct json_report *report, const struct profile_process *process)
 {
-	begin(writer, "sites", '[');
+	json_open(report->json, "sites", '[');
 	for (size_t i = 0; i < process->site_count; i++) {
 		const struct profile_site *site = &process->sites[i];
-		begin(writer, NULL, '{');
-		put_string(writer, "allocator",
-			   catalog_allocator(writer->catalog, site->allocator)->name);
-		put_stack(writer, site->frames, site->depth);
-		put_bool(writer, "truncated", site->truncated);
-		put_totals(writer, &site->totals, site->watched);
-		put_leaks(writer, &site->leaks, process->checked);
-		put_measured(writer, "growth_bytes_per_second", site->growth, !writer->difference);
-		put_measured(writer, "pinned_pages", site->pinned_pages, !writer->difference);
-		begin(writer, "threads", '[');
+		json_open(report->json, NULL, '{');
+		json_string(report->json, "allocator",
+			    catalog_allocator(report->catalog, site->allocator)->name);
+		put_stack(report, site->frames, site->depth);
+		json_bool(report->json, "truncated", site->truncated);
+		put_totals(report, process, site);
+		put_leaks(report, &site->leaks, process->checked);
+		put_metrics(report, HOME_SITE, process, site);
+		json_open(report->json, "threads", '[');
 		for (size_t j = 0; j < site->thread_count; j++)
-			put_thread(writer, &site->threads[j], process->checked);
-		end(writer, ']');
-		end(writer, '}');
+			put_thread(report, &site->threads[j], process->checked);
+		json_close(report->json, ']');
+		json_close(report->json, '}');
 	}
-	end(writer, ']');
+	json_close(report->json, ']');
 }
 
-static void put_accesses(struct writer *writer, const struct profile_process *process)
+static void put_accesses(struct json_report *report, const struct profile_process *process)
 {
 	if (!process_has_accesses(process)) {
-		put_null(writer, "pages");
-		put_null(writer, "accessors");
+		json_null(report->json, "pages");
+		json_null(report->json, "accessors");
 		return;
 	}
-	begin(writer, "pages", '[');
+	json_open(report->json, "pages", '[');
 	for (size_t i = 0; i < process->page_count; i++) {
 		const struct profile_page *page = &process->pages[i];
-		begin(writer, NULL, '{');
-		put_address(writer, "address", page->address);
-		put_number(writer, "loads", page->loads);
-		put_number(writer, "stores", page->stores);
-		begin(writer, "sites", '[');
+		json_open(report->json, NULL, '{');
+		json_address(report->json, "address", page->address);
+		json_number(report->json, "loads", page->loads);
+		json_number(report->json, "stores", page->stores);
+		json_open(report->json, "sites", '[');
 		for (size_t j = 0; j < page->site_count; j++)
-			put_number(writer, NULL, page->sites[j]);
-		end(writer, ']');
-		end(writer, '}');
+			json_number(report->json, NULL, page->sites[j]);
+		json_close(report->json, ']');
+		json_close(report->json, '}');
 	}
-	end(writer, ']');
-	begin(writer, "accessors", '[');
+	json_close(report->json, ']');
+	json_open(report->json, "accessors", '[');
 	for (size_t i = 0; i < process->accessor_count; i++) {
 		const struct profile_accessor *accessor = &process->accessors[i];
-		begin(writer, NULL, '{');
-		put_number(writer, "frame", frame_index(writer, accessor->frame));
-		put_number(writer, "loads", accessor->loads);
-		put_number(writer, "stores", accessor->stores);
-		end(writer, '}');
+		json_open(report->json, NULL, '{');
+		json_number(report->json, "frame", frame_index(report, accessor->frame));
+		json_number(report->json, "loads", accessor->loads);
+		json_number(report->json, "stores", accessor->stores);
+		json_close(report->json, '}');
 	}
-	end(writer, ']');
+	json_close(report->json, ']');
 }
 
-static void put_call(struct writer *writer, const char *key, const struct site_info *site)
+static void put_call(struct json_report *report, const char *key, const struct site_info *site)
 {
 	if (!site) {
-		put_null(writer, key);
+		json_null(report->json, key);
 		return;
 	}
-	begin(writer, key, '{');
-	put_string(writer, "allocator", catalog_allocator(writer->catalog, site->allocator)->name);
-	put_stack(writer, site->frames, site->depth);
-	end(writer, '}');
+	json_open(report->json, key, '{');
+	json_string(report->json, "allocator",
+		    catalog_allocator(report->catalog, site->allocator)->name);
+	put_stack(report, site->frames, site->depth);
+	json_close(report->json, '}');
 }
 
-static void put_misuses(struct writer *writer, const struct profile_process *process)
+static void put_misuses(struct json_report *report, const struct profile_process *process)
 {
-	begin(writer, "misuses", '[');
+	json_open(report->json, "misuses", '[');
 	for (size_t i = 0; i < process->misuse_count; i++) {
 		const struct misuse *misuse = &process->misuses[i];
-		begin(writer, NULL, '{');
-		put_string(writer, "kind", misuse_kind_name(misuse->kind));
-		put_number(writer, "count", misuse->count);
-		put_bool(writer, "fatal", misuse->fatal);
-		put_number(writer, "tid", misuse->thread->tid);
-		put_address(writer, "pointer", misuse->pointer);
-		put_address(writer, "block", misuse->block_address);
-		put_measured(writer, "size", (int64_t)misuse->block_size, misuse->block_size);
-		put_call(writer, "call", misuse->call);
-		put_call(writer, "allocation", misuse->allocation);
-		put_call(writer, "first_free", misuse->first_free);
-		end(writer, '}');
+		json_open(report->json, NULL, '{');
+		json_string(report->json, "kind", misuse_kind_name(misuse->kind));
+		json_number(report->json, "count", misuse->count);
+		json_bool(report->json, "fatal", misuse->fatal);
+		json_number(report->json, "tid", misuse->thread->tid);
+		json_address(report->json, "pointer", misuse->pointer);
+		json_address(report->json, "block", misuse->block_address);
+		json_measured(report->json, "size", (int64_t)misuse->block_size,
+			      misuse->block_size);
+		put_call(report, "call", misuse->call);
+		put_call(report, "allocation", misuse->allocation);
+		put_call(report, "first_free", misuse->first_free);
+		json_close(report->json, '}');
 	}
-	end(writer, ']');
+	json_close(report->json, ']');
 }
 
-static void put_end(struct writer *writer, const struct process_end *how)
+static void put_end(struct json_report *report, const struct process_end *how)
 {
 	static const char *const keys[] = { [END_RUNNING] = "running",
 					    [END_EXIT] = "exit_code",
 					    [END_SIGNAL] = "signal",
 					    [END_EXEC] = "exec",
 					    [END_DETACHED] = "detached" };
-	begin(writer, "end", '{');
+	json_open(report->json, "end", '{');
 	if (how->kind == END_EXIT || how->kind == END_SIGNAL)
-		put_number(writer, keys[how->kind], how->code);
+		json_number(report->json, keys[how->kind], how->code);
 	else
-		put_bool(writer, keys[how->kind], true);
-	end(writer, '}');
+		json_bool(report->json, keys[how->kind], true);
+	json_close(report->json, '}');
 }
 
-static void put_memory(struct writer *writer, const struct profile_process *process)
+static void put_memory(struct json_report *report, const struct profile_process *process)
 {
-	begin(writer, "memory", '{');
-	put_measured(writer, "resident_bytes", process->resident_bytes,
-		     process->checked && process->resident_bytes);
-	put_measured(writer, "occupied_pages", process->occupied_pages, !writer->difference);
-	put_measured(writer, "pinned_pages", process->pinned_pages, !writer->difference);
-	end(writer, '}');
-	begin(writer, "timeline", '[');
+	json_open(report->json, "memory", '{');
+	json_measured(report->json, "resident_bytes", process->resident_bytes,
+		      process->checked && process->resident_bytes);
+	json_measured(report->json, "occupied_pages", process->occupied_pages,
+		      !report->profile->base);
+	json_measured(report->json, "pinned_pages", process->pinned_pages, !report->profile->base);
+	json_close(report->json, '}');
+	json_open(report->json, "timeline", '[');
 	for (size_t i = 0; i < process->sample_count; i++) {
 		const struct history_sample *sample = &process->timeline[i];
 		// A span that repeats the one before it is left out.
@@ -307,86 +239,101 @@ static void put_memory(struct writer *writer, const struct profile_process *proc
 		    sample->live_bytes == sample[-1].live_bytes &&
 		    sample->peak_bytes == sample->live_bytes)
 			continue;
-		begin(writer, NULL, '{');
-		put_number(writer, "time_ns", (int64_t)sample->time);
-		put_number(writer, "live_bytes", sample->live_bytes);
-		put_number(writer, "peak_bytes", sample->peak_bytes);
-		end(writer, '}');
+		json_open(report->json, NULL, '{');
+		json_number(report->json, "time_ns", (int64_t)sample->time);
+		json_number(report->json, "live_bytes", sample->live_bytes);
+		json_number(report->json, "peak_bytes", sample->peak_bytes);
+		json_close(report->json, '}');
 	}
-	end(writer, ']');
+	json_close(report->json, ']');
 }
 
-static void put_coverage(struct writer *writer, const struct profile_process *process)
+static void put_coverage(struct json_report *report, const struct profile_process *process)
 {
-	begin(writer, "coverage", '{');
-	begin(writer, "allocators", '[');
+	json_open(report->json, "coverage", '{');
+	json_open(report->json, "allocators", '[');
 	for (size_t i = 0; i < process->allocator_count; i++) {
 		const struct allocator_info *allocator =
-			catalog_allocator(writer->catalog, process->allocators[i]);
+			catalog_allocator(report->catalog, process->allocators[i]);
 		g_autofree char *name =
-			g_strconcat(catalog_module_name(writer->catalog, allocator->module), ":",
+			g_strconcat(catalog_module_name(report->catalog, allocator->module), ":",
 				    allocator->name, NULL);
-		put_string(writer, NULL, name);
+		json_string(report->json, NULL, name);
 	}
-	end(writer, ']');
-	put_number(writer, "truncated_stacks", process->truncated_stacks);
-	put_number(writer, "unknown_frees", process->unknown_frees);
-	put_number(writer, "failed_calls", process->failed_calls);
-	begin(writer, "notes", '[');
+	json_close(report->json, ']');
+	json_number(report->json, "truncated_stacks", process->truncated_stacks);
+	json_number(report->json, "unknown_frees", process->unknown_frees);
+	json_number(report->json, "failed_calls", process->failed_calls);
+	json_bool(report->json, "selective", process->selective);
+	json_open(report->json, "notes", '[');
 	if (process->origin == ORIGIN_ATTACH)
-		put_string(writer, NULL,
-			   "This report covers the blocks allocated since the attach.");
+		json_string(report->json, NULL,
+			    "This report covers the blocks allocated since the attach.");
 	for (size_t i = 0; i < process->note_count; i++)
-		put_string(writer, NULL, process->notes[i]);
-	end(writer, ']');
-	end(writer, '}');
+		json_string(report->json, NULL, process->notes[i]);
+	json_close(report->json, ']');
+	json_close(report->json, '}');
 }
 
-static void put_process(struct writer *writer, const struct profile_process *process)
+static uint64_t number_place(void *context, struct place place)
 {
-	begin(writer, NULL, '{');
-	put_number(writer, "pid", process->pid);
-	begin(writer, "command", '[');
+	return frame_index(context, place.frame) + place.location;
+}
+
+static void put_finding_stack(void *context, const struct site_info *stack)
+{
+	put_stack(context, stack->frames, stack->depth);
+}
+
+static void put_process(struct json_report *report, const struct profile_process *process)
+{
+	json_open(report->json, NULL, '{');
+	json_number(report->json, "pid", process->pid);
+	json_open(report->json, "command", '[');
 	for (const char *const *argument = process->command; *argument; argument++)
-		put_string(writer, NULL, *argument);
-	end(writer, ']');
-	put_string(writer, "mode", trace_mode_name(process->mode));
-	put_string(writer, "origin", process_origin_name(process->origin));
-	put_end(writer, &process->end);
-	put_number(writer, "start_ns", (int64_t)process->start_time);
-	put_number(writer, "end_ns", (int64_t)process->end.time);
-	put_totals(writer, &process->totals, process_has_accesses(process));
-	put_leaks(writer, &process->leaks, process->checked);
-	put_sites(writer, process);
-	put_accesses(writer, process);
-	put_misuses(writer, process);
-	put_memory(writer, process);
-	put_coverage(writer, process);
-	end(writer, '}');
+		json_string(report->json, NULL, *argument);
+	json_close(report->json, ']');
+	json_string(report->json, "mode", trace_mode_name(process->mode));
+	json_string(report->json, "origin", process_origin_name(process->origin));
+	put_end(report, &process->end);
+	json_number(report->json, "start_ns", (int64_t)process->start_time);
+	json_number(report->json, "end_ns", (int64_t)process->end.time);
+	put_totals(report, process, NULL);
+	put_leaks(report, &process->leaks, process->checked);
+	put_sites(report, process);
+	put_accesses(report, process);
+	put_misuses(report, process);
+	put_memory(report, process);
+	put_coverage(report, process);
+	json_put_findings(&(struct findings_writer){ report->json, report->finder, number_place,
+						     put_finding_stack, report },
+			  process);
+	json_close(report->json, '}');
 }
 
 void report_json(const struct profile *profile, FILE *out)
 {
-	g_autoptr(GString) buffer = g_string_new(NULL);
+	struct json_writer json = json_writer_begin(out, false);
 	g_autoptr(GArray) used_frames = g_array_new(false, false, sizeof(uint32_t));
 	g_autofree uint32_t *frame_indexes =
 		table_alloc(catalog_frame_count(profile->catalog), sizeof(uint32_t));
-	struct writer writer = { .catalog = profile->catalog,
-				 .out = out,
-				 .buffer = buffer,
-				 .difference = profile->base != NULL,
-				 .used_frames = used_frames,
-				 .frame_indexes = frame_indexes };
-	begin(&writer, NULL, '{');
-	put_number(&writer, "format_version", FORMAT_VERSION);
+	struct json_report report = { .json = &json,
+				      .profile = profile,
+				      .catalog = profile->catalog,
+				      .finder = finder_new(profile, (struct finder_settings){ 0 }),
+				      .used_frames = used_frames,
+				      .frame_indexes = frame_indexes };
+	json_open(&json, NULL, '{');
+	json_number(&json, "format_version", FORMAT_VERSION);
 	if (profile->base)
-		put_string(&writer, "base", profile->base);
-	begin(&writer, "processes", '[');
+		json_string(&json, "base", profile->base);
+	json_put_verdict(&json, judge_run(profile));
+	json_open(&json, "processes", '[');
 	for (size_t i = 0; i < profile->process_count; i++)
-		put_process(&writer, &profile->processes[i]);
-	end(&writer, ']');
-	put_frames(&writer);
-	end(&writer, '}');
-	g_string_append_c(buffer, '\n');
-	flush(&writer);
+		put_process(&report, &profile->processes[i]);
+	json_close(&json, ']');
+	put_frames(&report);
+	json_close(&json, '}');
+	json_writer_finish(&json);
+	finder_free(report.finder);
 }

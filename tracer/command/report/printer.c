@@ -1,3 +1,4 @@
+// Styles, columns and line breaks for the text report.
 #include "tracer/command/report/printer.h"
 
 #include <string.h>
@@ -47,7 +48,7 @@ long printer_column(const struct printer *printer)
 void print_paragraph(struct printer *printer, enum style style, const char *text)
 {
 	int indent = (int)printer_column(printer);
-	size_t room = (size_t)MAX(REPORT_WIDTH - indent, REPORT_WIDTH / 2);
+	size_t room = (size_t)MAX(printer->width - indent, printer->width / 2);
 	while (strlen(text) > room) {
 		const char *space = memrchr(text, ' ', room + 1);
 		if (!space && !(space = strchr(text, ' ')))
@@ -65,75 +66,32 @@ void end_line(struct printer *printer)
 	g_string_append_c(printer->out, '\n');
 }
 
-void begin_section(struct printer *printer, const char *title)
+enum style tone_style(enum tone tone)
 {
-	printer->pending_title = title;
+	static const enum style styles[] = { [TONE_PLAIN] = STYLE_PLAIN,
+					     [TONE_GOOD] = STYLE_GOOD,
+					     [TONE_UNSURE] = STYLE_WARNING,
+					     [TONE_BAD] = STYLE_BAD };
+	return styles[tone];
 }
 
-void begin_row(struct printer *printer)
+void print_title(struct printer *printer, const char *title)
 {
-	if (printer->pending_title) {
-		end_line(printer);
-		print(printer, STYLE_BOLD, "%s", printer->pending_title);
-		end_line(printer);
-		printer->pending_title = NULL;
-	}
-	g_string_append(printer->out, "  ");
+	end_line(printer);
+	print(printer, STYLE_BOLD, "%s", title);
+	end_line(printer);
 }
 
-unsigned printer_rows(const struct printer *printer, unsigned by_default)
+void print_label(struct printer *printer, const char *label)
 {
-	return printer->top ? printer->top : by_default;
+	print(printer, STYLE_DIM, "  %-9s ", label);
 }
 
 void print_omitted(struct printer *printer, size_t count)
 {
 	if (!count)
 		return;
-	begin_row(printer);
-	print(printer, STYLE_DIM, "… and %s more (--top N shows them)",
+	print(printer, STYLE_DIM, "  … and %s more (--top N shows them)",
 	      units_count((int64_t)count).text);
 	end_line(printer);
-}
-
-void add_once(GPtrArray *list, const char *text)
-{
-	if (!g_ptr_array_find_with_equal_func(list, text, g_str_equal, NULL))
-		g_ptr_array_add(list, (void *)text);
-}
-
-static struct quantity with_sign(const struct printer *printer, int64_t value,
-				 struct quantity plain)
-{
-	struct quantity result = { "+" };
-	g_strlcat(result.text, plain.text, sizeof(result.text));
-	return printer->difference && value >= 0 ? result : plain;
-}
-
-struct quantity show_size(const struct printer *printer, int64_t bytes)
-{
-	return with_sign(printer, bytes, units_size(bytes));
-}
-
-struct quantity show_count(const struct printer *printer, int64_t count)
-{
-	return with_sign(printer, count, units_count(count));
-}
-
-struct quantity show_counted(const struct printer *printer, int64_t count, const char *noun)
-{
-	struct quantity result;
-	g_snprintf(result.text, sizeof(result.text), "%s %s%s", show_count(printer, count).text,
-		   noun, count == 1 || count == -1 ? "" : "s");
-	return result;
-}
-
-struct quantity show_share(const struct printer *printer, int64_t part, int64_t whole)
-{
-	struct quantity result = { "" };
-	double percent = whole > 0 ? 100 * (double)part / (double)whole : 0;
-	if (!printer->difference)
-		g_snprintf(result.text, sizeof(result.text), "%s%.0f%%", percent < 1 ? "<" : "",
-			   MAX(percent, 1));
-	return result;
 }

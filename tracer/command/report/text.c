@@ -4,10 +4,11 @@
 #include <string.h>
 
 #include "tracer/base/text.h"
-#include "tracer/command/report/ranking.h"
-#include "tracer/command/report/sections.h"
+#include "tracer/command/findings/verdict.h"
+#include "tracer/command/report/charts.h"
+#include "tracer/command/report/text_section.h"
 
-enum { COMMAND_WIDTH = 48, PROCESS_ROWS = 10, PROCESSES_WITH_FINDINGS = 3 };
+enum { REPORT_WIDTH = 100, COMMAND_WIDTH = 48, PROCESS_ROWS = 10, PROCESSES_WITH_PROBLEMS = 3 };
 
 static void print_command(struct printer *printer, const struct profile_process *process,
 			  long width)
@@ -49,52 +50,13 @@ static void print_heading(struct printer *printer, const struct profile_process 
 	      units_duration(end->time - process->start_time).text);
 }
 
-static void print_label(struct printer *printer, const char *label)
-{
-	print(printer, STYLE_DIM, "  %-10s", label);
-}
-
-// `complete` says that every block was seen and checked.
-static void print_answer(struct printer *printer, const struct leaks *leaks, bool complete)
-{
-	if (leaks_weight(leaks) && complete && !printer->difference && !leaks_lost(leaks).blocks)
-		print(printer, STYLE_PLAIN, "Nothing certainly lost; ");
-	if (leaks_weight(leaks))
-		print_leak_kinds(printer, leaks);
-	else if (printer->difference)
-		print(printer, STYLE_PLAIN, "No change in what was found lost");
-	else if (!complete)
-		print(printer, STYLE_WARNING, "Unknown: nothing lost among what could be checked");
-	else if (printer->one_of_many)
-		print(printer, STYLE_PLAIN, "Nothing lost in this process");
-	else
-		print(printer, STYLE_GOOD,
-		      leaks->suppressed.blocks ? "No unsuppressed leaks" : "No leaks");
-	if (leaks->suppressed.blocks)
-		print(printer, STYLE_PLAIN, "; %s suppressed in %s",
-		      show_size(printer, leaks->suppressed.bytes).text,
-		      show_counted(printer, leaks->suppressed.blocks, "block").text);
-}
-
-static void print_verdict(struct printer *printer, const struct profile_process *process)
+// Releases the verdict.
+static void print_verdict(struct printer *printer, struct report_verdict verdict)
 {
 	print_label(printer, "verdict");
-	if (process->checked)
-		print_answer(printer, &process->leaks, !process->blind);
-	else if (process->blind)
-		print(printer, STYLE_WARNING,
-		      "Unknown: this program's allocations could not all be seen");
-	else
-		print(printer, STYLE_WARNING,
-		      "Unknown: the live blocks could not be checked for leaks");
-	if (process->misuse_count)
-		print(printer, STYLE_BAD, "; the heap was misused");
+	print(printer, tone_style(verdict.tone), "%s", verdict.text);
 	end_line(printer);
-	if (process->origin != ORIGIN_EXEC) {
-		print_label(printer, "covers");
-		print(printer, STYLE_PLAIN, "the blocks allocated since the %s\n",
-		      process->origin == ORIGIN_FORK ? "fork" : "attach");
-	}
+	g_free(verdict.text);
 }
 
 static void print_totals(struct printer *printer, const struct profile_process *process)
@@ -102,25 +64,26 @@ static void print_totals(struct printer *printer, const struct profile_process *
 	const struct totals *totals = &process->totals;
 	print_label(printer, "heap");
 	print(printer, STYLE_PLAIN, "%s of %s in all, %s, peak ",
-	      show_counted(printer, totals->allocations, "allocation").text,
-	      show_size(printer, totals->bytes_allocated).text,
-	      show_counted(printer, totals->frees, "free").text);
-	print(printer, STYLE_BOLD, "%s", show_size(printer, totals->peak_bytes).text);
+	      show_counted(printer->profile, totals->allocations, "allocation").text,
+	      show_size(printer->profile, totals->bytes_allocated).text,
+	      show_counted(printer->profile, totals->frees, "free").text);
+	print(printer, STYLE_BOLD, "%s", show_size(printer->profile, totals->peak_bytes).text);
 	end_line(printer);
 	if (!totals->allocations && !totals->live_bytes)
 		return;
 
 	print_label(printer, process->end.kind == END_RUNNING ? "now" : "at end");
-	print(printer, STYLE_PLAIN, "%s live in %s", show_size(printer, totals->live_bytes).text,
-	      show_counted(printer, totals->live_blocks, "block").text);
+	print(printer, STYLE_PLAIN, "%s live in %s",
+	      show_size(printer->profile, totals->live_bytes).text,
+	      show_counted(printer->profile, totals->live_blocks, "block").text);
 	if (process->checked && totals->live_blocks)
 		print(printer, STYLE_PLAIN, ", %s of it reachable",
-		      show_size(printer, process->leaks.kinds[LEAK_REACHABLE].bytes).text);
+		      show_size(printer->profile, process->leaks.kinds[LEAK_REACHABLE].bytes).text);
 	if (process->checked && process->resident_bytes)
 		print(printer, STYLE_PLAIN, "; %s of heap pages resident",
-		      show_size(printer, process->resident_bytes).text);
+		      show_size(printer->profile, process->resident_bytes).text);
 	end_line(printer);
-	if (!printer->difference && totals->peak_bytes) {
+	if (!printer->profile->base && totals->peak_bytes) {
 		print_label(printer, "over time");
 		print_sparkline(printer, process);
 		print(printer, STYLE_DIM, "  peak at %s",
@@ -129,138 +92,64 @@ static void print_totals(struct printer *printer, const struct profile_process *
 	}
 }
 
-// Most likely a pattern that matches no function.
-static bool is_nothing_watched(const struct profile_process *process)
-{
-	for (size_t i = 0; i < process->site_count; i++) {
-		if (process->sites[i].watched)
-			return false;
-	}
-	return process_has_accesses(process) && process->site_count && !process->page_count;
-}
-
 static void print_access_totals(struct printer *printer, const struct profile_process *process)
 {
-	if (is_nothing_watched(process) && !printer->difference) {
-		print_label(printer, "accesses");
-		print(printer, STYLE_WARNING,
-		      "None, to the blocks that --watch or --min-size chose");
-		end_line(printer);
-	}
 	if (!process->totals.loads && !process->totals.stores)
 		return;
 	print_label(printer, "accesses");
 	print(printer, STYLE_PLAIN, "%s (%s), %s (%s)\n",
-	      show_counted(printer, process->totals.loads, "load").text,
-	      show_size(printer, process->totals.bytes_loaded).text,
-	      show_counted(printer, process->totals.stores, "store").text,
-	      show_size(printer, process->totals.bytes_stored).text);
-	if (printer->difference || process->page_count < 2)
+	      show_counted(printer->profile, process->totals.loads, "load").text,
+	      show_size(printer->profile, process->totals.bytes_loaded).text,
+	      show_counted(printer->profile, process->totals.stores, "store").text,
+	      show_size(printer->profile, process->totals.bytes_stored).text);
+	if (printer->profile->base || process->page_count < 2)
 		return;
 	print_label(printer, "page heat");
 	print_heat_strip(printer, process);
 	print(printer, STYLE_DIM, "  %s, by address",
-	      show_counted(printer, (int64_t)process->page_count, "page").text);
+	      show_counted(printer->profile, (int64_t)process->page_count, "page").text);
 	end_line(printer);
 }
 
-static void print_findings(struct printer *printer, const struct profile_process *process)
+static void print_sections(struct printer *printer, const GPtrArray *sections, bool summary)
 {
+	for (guint i = 0; i < sections->len; i++) {
+		const struct section *section = sections->pdata[i];
+		if ((section->kind->layout == LAYOUT_SUMMARY) == summary)
+			print_section(printer, section);
+	}
+}
+
+static void print_process(struct printer *printer, const struct profile_process *process,
+			  bool only_problems)
+{
+	g_autoptr(GPtrArray) sections = find_sections(printer->finder, process, only_problems);
 	print_heading(printer, process, &process->end);
-	print_verdict(printer, process);
+	print_verdict(printer, judge_process(printer->profile, process));
+	print_sections(printer, sections, true);
 	print_totals(printer, process);
 	print_access_totals(printer, process);
-	print_misuses(printer, process);
-	print_leaks(printer, process);
-}
-
-static void print_usage(struct printer *printer, const struct profile_process *process)
-{
-	print_growth(printer, process);
-	print_live(printer, process);
-	print_pinning(printer, process);
-	print_peak(printer, process);
-	print_allocations(printer, process);
-	if (!printer->difference)
-		print_pages(printer, process);
-	print_accessed_sites(printer, process);
-	print_accessing_lines(printer, process);
-	print_untouched(printer, process);
-}
-
-static uint64_t findings_weight(const void *item)
-{
-	const struct profile_process *process = item;
-	if (process->misuse_count)
-		return UINT64_MAX;
-	return process->checked ? leaks_weight(&process->leaks) : 0;
-}
-
-// One that called exec is most likely a shell or a wrapper, so it must allocate far more to count.
-static uint64_t usage_weight(const void *item)
-{
-	const struct profile_process *process = item;
-	uint64_t bytes = magnitude(process->totals.bytes_allocated);
-	return process->end.kind == END_EXEC ? bytes / (1 << 16) + 1 : bytes + 2;
-}
-
-static uint64_t overview_weight(const void *item)
-{
-	uint64_t findings = findings_weight(item);
-	return findings ? findings | UINT64_C(1) << 62 : usage_weight(item);
-}
-
-static GPtrArray *rank_processes(const struct profile *profile, weigh_item *weigh, size_t limit,
-				 size_t *ret_total)
-{
-	return rank_items(profile->processes, profile->process_count, sizeof(*profile->processes),
-			  weigh, limit, ret_total);
+	print_sections(printer, sections, false);
 }
 
 static void print_process_row(struct printer *printer, const struct profile_process *process)
 {
-	struct amount lost = leaks_lost(&process->leaks);
-	begin_row(printer);
-	print(printer, STYLE_PLAIN, "%8d", process->pid);
-	if (process->checked && (lost.blocks || !process->blind))
-		print(printer, lost.blocks > 0 ? STYLE_BAD : STYLE_PLAIN, " %10s",
-		      show_size(printer, lost.bytes).text);
-	else
-		print(printer, STYLE_DIM, " %10s", process_lacks_check(process) ? "unknown" : "-");
+	struct report_verdict verdict = judge_process(printer->profile, process);
+	g_free(verdict.text);
+	print(printer, STYLE_PLAIN, "%10d", process->pid);
+	print(printer, tone_style(verdict.tone), " %10s", verdict.brief.text);
 	print(printer, STYLE_PLAIN, " %10s %12s  %-17s  ",
-	      show_size(printer, process->totals.peak_bytes).text,
-	      show_count(printer, process->totals.allocations).text,
+	      show_size(printer->profile, process->totals.peak_bytes).text,
+	      show_count(printer->profile, process->totals.allocations).text,
 	      describe_end(&process->end).text);
-	print_command(printer, process, REPORT_WIDTH - printer_column(printer));
+	print_command(printer, process, printer->width - printer_column(printer));
 	end_line(printer);
 }
 
-static void print_overall_verdict(struct printer *printer, const struct profile *profile)
-{
-	struct leaks leaks = { 0 };
-	size_t unchecked = 0;
-	bool misused = false;
-	for (size_t i = 0; i < profile->process_count; i++) {
-		const struct profile_process *process = &profile->processes[i];
-		if (process->checked)
-			leaks_add(&leaks, &process->leaks, 1);
-		unchecked += process_lacks_check(process);
-		misused |= process->misuse_count != 0;
-	}
-	print_label(printer, "verdict");
-	print_answer(printer, &leaks, !unchecked);
-	print(printer, STYLE_PLAIN, " across %s processes",
-	      units_count((int64_t)profile->process_count).text);
-	if (unchecked)
-		print(printer, STYLE_WARNING, "; %zu could not be checked", unchecked);
-	if (misused)
-		print(printer, STYLE_BAD, "; the heap was misused");
-	end_line(printer);
-}
-
-static void print_overview(struct printer *printer, const struct profile *profile)
+static void print_overview(struct printer *printer, const GPtrArray *ranked)
 {
 	// The command ends as the last program that it executed does.
+	const struct profile *profile = printer->profile;
 	const struct profile_process *first = &profile->processes[0];
 	const struct process_end *end = &first->end;
 	for (size_t i = 1; i < profile->process_count && end->kind == END_EXEC; i++) {
@@ -268,69 +157,59 @@ static void print_overview(struct printer *printer, const struct profile *profil
 			end = &profile->processes[i].end;
 	}
 	print_heading(printer, first, end);
-	print_overall_verdict(printer, profile);
-	begin_section(printer, "Processes");
-	begin_row(printer);
-	print(printer, STYLE_DIM, "%8s %10s %10s %12s  %-17s  %s", "pid", "lost", "peak",
+	print_verdict(printer, judge_run(profile));
+	print_title(printer, "Processes");
+	print(printer, STYLE_DIM, "%10s %10s %10s %12s  %-17s  %s", "pid", "lost", "peak",
 	      "allocations", "end", "command");
 	end_line(printer);
-	g_autoptr(GPtrArray) ranked =
-		rank_processes(profile, overview_weight, printer_rows(printer, PROCESS_ROWS), NULL);
-	for (guint i = 0; i < ranked->len; i++)
+	guint rows = MIN(ranked->len, printer->finder->settings.top ?: PROCESS_ROWS);
+	for (guint i = 0; i < rows; i++)
 		print_process_row(printer, ranked->pdata[i]);
-	print_omitted(printer, profile->process_count - ranked->len);
+	print_omitted(printer, ranked->len - rows);
 }
 
-// Those with the worst findings show them, and the one that allocated most shows everything.
-static void print_processes(struct printer *printer, const struct profile *profile)
+// Those with the worst problems show them, and the one that allocated most shows everything.
+static void print_processes(struct printer *printer)
 {
-	g_autoptr(GPtrArray) largest = rank_processes(profile, usage_weight, 1, NULL);
-	size_t total;
-	g_autoptr(GPtrArray) shown = rank_processes(
-		profile, findings_weight, printer_rows(printer, PROCESSES_WITH_FINDINGS), &total);
-	size_t omitted = total - shown->len;
-	if (!g_ptr_array_find(shown, largest->pdata[0], NULL)) {
-		g_ptr_array_add(shown, largest->pdata[0]);
-		omitted -= findings_weight(largest->pdata[0]) != 0;
-	}
-	printer->one_of_many = true;
-	for (guint i = 0; i < shown->len; i++) {
+	g_autoptr(GPtrArray) ranked = rank_processes(printer->profile);
+	print_overview(printer, ranked);
+	const struct profile_process *largest = main_process(printer->profile);
+	for (guint i = 0; i < ranked->len; i++) {
+		const struct profile_process *process = ranked->pdata[i];
+		if (process != largest &&
+		    (i >= (printer->finder->settings.top ?: PROCESSES_WITH_PROBLEMS) ||
+		     !process_severity(process)))
+			continue;
 		print(printer, STYLE_PLAIN, "\n── ");
-		print_findings(printer, shown->pdata[i]);
-		if (shown->pdata[i] == largest->pdata[0])
-			print_usage(printer, shown->pdata[i]);
+		print_process(printer, process, process != largest);
 	}
-	begin_section(printer, "Other processes with leaks or misuse");
-	print_omitted(printer, omitted);
 }
 
 void report_text(const struct profile *profile, unsigned top, bool color, FILE *out)
 {
 	g_autoptr(GString) text = g_string_new(NULL);
-	g_autoptr(GPtrArray) nameless_modules = g_ptr_array_new();
 	struct printer printer = { .out = text,
-				   .nameless_modules = nameless_modules,
-				   .catalog = profile->catalog,
-				   .runtime_sites = runtime_sites_new(profile->catalog),
+				   .profile = profile,
+				   .finder = finder_new(profile,
+							(struct finder_settings){ .top = top }),
 				   .color = color,
-				   .difference = profile->base != NULL,
-				   .top = top };
+				   .width = REPORT_WIDTH };
 	print(&printer, STYLE_DIM, "ptrace-mtrace: ");
 	if (profile->base) {
 		print(&printer, STYLE_PLAIN, "changes since ");
-		print_untrusted(&printer, STYLE_BOLD, profile->base, REPORT_WIDTH);
+		print_untrusted(&printer, STYLE_BOLD, profile->base, printer.width);
 		end_line(&printer);
 	}
-	if (profile->process_count == 0) {
+	if (profile->process_count == 0)
 		print(&printer, STYLE_PLAIN, "no process was traced\n");
-	} else if (profile->process_count == 1) {
-		print_findings(&printer, &profile->processes[0]);
-		print_usage(&printer, &profile->processes[0]);
-	} else {
-		print_overview(&printer, profile);
-		print_processes(&printer, profile);
-	}
-	print_coverage(&printer, profile);
-	runtime_sites_free(printer.runtime_sites);
+	else if (profile->process_count == 1)
+		print_process(&printer, &profile->processes[0], false);
+	else
+		print_processes(&printer);
+	struct section *coverage =
+		find_coverage(printer.finder, profile->processes, profile->process_count);
+	print_section(&printer, coverage);
+	section_free(coverage);
+	finder_free(printer.finder);
 	fwrite(text->str, 1, text->len, out);
 }

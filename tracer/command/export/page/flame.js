@@ -1,8 +1,7 @@
 // The flame graph, drawn downwards. No tree is kept: a box is a group of sites whose stacks begin
 // with the same names, and only the boxes wide enough to see are ever split into their children.
 /* global byId, element, fill, place, showTabs, showTooltip, hideTooltip, percent, plural, sum,
-   rankBy, profile, locations, amountOf, countOf, leaked, whyNoAccesses, whyNoLeaks, showSites,
-   numberColumn */
+   rankBy, profile, locations, amountOf, countOf, showSites, numberColumn */
 /* exported FlameGraph */
 
 const ROW_HEIGHT = 20;
@@ -22,16 +21,13 @@ function huesByModule() {
 }
 
 function flameMetrics(process) {
-  const metric = (label, value, write, unavailable) => ({ label, value, write, unavailable });
-  return [
-    metric("Lost", leaked, amountOf, whyNoLeaks(process)),
-    metric("Peak", (site) => site.peak, amountOf),
-    metric("Not freed", (site) => site.live, amountOf),
-    metric("Allocations", (site) => site.allocations, countOf),
-    metric("Bytes", (site) => site.allocated, amountOf),
-    metric("Loads", (site) => site.loads, countOf, whyNoAccesses(process)),
-    metric("Stores", (site) => site.stores, countOf, whyNoAccesses(process)),
-  ];
+  return profile.metrics.filter((metric) => metric.graphed).map(({ key, title, bytes }) => ({
+    key,
+    label: title,
+    value: (site) => site[key],
+    write: bytes ? amountOf : countOf,
+    unavailable: process.unmeasured[key],
+  }));
 }
 
 class FlameGraph {
@@ -53,8 +49,10 @@ class FlameGraph {
     this.process = process;
     this.path = []; // The names from the root to the box that fills the width.
     const metrics = flameMetrics(process);
-    const first = metrics.find((metric) => !metric.unavailable && process.sites.some(metric.value));
-    showTabs(byId("flame-metrics"), metrics, first || metrics[1], (metric) => {
+    const first = ["lost_bytes", "peak_bytes", "live_bytes", "allocations", "loads", "stores"]
+      .map((key) => metrics.find((metric) => metric.key === key))
+      .find((metric) => !metric.unavailable && process.sites.some(metric.value));
+    showTabs(byId("flame-metrics"), metrics, first || metrics[0], (metric) => {
       this.metric = metric;
       this.draw();
     });

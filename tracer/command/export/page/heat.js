@@ -1,8 +1,7 @@
 // The heat map of heap pages, in order of address. A blank cell stands for any run of pages that
 // were never accessed. In a very large heap, each cell holds several neighbouring pages.
 /* global byId, element, fill, place, showTabs, showTooltip, hideTooltip, shortCount, size, plural,
-   rankBy, profile, amountOf, countOf, whyNoAccesses, showTable, showSites, numberColumn,
-   placeColumn, stackList */
+   rankBy, profile, amountOf, countOf, whyNoAccesses, showSites, numberColumn */
 /* exported HeatMap */
 
 const PAGE_SIZE = 4096;
@@ -41,22 +40,6 @@ function groupPages(pages, pagesPerCell) {
   return cells;
 }
 
-// One row for the instructions of each source line.
-function showAccessors(process) {
-  const lines = new Map();
-  for (const accessor of process.accessors) {
-    const key = `${accessor.headline.name}\n${accessor.headline.source}`;
-    const line = lines.get(key) || { accessor, loads: 0, stores: 0 };
-    line.loads += accessor.loads;
-    line.stores += accessor.stores;
-    lines.set(key, line);
-  }
-  showTable(byId("accessors"), rankBy([...lines.values()], accesses), {
-    columns: [placeColumn("Accessed at", (line) => line.accessor), ...ACCESS_COLUMNS],
-    details: (line) => [stackList(line.accessor)],
-  });
-}
-
 class HeatMap {
   constructor() {
     this.canvas = byId("heat-map");
@@ -74,9 +57,7 @@ class HeatMap {
     for (const id of ["heat-metrics", "heat-legend", "heat-view", "heat-page", "heat-sites"]) {
       byId(id).hidden = !this.cells.length;
     }
-    byId("heat-accessors").hidden = !process.accessors.length;
     byId("heat-status").textContent = whyNoAccesses(process) || this.describeMap(process);
-    showAccessors(process);
     if (!this.cells.length) return;
     this.selected = null;
     showTabs(byId("heat-metrics"), HEAT_METRICS, HEAT_METRICS[0], (metric) => {
@@ -203,7 +184,7 @@ class HeatMap {
       this.nameOf(cell), element("span.muted", ` ${this.describe(cell)}, ${owners}`),
     ]);
     showSites(byId("heat-sites"), sites, [
-      numberColumn("Allocated", (site) => site.allocated, amountOf),
+      numberColumn("Allocated", (site) => site.bytes_allocated, amountOf),
       ...ACCESS_COLUMNS.map((column) => ({ ...column, title: `${column.title}, all pages` })),
     ]);
   }

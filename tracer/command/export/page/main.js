@@ -1,19 +1,15 @@
 // Shows one process at a time, beginning with the one that most needs a look.
-/* global byId, profile, leaked, showSummary, showProcesses, showTimeline, showFindings, showMisuse,
-   FlameGraph, HeatMap */
+/* global byId, profile, showSummary, showProcesses, showTimeline, showFindings, FlameGraph,
+   HeatMap */
 
 const flameGraph = new FlameGraph();
 const heatMap = new HeatMap();
 
-const processes = [...profile.processes].sort((a, b) =>
-  Math.sign(b.misuses.length) - Math.sign(a.misuses.length) ||
-  Math.abs(leaked(b)) - Math.abs(leaked(a)) ||
-  Math.abs(b.peak) - Math.abs(a.peak));
+const { processes } = profile;
 
 function showProcess(process) {
   showSummary(process);
   showTimeline(process);
-  showMisuse(process);
   showFindings(process);
   flameGraph.show(process);
   heatMap.show(process);

@@ -1,16 +1,10 @@
 // Unpacks what html_data.c wrote.
 /* global byId, count, size */
-/* exported profile, locations, amountOf, countOf, leaked, whyNoAccesses, whyNoLeaks */
-
-// The counts that are left out when they are 0.
-const NOTHING = {
-  allocations: 0, frees: 0, allocated: 0, peak: 0, live: 0, liveBlocks: 0,
-  loads: 0, stores: 0, bytesLoaded: 0, bytesStored: 0,
-  lost: 0, lostBlocks: 0, indirect: 0, indirectBlocks: 0, possible: 0, possibleBlocks: 0,
-  reachable: 0, reachableBlocks: 0, suppressed: 0, suppressedBlocks: 0, growth: 0, pinnedPages: 0,
-};
+/* exported profile, locations, amountOf, countOf, whyNoAccesses, sectionsOf */
 
 const packed = JSON.parse(byId("data").textContent);
+// Counts are left out when they are 0.
+const NOTHING = Object.fromEntries(packed.metrics.map(({ key }) => [key, 0]));
 const text = (number) => packed.strings[number];
 const baseName = (path) => path.slice(path.lastIndexOf("/") + 1);
 
@@ -34,14 +28,14 @@ function unpackLocations(numbers) {
 
 const locations = unpackLocations(packed.locations);
 
-// Something with a stack: a site, a wrong call, or an instruction that made accesses.
+// Something with a stack: a site, or a row of the findings.
 class Stacked {
   constructor(fields) {
     Object.assign(this, NOTHING, fields);
     this.allocator = text(fields.allocator);
     this.headline = locations[packed.nodes[2 * fields.headlineNode + 1]];
-    this.threads = (fields.threads || []).map(([tid, name, allocations, live, leakedBlocks]) => (
-      { tid, name: text(name), allocations, live, leakedBlocks }));
+    this.threads = (fields.threads || []).map(([tid, name, allocations]) => (
+      { tid, name: text(name), allocations }));
     this.unpackedStack = null;
   }
 
@@ -59,33 +53,31 @@ class Stacked {
   }
 }
 
-const unpackStacked = (fields) => fields && new Stacked(fields);
+// A row of a section, as findings.h describes it. `stacked` is null if it is about no code.
+function unpackRow(row, sites) {
+  const { node, headlineNode, allocator, truncated } = row;
+  return {
+    ...row,
+    stacked: row.path ? new Stacked({ node, headlineNode, allocator, truncated }) : null,
+    path: (row.path || []).map((number) => locations[number]),
+    sites: row.sites.map((index) => sites[index]),
+    details: row.details.map((detail) => unpackRow(detail, sites)),
+    callers: row.callers.map((caller) => unpackRow(caller, sites)),
+  };
+}
 
 function unpackProcess(fields) {
-  const sites = fields.sites.map(unpackStacked);
+  const sites = fields.sites.map((site) => new Stacked(site));
   return {
     ...NOTHING,
     ...fields,
     command: fields.command.map(text).join(" "),
-    mode: text(fields.mode),
-    origin: text(fields.origin),
-    end: text(fields.end),
-    signal: text(fields.signal),
-    notes: fields.notes.map(text),
-    allocators: fields.allocators.map(([module, name]) => (
-      { module: baseName(text(module)), name: text(name) })),
     timeline: fields.timeline.map(([time, live, peak]) => ({ time, live, peak })),
-    misuses: fields.misuses.map((misuse) => ({
-      ...misuse,
-      thread: text(misuse.thread),
-      call: unpackStacked(misuse.call),
-      firstFree: unpackStacked(misuse.firstFree),
-      allocation: unpackStacked(misuse.allocation),
-    })),
     sites,
     pages: fields.pages.map(([number, loads, stores, ...owners]) => (
       { number, loads, stores, sites: owners.map((index) => sites[index]) })),
-    accessors: fields.accessors.map(unpackStacked),
+    findings: fields.findings.map((section) => (
+      { ...section, rows: section.rows.map((row) => unpackRow(row, sites)) })),
   };
 }
 
@@ -93,7 +85,9 @@ const profile = {
   date: new Date(packed.date),
   host: text(packed.host),
   base: text(packed.base), // Unless empty, all counts are differences from this trace.
-  processes: packed.processes.map(unpackProcess),
+  verdict: packed.verdict,
+  metrics: packed.metrics,
+  processes: packed.processes.map(unpackProcess), // The one that most needs a look is first.
 };
 
 // Writes bytes or a count of the profile: a difference shows its sign.
@@ -101,14 +95,8 @@ const signed = (write) => (value) => (profile.base && value >= 0 ? "+" : "") + w
 const amountOf = signed(size);
 const countOf = signed(count);
 
-// The bytes of a site or a process that nothing can reach.
-const leaked = (counts) => counts.lost + counts.indirect;
+// The reason why accesses were not measured, or "".
+const whyNoAccesses = (process) => process.unmeasured.loads || "";
 
-// Each gives the reason why something was not measured, or "".
-function whyNoAccesses(process) {
-  if (process.counted) return "";
-  return process.mode === "watch" ? "No counts of accesses were read."
-    : `Accesses are not counted with --${process.mode}.`;
-}
-const whyNoLeaks = (process) =>
-  process.checked ? "" : "This process could not be checked for leaks.";
+const sectionsOf = (process, ...layouts) =>
+  process.findings.filter((section) => layouts.includes(section.layout));

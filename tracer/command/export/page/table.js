@@ -1,6 +1,6 @@
 // Tables that show their first rows, and rows that open to show a stack.
 /* global element, fill, count, plural, rankBy, amountOf, countOf */
-/* exported showTable, showSites, numberColumn, placeColumn, stackList, threadLabel */
+/* exported showTable, showSites, numberColumn, siteDetails, stackList */
 
 const MORE_ROWS = 50;
 const CALLERS_SHOWN = 4;
@@ -78,12 +78,12 @@ function contextOf({ stack, headline }) {
   return [at > 0 ? `via ${stack[at - 1].shortName}` : "", ...callers].join(" ← ");
 }
 
-// Names a row by the headline of what `stacked` picks from it.
-function placeColumn(title, stacked = (item) => item) {
+// Names a row by the headline of its stack.
+function placeColumn(title) {
   const cell = (item) => {
-    const { name, shortName, source, shortSource } = stacked(item).headline;
+    const { name, shortName, source, shortSource } = item.headline;
     const place = element("div.place", element("span.name", shortName),
-      element("span.source", shortSource), element("span.context", contextOf(stacked(item))));
+      element("span.source", shortSource), element("span.context", contextOf(item)));
     return Object.assign(place, { title: `${name}\n${source}` });
   };
   return { title, cell };
@@ -105,9 +105,9 @@ const threadLabel = (name, tid) => `${name} (${tid})`;
 
 function siteDetails(site) {
   const facts = [
-    `${plural(site.allocations, "allocation", countOf)}, ${amountOf(site.allocated)} in all`,
-    `${amountOf(site.peak)} at the peak`,
-    `${amountOf(site.live)} in ${plural(site.liveBlocks, "block", countOf)} not freed`,
+    `${plural(site.allocations, "allocation", countOf)}, ${amountOf(site.bytes_allocated)} in all`,
+    `${amountOf(site.peak_bytes)} at the peak`,
+    `${amountOf(site.live_bytes)} in ${plural(site.live_blocks, "block", countOf)} not freed`,
     site.watched && `${plural(site.loads, "load", countOf)}, ` +
       plural(site.stores, "store", countOf),
   ];

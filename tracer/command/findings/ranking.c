@@ -1,4 +1,5 @@
-#include "tracer/command/report/ranking.h"
+// Picks the heaviest items in one pass, and sorts only those that may be among them.
+#include "tracer/command/findings/ranking.h"
 
 #include <stdbool.h>
 

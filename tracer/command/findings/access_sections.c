@@ -1,0 +1,229 @@
+// The sections on loads and stores: the pages, blocks and source lines that have the most, and the
+// blocks that have none.
+#include <inttypes.h>
+
+#include "tracer/base/map.h"
+#include "tracer/command/findings/ranking.h"
+#include "tracer/command/findings/sums.h"
+#include "tracer/command/heap/runtime.h"
+
+enum {
+	// Lines are summed over this many of the busiest instructions for each row shown.
+	INSTRUCTIONS_PER_ROW = 400,
+	// The system's libraries get rows only if they make this many accesses in all.
+	NOTABLE_ACCESSES = 10000,
+};
+
+static void add_accesses(const struct section *section, struct finding *row, int64_t loads,
+			 int64_t stores)
+{
+	const struct totals *totals = &section->process->totals;
+	finding_add_figure(section, row, &metrics[METRIC_LOADS].measure, loads);
+	finding_add_figure(section, row, &metrics[METRIC_STORES].measure, stores);
+	int64_t part = loads, whole = totals->loads;
+	value_add(&part, stores, 1);
+	value_add(&whole, totals->stores, 1);
+	finding_add_share(section, row, part, whole);
+}
+
+static uint64_t page_weight(const void *item)
+{
+	const struct profile_page *page = item;
+	return magnitude(page->loads) + magnitude(page->stores);
+}
+
+static void add_page(struct section *section, const struct profile_page *page)
+{
+	struct finding *row = section_add_row(section);
+	add_accesses(section, row, page->loads, page->stores);
+	finding_add_title(row, "0x%" PRIx64, page->address);
+	const struct profile_site *site =
+		page->site_count ? &section->process->sites[page->sites[0]] : NULL;
+	if (site && !site_is_noise(section->finder, site)) {
+		struct site_info stack = stack_of_site(site);
+		finding_set_stack(section, row, &stack);
+		g_array_set_size(row->path, MIN(row->path->len, 1));
+	} else {
+		finding_add_remark(row, site ? "(the runtime's own)" : "(allocated earlier)");
+	}
+	if (page->site_count > 1)
+		finding_add_remark(row, " and %zu more", page->site_count - 1);
+}
+
+static void find_hot_pages(struct section *section)
+{
+	const struct profile_process *process = section->process;
+	size_t total;
+	g_autoptr(GPtrArray) ranked =
+		rank_items(process->pages, process->page_count, sizeof(*process->pages),
+			   page_weight, section->limit, &total);
+	for (guint i = 0; i < ranked->len; i++)
+		add_page(section, ranked->pdata[i]);
+	section->omitted = total - ranked->len;
+}
+
+const struct section_kind hot_page_section = {
+	.id = "pages",
+	.title = "Hottest pages",
+	.label = "Hottest pages",
+	.help = "Each page is named by the site that was accessed most on it.",
+	.layout = LAYOUT_TABLE,
+	.rows = 3,
+	.needs = METRIC_LOADS,
+	.find = find_hot_pages,
+};
+
+static uint64_t access_weight(const struct profile_site *site)
+{
+	return magnitude(site->totals.loads) + magnitude(site->totals.stores);
+}
+
+static void describe_accessed(const struct section *section, struct finding *row,
+			      const struct profile_site *sum)
+{
+	add_accesses(section, row, sum->totals.loads, sum->totals.stores);
+}
+
+static void find_accessed(struct section *section)
+{
+	section_sum_sites(section,
+			  &(struct site_ranking){ access_weight, .describe = describe_accessed });
+}
+
+const struct section_kind accessed_section = {
+	.id = "accessed",
+	.title = "Most accessed blocks, by allocation site",
+	.label = "Most accessed",
+	.help = "The loads and stores that hit the blocks of each line.",
+	.layout = LAYOUT_TABLE,
+	.rows = 3,
+	.needs = METRIC_LOADS,
+	.find = find_accessed,
+};
+
+// The instructions of one line. Without line information, those of one function.
+struct source_line {
+	const struct profile_accessor *busiest;
+	int64_t loads;
+	int64_t stores;
+};
+
+static bool is_in_system(const struct catalog *catalog, const struct profile_accessor *accessor)
+{
+	return runtime_is_system_module(catalog, catalog_frame(catalog, accessor->frame)->module);
+}
+
+static bool system_is_notable(const struct catalog *catalog, const struct profile_process *process)
+{
+	uint64_t accesses = 0;
+	for (size_t i = 0; i < process->accessor_count && accesses < NOTABLE_ACCESSES; i++) {
+		const struct profile_accessor *accessor = &process->accessors[i];
+		if (is_in_system(catalog, accessor))
+			accesses += magnitude(accessor->loads) + magnitude(accessor->stores);
+	}
+	return accesses >= NOTABLE_ACCESSES;
+}
+
+// Reading a module's debug information is slow, so only those with a busy instruction are read.
+static GArray *sum_by_line(const struct section *section, bool show_system)
+{
+	const struct profile_process *process = section->process;
+	const struct catalog *catalog = section->finder->profile->catalog;
+	GArray *lines = g_array_new(false, false, sizeof(struct source_line));
+	struct map indexes = { 0 };
+	struct map busy_modules = { 0 };
+	for (size_t i = 0; i < MIN(process->accessor_count, section->limit * INSTRUCTIONS_PER_ROW);
+	     i++) {
+		const struct profile_accessor *accessor = &process->accessors[i];
+		if (!show_system && is_in_system(catalog, accessor))
+			continue;
+		uint32_t module = catalog_frame(catalog, accessor->frame)->module;
+		if (lines->len < 2 * section->limit)
+			map_insert(&busy_modules, module);
+		else if (!map_find(&busy_modules, module))
+			continue;
+		uint64_t *index = map_insert(
+			&indexes,
+			blame_begin(section->finder->blame, &accessor->frame, 1).label->id);
+		if (!*index)
+			*index = g_array_append_vals(
+					 lines, &(struct source_line){ .busiest = accessor }, 1)
+					 ->len;
+		struct source_line *sum = &g_array_index(lines, struct source_line, *index - 1);
+		value_add(&sum->loads, accessor->loads, 1);
+		value_add(&sum->stores, accessor->stores, 1);
+	}
+	map_clear(&busy_modules);
+	map_clear(&indexes);
+	return lines;
+}
+
+static uint64_t line_weight(const void *item)
+{
+	const struct source_line *line = item;
+	return magnitude(line->loads) + magnitude(line->stores);
+}
+
+static void find_accessors(struct section *section)
+{
+	bool show_system = system_is_notable(section->finder->profile->catalog, section->process);
+	if (!show_system)
+		section->title = "Source lines that access the heap most, outside the runtime";
+	g_autoptr(GArray) lines = sum_by_line(section, show_system);
+	g_autoptr(GPtrArray) ranked =
+		rank_items(lines->data, lines->len, sizeof(struct source_line), line_weight,
+			   section->limit, NULL);
+	for (guint i = 0; i < ranked->len; i++) {
+		const struct source_line *line = ranked->pdata[i];
+		struct finding *row = section_add_row(section);
+		add_accesses(section, row, line->loads, line->stores);
+		finding_set_stack(section, row,
+				  &(struct site_info){ .allocator = NO_ID,
+						       .frames = &line->busiest->frame,
+						       .depth = 1 });
+		g_array_set_size(row->path, 1);
+	}
+}
+
+const struct section_kind accessor_section = {
+	.id = "accessors",
+	.title = "Source lines that access the heap most",
+	.label = "Accessing code",
+	.help = "The code that makes the loads and stores.",
+	.layout = LAYOUT_TABLE,
+	.rows = 5,
+	.needs = METRIC_LOADS,
+	.find = find_accessors,
+};
+
+static uint64_t untouched_weight(const struct profile_site *site)
+{
+	return site->watched && !access_weight(site) ? magnitude(site->totals.bytes_allocated) : 0;
+}
+
+static void describe_untouched(const struct section *section, struct finding *row,
+			       const struct profile_site *sum)
+{
+	static const struct measure blocks = { "allocations", "Blocks", UNIT_COUNT, "block" };
+	finding_add_metric(section, row, METRIC_ALLOCATED, sum);
+	finding_add_figure(section, row, &blocks, sum->totals.allocations);
+}
+
+static void find_untouched(struct section *section)
+{
+	if (!section->finder->profile->base && process_counts_are_final(section->process))
+		section_sum_sites(
+			section,
+			&(struct site_ranking){ untouched_weight, .describe = describe_untouched });
+}
+
+const struct section_kind untouched_section = {
+	.id = "untouched",
+	.title = "Allocated and never touched, unless by system calls",
+	.label = "Never touched",
+	.help = "Blocks that no instruction of the program read or wrote. The kernel may have.",
+	.layout = LAYOUT_TABLE,
+	.rows = 3,
+	.needs = METRIC_LOADS,
+	.find = find_untouched,
+};

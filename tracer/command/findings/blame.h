@@ -1,0 +1,54 @@
+// Tells the user's code from library code, and walks a stack through the user's calls alone.
+//
+// The first of those calls takes the blame for the stack. Frames are symbolized no further than
+// the walk goes, and each of them is judged only once.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "tracer/command/profile/profile.h"
+
+// One call in the source: a frame of the catalog, and one of the functions inlined at it.
+struct place {
+	uint32_t frame;
+	uint32_t location;
+	uint32_t folded; // The number of library calls that it stands for; 0 in the user's code.
+};
+
+// How a place reads, as safe text. Places that read alike share one label.
+struct place_label {
+	const char *name; // The short function name, or else "libfoo.so+0x1a2b".
+	const char *source; // "file.c:12", or else the module, or "" if the name has that.
+	uint32_t id; // Counts up from 1.
+	bool named; // The function is known.
+};
+
+struct blame;
+
+struct blame *blame_new(const struct profile *profile);
+void blame_free(struct blame *blame);
+
+// The result lasts as long as `blame`.
+const struct place_label *blame_label(struct blame *blame, struct place place);
+
+struct blame_walk {
+	const uint32_t *frames;
+	uint32_t depth;
+	uint32_t position; // Of `at` in the stack.
+	struct place at;
+	const struct place_label *label; // Of `at`; NULL once the walk has ended.
+	// The library function that `at` called, if `folded` is not 0. See blame_library_call().
+	struct place library;
+};
+
+// Starts at the place to blame, which is the innermost one if all are library code.
+struct blame_walk blame_begin(struct blame *blame, const uint32_t *frames, uint32_t depth);
+// Steps to the next caller that reads differently. The walk ends after main(). With `prefer_named`
+// it passes over callers without a name, unless no named one follows.
+void blame_step(struct blame *blame, struct blame_walk *walk, bool prefer_named);
+// Completes `walk->library`, which may take reading the library's debug information.
+struct place blame_library_call(struct blame *blame, const struct blame_walk *walk);
+
+// Whether a function is library code by its name or its source file.
+bool location_is_library(const struct location *location);

@@ -1,0 +1,71 @@
+// The lines whose live bytes rose steadily to the end.
+#include "tracer/command/findings/sums.h"
+
+// In a shorter run to the program's exit, all that is not freed seems to grow.
+enum { GROWTH_NANOSECONDS = 1000 * 1000 * 1000 };
+
+// What most of the bytes are.
+static const char *main_leak_kind(const struct leaks *leaks)
+{
+	const struct {
+		const char *name;
+		int64_t bytes;
+	} kinds[] = {
+		{ "reachable", leaks->kinds[LEAK_REACHABLE].bytes },
+		{ "lost", leaks_lost(leaks).bytes },
+		{ "possibly lost", leaks->kinds[LEAK_POSSIBLE].bytes },
+		{ "suppressed", leaks->suppressed.bytes },
+	};
+	size_t most = 0;
+	for (size_t i = 1; i < G_N_ELEMENTS(kinds); i++) {
+		if (kinds[i].bytes > kinds[most].bytes)
+			most = i;
+	}
+	return kinds[most].name;
+}
+
+static void describe_growth(const struct section *section, struct finding *row,
+			    const struct profile_site *sum)
+{
+	const struct profile_process *process = section->process;
+	finding_add_metric(section, row, METRIC_GROWTH, sum);
+	if (row->is_caller)
+		return;
+	finding_add_title(row, "now %s", units_size(sum->totals.live_bytes).text);
+	if (process->checked)
+		finding_add_title(row, ", %s", main_leak_kind(&sum->leaks));
+	if (sum->watched && !sum->totals.loads && process_counts_are_final(process)) {
+		row->tone = TONE_UNSURE;
+		finding_add_title(row, " and never %s", sum->totals.stores ? "read" : "touched");
+	}
+}
+
+static uint64_t growth_weight(const struct profile_site *site)
+{
+	return magnitude(site->totals.growth);
+}
+
+static void find_growth(struct section *section)
+{
+	section_sum_sites(section,
+			  &(struct site_ranking){ growth_weight, .describe = describe_growth });
+}
+
+static bool ran_long_enough(const struct section *section)
+{
+	const struct profile_process *process = section->process;
+	bool exited = process->end.kind == END_EXIT || process->end.kind == END_EXEC;
+	return !exited || process->end.time - process->start_time >= GROWTH_NANOSECONDS;
+}
+
+const struct section_kind growth_section = {
+	.id = "growth",
+	.title = "Growing steadily",
+	.label = "Growing",
+	.help = "Lines whose live bytes rose steadily to the end.",
+	.layout = LAYOUT_TABLE,
+	.rows = 5,
+	.needs = METRIC_GROWTH,
+	.is_notable = ran_long_enough,
+	.find = find_growth,
+};

@@ -1,0 +1,44 @@
+// The lines under the verdict that say which part of the heap the figures cover.
+#include "tracer/command/findings/section.h"
+
+// A pattern that matches no function is the likeliest cause of an empty choice.
+static void describe_choice(struct section *section)
+{
+	const struct profile_process *process = section->process;
+	size_t watched = 0;
+	for (size_t i = 0; i < process->site_count; i++)
+		watched += process->sites[i].watched;
+	struct finding *row = section_add_row(section);
+	row->tone = TONE_UNSURE;
+	if (section->finder->profile->base)
+		finding_add_title(
+			row, "only the accesses to the blocks that --watch or --min-size chose");
+	else if (watched || process->page_count)
+		finding_add_title(
+			row,
+			"only the accesses to the blocks that --watch or --min-size chose, "
+			"from %zu of %zu sites",
+			watched, process->site_count);
+	else
+		finding_add_title(
+			row, "no accesses: --watch or --min-size chose no block that was used");
+}
+
+static void find_scope(struct section *section)
+{
+	const struct profile_process *process = section->process;
+	if (process->origin != ORIGIN_EXEC)
+		finding_add_title(section_add_row(section), "the blocks allocated since the %s",
+				  process_origin_name(process->origin));
+	if (process->selective && process_has_accesses(process) && process->site_count)
+		describe_choice(section);
+}
+
+const struct section_kind scope_section = {
+	.id = "scope",
+	.title = "What the figures cover",
+	.label = "covers",
+	.layout = LAYOUT_SUMMARY,
+	.problem = true,
+	.find = find_scope,
+};

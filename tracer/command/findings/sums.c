@@ -1,0 +1,205 @@
+// Groups sites by their next place, first to make the rows and then to make each row's callers.
+//
+// Every site has a walk along its stack. A row's path grows while the walks of all its sites agree,
+// and where they part, each way is one caller.
+#include "tracer/command/findings/sums.h"
+
+#include "tracer/base/map.h"
+#include "tracer/command/findings/ranking.h"
+#include "tracer/command/heap/runtime.h"
+
+enum {
+	PATH_PLACES = 8, // --top may raise it.
+	CALLER_ROWS = 3,
+	MOST_CALLER_ROWS = 10,
+};
+
+struct member {
+	const struct profile_site *site;
+	struct blame_walk walk;
+	uint64_t weight;
+	struct member *next; // In its group.
+};
+
+// The sites whose walks have come to places that read alike.
+struct group {
+	struct profile_site sum;
+	uint64_t weight;
+	struct member *heaviest; // It is the first of the list.
+};
+
+struct site_info stack_of_site(const struct profile_site *site)
+{
+	return (struct site_info){ .allocator = site->allocator,
+				   .frames = site->frames,
+				   .depth = site->depth,
+				   .truncated = site->truncated };
+}
+
+bool site_is_noise(const struct finder *finder, const struct profile_site *site)
+{
+	struct site_info stack = stack_of_site(site);
+	return magnitude(site->totals.bytes_allocated) < NOTABLE_BYTES &&
+	       runtime_site_role(finder->runtime_sites, &stack) != ROLE_ORDINARY;
+}
+
+static void join(struct group *group, struct member *member)
+{
+	const struct profile_site *site = member->site;
+	totals_add(&group->sum.totals, &site->totals, 1);
+	leaks_add(&group->sum.leaks, &site->leaks, 1);
+	group->sum.watched = site->watched && (!group->heaviest || group->sum.watched);
+	struct member **link = &group->heaviest;
+	if (*link && member->weight <= (*link)->weight) {
+		link = &(*link)->next;
+	} else {
+		group->sum.allocator = site->allocator;
+		group->sum.frames = site->frames;
+		group->sum.depth = site->depth;
+		group->sum.truncated = site->truncated;
+	}
+	member->next = *link;
+	*link = member;
+}
+
+// Takes the list apart, and returns a struct group for each label that its walks are at.
+static GArray *group_members(const struct site_ranking *ranking, struct member *list)
+{
+	GArray *groups = g_array_new(false, true, sizeof(struct group));
+	struct map indexes = { 0 };
+	for (struct member *member = list, *next; member; member = next) {
+		next = member->next;
+		uint64_t *index =
+			map_insert(&indexes, member->walk.label ? member->walk.label->id : 0);
+		if (!*index)
+			*index = g_array_set_size(groups, groups->len + 1)->len;
+		join(&g_array_index(groups, struct group, *index - 1), member);
+	}
+	map_clear(&indexes);
+	for (guint i = 0; i < groups->len; i++) {
+		struct group *group = &g_array_index(groups, struct group, i);
+		group->weight = ranking->weigh(&group->sum);
+	}
+	return groups;
+}
+
+static uint64_t group_weight(const void *group)
+{
+	return ((const struct group *)group)->weight;
+}
+
+static void append_place(const struct section *section, struct finding *row,
+			 const struct blame_walk *walk)
+{
+	struct finder *finder = section->finder;
+	const struct catalog *catalog = finder->profile->catalog;
+	uint32_t module = catalog_frame(catalog, walk->at.frame)->module;
+	if (!row->path->len && !row->is_caller && !walk->label->named && module != NO_ID)
+		add_once(finder->nameless_modules, catalog_module_name(catalog, module));
+	if (walk->library.folded && section->kind->layout == LAYOUT_LIST) {
+		struct place call = blame_library_call(finder->blame, walk);
+		g_array_append_val(row->path, call);
+	}
+	g_array_append_val(row->path, walk->at);
+}
+
+// Appends the places on which all walks agree. Returns true if they then part.
+static bool follow(const struct section *section, struct finding *row, struct member *list)
+{
+	row->path = g_array_new(false, false, sizeof(struct place));
+	for (unsigned places = 0; list->walk.label; places++) {
+		row->path_goes_on = places == MAX(PATH_PLACES, section->finder->settings.top);
+		if (row->path_goes_on)
+			return false;
+		append_place(section, row, &list->walk);
+		bool parted = false;
+		for (struct member *member = list; member; member = member->next) {
+			blame_step(section->finder->blame, &member->walk,
+				   section->kind->layout == LAYOUT_TABLE);
+			parted |= member->walk.label != list->walk.label;
+		}
+		if (parted)
+			return true;
+	}
+	return false;
+}
+
+void finding_set_stack(const struct section *section, struct finding *row,
+		       const struct site_info *stack)
+{
+	row->stack = *stack;
+	struct member only = { .walk = blame_begin(section->finder->blame, stack->frames,
+						   stack->depth) };
+	follow(section, row, &only);
+}
+
+// Returns true if the group's stacks part after the row's path.
+static bool fill_row(const struct section *section, const struct site_ranking *ranking,
+		     struct finding *row, const struct group *group)
+{
+	row->stack = stack_of_site(&group->sum);
+	row->sites = g_array_new(false, false, sizeof(uint32_t));
+	for (const struct member *member = group->heaviest; member; member = member->next) {
+		uint32_t index = (uint32_t)(member->site - section->process->sites);
+		g_array_append_val(row->sites, index);
+	}
+	ranking->describe(section, row, &group->sum);
+	return follow(section, row, group->heaviest);
+}
+
+static void add_callers(const struct section *section, const struct site_ranking *ranking,
+			struct finding *row, struct member *list)
+{
+	g_autoptr(GArray) groups = group_members(ranking, list);
+	// In a list each caller may be a fault of its own, so more of them are named.
+	size_t limit =
+		section->kind->layout == LAYOUT_LIST
+			? MAX(section->finder->settings.top, MOST_CALLER_ROWS)
+			: CLAMP(section->finder->settings.top, CALLER_ROWS, MOST_CALLER_ROWS);
+	size_t total;
+	g_autoptr(GPtrArray) ranked = rank_items(groups->data, groups->len, sizeof(struct group),
+						 group_weight, limit, &total);
+	for (guint i = 0; i < ranked->len; i++) {
+		struct finding *caller = finding_add_caller(row);
+		if (fill_row(section, ranking, caller, ranked->pdata[i]))
+			caller->path_goes_on = true;
+	}
+	row->omitted_callers = total - ranked->len;
+}
+
+// Returns a struct member for each site that has a weight, linked in order.
+static GArray *list_members(const struct section *section, const struct site_ranking *ranking)
+{
+	const struct profile_process *process = section->process;
+	GArray *members = g_array_new(false, false, sizeof(struct member));
+	for (size_t i = 0; i < process->site_count; i++) {
+		const struct profile_site *site = &process->sites[i];
+		struct member member = { .site = site, .weight = ranking->weigh(site) };
+		if (!member.weight ||
+		    (!ranking->with_runtime && site_is_noise(section->finder, site)))
+			continue;
+		member.walk = blame_begin(section->finder->blame, site->frames, site->depth);
+		g_array_append_val(members, member);
+	}
+	for (guint i = 1; i < members->len; i++)
+		g_array_index(members, struct member, i - 1).next =
+			&g_array_index(members, struct member, i);
+	return members;
+}
+
+void section_sum_sites(struct section *section, const struct site_ranking *ranking)
+{
+	g_autoptr(GArray) members = list_members(section, ranking);
+	g_autoptr(GArray) groups =
+		group_members(ranking, members->len ? (void *)members->data : NULL);
+	size_t total;
+	g_autoptr(GPtrArray) ranked = rank_items(groups->data, groups->len, sizeof(struct group),
+						 group_weight, section->limit, &total);
+	for (guint i = 0; i < ranked->len; i++) {
+		const struct group *group = ranked->pdata[i];
+		struct finding *row = section_add_row(section);
+		if (fill_row(section, ranking, row, group))
+			add_callers(section, ranking, row, group->heaviest);
+	}
+	section->omitted = total - ranked->len;
+}

@@ -1,0 +1,25 @@
+// Rows that sum sites by the line to blame, each with its main callers.
+#pragma once
+
+#include "tracer/command/findings/section.h"
+
+// The functions get sums as if those were sites. A sum has the stack of its heaviest site.
+struct site_ranking {
+	// Orders sites and sums alike. Zero leaves one out.
+	uint64_t (*weigh)(const struct profile_site *site);
+	// Gives figures and words to a row, or to one of its callers. `row->sites` is set.
+	void (*describe)(const struct section *section, struct finding *row,
+			 const struct profile_site *sum);
+	bool with_runtime; // The runtime's own small sites count too.
+};
+
+// Adds the heaviest rows to the section. No two of them read alike.
+void section_sum_sites(struct section *section, const struct site_ranking *ranking);
+
+// Gives a row the path of one stack, which must outlive it.
+void finding_set_stack(const struct section *section, struct finding *row,
+		       const struct site_info *stack);
+
+struct site_info stack_of_site(const struct profile_site *site);
+// Whether a site is one of the runtime's own, and too small to be worth a row.
+bool site_is_noise(const struct finder *finder, const struct profile_site *site);

@@ -1,0 +1,28 @@
+// The verdict on a process or on a run. Nothing else may give an all-clear.
+#pragma once
+
+#include "tracer/command/findings/findings.h"
+
+struct report_verdict {
+	enum tone tone;
+	char *text; // The word on leaks and the sections' alarms, as safe text.
+	struct quantity brief; // For a column of lost bytes: "64 B", "unknown" or "-".
+};
+
+// Release the result's `text` with g_free().
+struct report_verdict judge_process(const struct profile *profile,
+				    const struct profile_process *process);
+struct report_verdict judge_run(const struct profile *profile);
+
+// How urgently a process needs a look; 0 if nothing is wrong with it.
+uint64_t process_severity(const struct profile_process *process);
+// Returns all the processes: the most severe first, and then those that allocated most.
+GPtrArray *rank_processes(const struct profile *profile);
+// The process whose use of memory is most worth showing. The profile must have one.
+const struct profile_process *main_process(const struct profile *profile);
+
+// Orders what leaked: the certainly lost before the possibly lost. It is 0 if nothing did.
+uint64_t leaks_weight(const struct leaks *leaks);
+// Returns "64 B lost in 1 block, ...", for the kinds of leak that there are, for g_free().
+char *leaks_describe(const struct profile *profile, const struct leaks *leaks);
+enum tone leaks_tone(const struct leaks *leaks);

@@ -1,0 +1,20 @@
+// The verdict and the findings as JSON, in the same shape for the JSON report and for the page.
+#pragma once
+
+#include "tracer/command/findings/verdict.h"
+#include "tracer/command/report/json_writer.h"
+
+// The two documents number their frames in different ways.
+struct findings_writer {
+	struct json_writer *json;
+	struct finder *finder;
+	uint64_t (*number_place)(void *context, struct place place);
+	// Adds the members that tell a whole stack to the open object.
+	void (*put_stack)(void *context, const struct site_info *stack);
+	void *context;
+};
+
+// Writes the member "verdict", and releases the verdict.
+void json_put_verdict(struct json_writer *json, struct report_verdict verdict);
+// Writes the members "verdict" and "findings" of a process.
+void json_put_findings(const struct findings_writer *writer, const struct profile_process *process);
