@@ -28,8 +28,8 @@ struct path {
 	uint64_t pc;
 	struct value rsp;
 	struct value rbp;
-	struct value pushed_rbp;
-	struct value pushed_rbp_slot;
+	struct value saved_rbp;
+	struct value saved_rbp_slot;
 	int call_alignment; // rsp.offset modulo 16 at a call, or -1 until it is known.
 	bool has_called;
 };
@@ -64,31 +64,44 @@ static struct value value_of(const struct path *path, enum effect_operand operan
 	return operand == OPERAND_RBP ? path->rbp : (struct value){ .base = UNKNOWN };
 }
 
+// A function saves rbp once, by a push or a move. A later store passes or spills a variable.
+static void store_rbp(struct path *path, struct value address)
+{
+	if (path->saved_rbp_slot.base == UNKNOWN && (path->rbp.loaded || is_first_rbp(path->rbp))) {
+		path->saved_rbp = path->rbp;
+		path->saved_rbp_slot = address;
+	}
+}
+
+static bool holds_saved_rbp(const struct path *path, struct value address)
+{
+	return address.base != UNKNOWN && path->saved_rbp_slot.base == address.base &&
+	       path->saved_rbp_slot.offset == address.offset;
+}
+
+static void load_rbp(struct path *path, struct value address)
+{
+	path->rbp = address;
+	path->rbp.loaded = true;
+	if (holds_saved_rbp(path, address)) {
+		path->rbp = path->saved_rbp;
+		path->saved_rbp_slot.base = UNKNOWN;
+	}
+}
+
 static void push(struct path *path, bool of_rbp)
 {
 	path->rsp = plus(path->rsp, -8);
-	// A later push of rbp passes an argument.
-	if (of_rbp && path->pushed_rbp_slot.base == UNKNOWN &&
-	    (path->rbp.loaded || is_first_rbp(path->rbp))) {
-		path->pushed_rbp = path->rbp;
-		path->pushed_rbp_slot = path->rsp;
-	}
+	if (of_rbp)
+		store_rbp(path, path->rsp);
 }
 
 static void pop(struct path *path, bool into_rbp)
 {
-	bool was_pushed = path->rsp.base != UNKNOWN &&
-			  path->pushed_rbp_slot.base == path->rsp.base &&
-			  path->pushed_rbp_slot.offset == path->rsp.offset;
-
-	if (into_rbp) {
-		path->rbp = path->rsp;
-		path->rbp.loaded = true;
-		if (was_pushed)
-			path->rbp = path->pushed_rbp;
-	}
-	if (was_pushed)
-		path->pushed_rbp_slot.base = UNKNOWN;
+	if (into_rbp)
+		load_rbp(path, path->rsp);
+	else if (holds_saved_rbp(path, path->rsp))
+		path->saved_rbp_slot.base = UNKNOWN;
 	path->rsp = plus(path->rsp, 8);
 }
 
@@ -119,6 +132,12 @@ static bool execute(struct path *path, struct stack_effect effect, GArray *queue
 		break;
 	case EFFECT_POP:
 		pop(path, effect.target == OPERAND_RBP);
+		break;
+	case EFFECT_STORE_RBP:
+		store_rbp(path, plus(value_of(path, effect.source), effect.amount));
+		break;
+	case EFFECT_LOAD_RBP:
+		load_rbp(path, plus(value_of(path, effect.source), effect.amount));
 		break;
 	case EFFECT_LEAVE:
 		path->rsp = plus(path->rbp, 0);
@@ -170,7 +189,7 @@ static bool rule_at_return(const struct path *path, struct stack_effect effect,
 // For a path that began at a function's entry, where CFA is rsp + 8.
 static bool rule_after_prologue(const struct path *path, struct unwind_rule *ret)
 {
-	const struct value *slot = &path->pushed_rbp_slot;
+	const struct value *slot = &path->saved_rbp_slot;
 	bool saved = slot->base == FIRST_RSP;
 
 	if (saved && path->rbp.base == FIRST_RSP && !path->rbp.loaded &&

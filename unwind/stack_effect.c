@@ -1,3 +1,4 @@
+// Reduces capstone's description of an instruction to its effect on the stack.
 #include "unwind/stack_effect.h"
 
 #include <capstone/capstone.h>
@@ -30,6 +31,21 @@ static enum effect_operand operand_of(const cs_x86_op *operand)
 	return operand->type == X86_OP_REG ? register_operand(operand->reg) : OPERAND_OTHER;
 }
 
+// Returns the register that a memory operand is at a fixed distance from.
+static enum effect_operand base_of(const cs_x86_op *operand)
+{
+	return operand->type == X86_OP_MEM && operand->mem.index == X86_REG_INVALID
+		       ? register_operand(operand->mem.base)
+		       : OPERAND_OTHER;
+}
+
+static struct stack_effect rbp_move(enum effect_kind kind, const cs_x86_op *memory)
+{
+	return (struct stack_effect){ .kind = kind,
+				      .source = base_of(memory),
+				      .amount = (int32_t)memory->mem.disp };
+}
+
 // Any other instruction is taken to write its first operand.
 static struct stack_effect assignment_of(const cs_insn *insn)
 {
@@ -45,8 +61,8 @@ static struct stack_effect assignment_of(const cs_insn *insn)
 		effect.amount = (int32_t)(insn->id == X86_INS_ADD ? source->imm : -source->imm);
 	} else if (insn->id == X86_INS_MOV) {
 		effect.source = operand_of(source);
-	} else if (insn->id == X86_INS_LEA && source->mem.index == X86_REG_INVALID) {
-		effect.source = register_operand(source->mem.base);
+	} else if (insn->id == X86_INS_LEA) {
+		effect.source = base_of(source);
 		effect.amount = (int32_t)source->mem.disp;
 	}
 	return effect;
@@ -62,6 +78,12 @@ static struct stack_effect effect_of(csh capstone, const cs_insn *insn)
 			.amount = (int32_t)(operand->imm - insn->address - insn->size),
 		};
 	switch (insn->id) {
+	case X86_INS_MOV:
+		if (base_of(operand) != OPERAND_OTHER && operand_of(operand + 1) == OPERAND_RBP)
+			return rbp_move(EFFECT_STORE_RBP, operand);
+		if (operand_of(operand) == OPERAND_RBP && base_of(operand + 1) != OPERAND_OTHER)
+			return rbp_move(EFFECT_LOAD_RBP, operand + 1);
+		return assignment_of(insn);
 	case X86_INS_CMP:
 	case X86_INS_TEST:
 		return (struct stack_effect){ .kind = EFFECT_NONE };

@@ -17,6 +17,8 @@ enum effect_kind {
 	EFFECT_POP, // Into `target`.
 	EFFECT_LEAVE,
 	EFFECT_ASSIGN, // target = source + amount
+	EFFECT_STORE_RBP, // *(source + amount) = rbp
+	EFFECT_LOAD_RBP, // rbp = *(source + amount)
 	EFFECT_CALL,
 	EFFECT_BRANCH, // It may jump by `amount`, from its end.
 	// The next instruction does not run after these.

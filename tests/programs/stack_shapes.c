@@ -150,6 +150,22 @@ FRAME void handwritten(void)
 	KEEP(0);
 }
 
+// They have no CFI, and save rbp by a move, as GCC 16 does. The second never returns.
+void moving(void (*callee)(void));
+__asm__(".pushsection .text; .type moving, @function; .type moving_for_good, @function;"
+	"moving: sub $24, %rsp; mov %rbp, 8(%rsp); mov %rdi, %rbp; mov $1, %esi; test %esi, %esi;"
+	"jz 1f; call moving_for_good; 1: mov 8(%rsp), %rbp; add $24, %rsp; ret;"
+	"moving_for_good: sub $40, %rsp; mov %rbp, 16(%rsp); xor %ebp, %ebp; call *%rdi; hlt;"
+	".popsection");
+
+FRAME void saving_by_move(void)
+{
+	char needs_rbp[length];
+
+	moving(leaf);
+	KEEP(needs_rbp);
+}
+
 #ifdef __GLIBC__
 FRAME void coroutine(void)
 {
@@ -167,10 +183,17 @@ static const struct {
 	const char *name;
 	void (*run)(void);
 } shapes[] = {
-	{ "realigned", realigned },	{ "sorting", sorting },	    { "printing", printing },
-	{ "signalling", signalling },	{ "in_vdso", in_vdso },	    { "threading", threading },
-	{ "exiting", exiting },		{ "generated", generated }, { "unusual", unusual },
+	{ "realigned", realigned },
+	{ "sorting", sorting },
+	{ "printing", printing },
+	{ "signalling", signalling },
+	{ "in_vdso", in_vdso },
+	{ "threading", threading },
+	{ "exiting", exiting },
+	{ "generated", generated },
+	{ "unusual", unusual },
 	{ "handwritten", handwritten },
+	{ "saving_by_move", saving_by_move },
 #ifdef __GLIBC__
 	{ "coroutine", coroutine },
 #endif

@@ -43,6 +43,7 @@ static const struct shape {
 	{ "generated", "stop leaf ? generated main *_start ", "" },
 	{ "unusual", "stop leaf based_on_rbx unusual main *_start ", "debug-frame" },
 	{ "handwritten", "stop leaf popping misaligned handwritten main *_start ", "" },
+	{ "saving_by_move", "stop leaf moving_for_good moving saving_by_move main *_start ", "" },
 	{ "coroutine", "stop leaf *", "musl musl-static" },
 };
 
