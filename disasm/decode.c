@@ -1,6 +1,6 @@
-// Combines an instruction's fields with the form of its shape.
+// Combines an instruction's fields with the form of its variant.
 //
-// Working out a form is slow, mostly in capstone, but shapes are few: each is worked out once.
+// Working out a form is slow, mostly in capstone, but variants are few: each is worked out once.
 #include "disasm/decode.h"
 
 #include <glib.h>
@@ -9,16 +9,18 @@
 #include "disasm/decode_legacy.h"
 #include "disasm/decode_vector.h"
 
-enum { MEMO_BITS = 13, HIGH_REGISTERS = 0xff00, SHIFT_BYTE = 0xc0 };
+enum { MEMO_BITS = 13, MEMO_COUNT = 1 << MEMO_BITS, HIGH_REGISTERS = 0xff00, SHIFT_BYTE = 0xc0 };
 
 struct memo {
-	uint32_t key; // No shape has the key 0 of an empty entry: opcode 0 has a ModRM byte.
+	uint32_t key; // No variant has the key 0 of an empty entry: opcode 0 has a ModRM byte.
+	bool is_known;
 	struct form form;
 };
 
 struct decoder {
 	struct disassembler capstone;
-	struct memo memos[1 << MEMO_BITS]; // Direct-mapped: a collision only costs time.
+	size_t forms_worked_out;
+	struct memo memos[MEMO_COUNT]; // This is a hash table with linear probing.
 };
 
 struct decoder *decoder_create(void)
@@ -42,18 +44,41 @@ void decoder_destroy(struct decoder *decoder)
 	g_free(decoder);
 }
 
-// NULL if no instruction has this shape.
-static const struct form *find_form(struct decoder *decoder, union shape shape)
+size_t decoder_forms_worked_out(const struct decoder *decoder)
 {
-	struct memo *memo = &decoder->memos[shape.key * 0x9e3779b1U >> (32 - MEMO_BITS)];
-	if (memo->key != shape.key) {
-		if (shape.encoding != ENCODING_LEGACY)
-			memo->form = vector_form(shape);
-		else if (!legacy_form(&decoder->capstone, shape, &memo->form))
-			return NULL;
-		memo->key = shape.key;
-	}
-	return &memo->form;
+	return decoder->forms_worked_out;
+}
+
+// Returns the entry that holds `key`, or the empty one that would.
+static struct memo *memo_for(struct decoder *decoder, uint32_t key)
+{
+	size_t at = key * 0x9e3779b1U >> (32 - MEMO_BITS);
+	while (decoder->memos[at].key != key && decoder->memos[at].key != 0)
+		at = (at + 1) % MEMO_COUNT;
+	return &decoder->memos[at];
+}
+
+static struct memo *work_out_form(struct decoder *decoder, union variant variant)
+{
+	// Only data that is decoded as code has enough variants to crowd the table.
+	if (++decoder->forms_worked_out % (MEMO_COUNT * 3 / 4) == 0)
+		memset(decoder->memos, 0, sizeof(decoder->memos));
+
+	struct memo *memo = memo_for(decoder, variant.key);
+	memo->key = variant.key;
+	memo->is_known = variant.encoding == ENCODING_LEGACY
+				 ? legacy_form(&decoder->capstone, variant, &memo->form)
+				 : vector_form(variant, &memo->form);
+	return memo;
+}
+
+// Returns NULL if no known instruction has this variant.
+static const struct form *find_form(struct decoder *decoder, union variant variant)
+{
+	const struct memo *memo = memo_for(decoder, variant.key);
+	if (memo->key == 0)
+		memo = work_out_form(decoder, variant);
+	return memo->is_known ? &memo->form : NULL;
 }
 
 // The little-endian number of `size` bytes at `start`, sign-extended.
@@ -95,14 +120,14 @@ static void add_modrm_memory(struct insn *insn, const struct fields *fields,
 	}
 
 	if (form->traits & VECTOR_INDEX) {
-		union shape shape = fields->shape;
-		int index_width = shape.opcode & 1 ? 8 : 4;
+		union variant variant = fields->variant;
+		int index_width = variant.opcode & 1 ? 8 : 4;
 		operand->scale = fields->scale;
 		insn->vector = (struct gather){
 			.index = fields->vector_index,
 			.index_width = index_width,
-			.elements = width_in_bytes(FULL, shape) / MAX(index_width, form->width),
-			.mask = shape.encoding == ENCODING_EVEX ? fields->opmask : fields->vvvv,
+			.elements = width_in_bytes(FULL, variant) / MAX(index_width, form->width),
+			.mask = variant.encoding == ENCODING_EVEX ? fields->opmask : fields->vvvv,
 		};
 	} else if (fields->index != GPR_NONE && !(form->traits & STRIDED)) {
 		operand->index = fields->index;
@@ -142,7 +167,7 @@ static uint32_t bit_if(bool condition, unsigned reg)
 
 static void set_high_registers(struct insn *insn, const struct fields *fields, uint32_t traits)
 {
-	bool rm_gpr = fields->shape.rm_is_register && (traits & RM_GPR);
+	bool rm_gpr = fields->variant.rm_is_register && (traits & RM_GPR);
 	uint32_t written = bit_if(rm_gpr && (traits & STORES), fields->rm) |
 			   bit_if(traits & WRITES_REG, fields->reg) |
 			   bit_if(traits & WRITES_VVVV, fields->vvvv);
@@ -164,12 +189,12 @@ static void set_special_register(struct insn *insn, const struct fields *fields)
 	case SPECIAL_LOAD:
 	case SPECIAL_BIT_STRING:
 		insn->reg = fields->reg;
-		insn->reg_width = width_in_bytes(OPERAND, fields->shape);
+		insn->reg_width = width_in_bytes(OPERAND, fields->variant);
 		break;
 	case SPECIAL_READ_GS_BASE:
 	case SPECIAL_WRITE_GS_BASE:
 		insn->reg = fields->rm;
-		insn->reg_width = width_in_bytes(BY_W, fields->shape);
+		insn->reg_width = width_in_bytes(BY_W, fields->variant);
 		break;
 	default:
 		break;
@@ -182,7 +207,7 @@ static void set_flow_operands(struct insn *insn, const struct fields *fields,
 	unsigned size = insn->length - insn->immediate_offset;
 	switch (insn->flow) {
 	case FLOW_BRANCH:
-		insn->condition = fields->shape.opcode & 15;
+		insn->condition = fields->variant.opcode & 15;
 		G_GNUC_FALLTHROUGH;
 	case FLOW_JUMP:
 	case FLOW_COUNT_BRANCH:
@@ -192,7 +217,7 @@ static void set_flow_operands(struct insn *insn, const struct fields *fields,
 		break;
 	case FLOW_JUMP_INDIRECT:
 	case FLOW_CALL_INDIRECT:
-		if (fields->shape.rm_is_register) {
+		if (fields->variant.rm_is_register) {
 			insn->reg = fields->rm;
 			insn->reg_width = 8;
 		}
@@ -205,10 +230,10 @@ static void set_flow_operands(struct insn *insn, const struct fields *fields,
 	}
 }
 
-static bool kills_flags(const struct form *form, union shape shape, const uint8_t *immediate)
+static bool kills_flags(const struct form *form, union variant variant, const uint8_t *immediate)
 {
 	if (form->traits & SHIFTS)
-		return (*immediate & (shape.wide && shape.opcode != SHIFT_BYTE ? 63 : 31)) != 0;
+		return (*immediate & (variant.wide && variant.opcode != SHIFT_BYTE ? 63 : 31)) != 0;
 	return form->traits & KILLS_FLAGS;
 }
 
@@ -223,7 +248,7 @@ bool decode(struct decoder *decoder, const uint8_t *code, size_t size, uint64_t 
 
 	struct fields fields;
 	const struct form *form =
-		fields_parse(code, &fields) ? find_form(decoder, fields.shape) : NULL;
+		fields_parse(code, &fields) ? find_form(decoder, fields.variant) : NULL;
 	if (!form)
 		return false;
 	unsigned immediate_offset = fields.end;
@@ -239,17 +264,17 @@ bool decode(struct decoder *decoder, const uint8_t *code, size_t size, uint64_t 
 		.length = length,
 		.flow = form->flow,
 		.special = form->special,
-		.encoding = fields.shape.encoding,
+		.encoding = fields.variant.encoding,
 		.reg = GPR_NONE,
 		.prefix_length = fields.prefix_length,
 		.modrm_offset = fields.modrm_offset,
 		.immediate_offset = immediate_offset,
 		.address32 = fields.address32,
 		.reads_flags = form->traits & READS_FLAGS,
-		.kills_flags = kills_flags(form, fields.shape, immediate),
+		.kills_flags = kills_flags(form, fields.variant, immediate),
 	};
 	memcpy(ret->bytes, code, sizeof(ret->bytes));
-	if (fields.shape.has_modrm && !fields.shape.rm_is_register)
+	if (fields.variant.has_modrm && !fields.variant.rm_is_register)
 		add_modrm_memory(ret, &fields, form);
 	add_implicit_memory(ret, &fields, form);
 	set_high_registers(ret, &fields, form->traits);

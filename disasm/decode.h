@@ -99,7 +99,10 @@ struct decoder;
 struct decoder *decoder_create(void);
 void decoder_destroy(struct decoder *decoder);
 
-// False if the `size` bytes at `code` do not begin with a whole instruction. Some encodings that no
-// processor defines do decode: like the original, a copy of one raises SIGILL.
+// Counts the slow part of decoding, so that a test can tell that the decoder's cache works.
+size_t decoder_forms_worked_out(const struct decoder *decoder);
+
+// Returns false unless the `size` bytes at `code` begin with a whole instruction whose opcode is
+// known. Some invalid uses of a known opcode do decode: like the original, a copy raises SIGILL.
 bool decode(struct decoder *decoder, const uint8_t *code, size_t size, uint64_t address,
 	    struct insn *ret);

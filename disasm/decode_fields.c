@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+enum { PREFIX_REX2 = 0xd5 }; // APX is not decoded, whatever a newer capstone may know of it.
+
 struct parser {
 	const uint8_t *code;
 	unsigned at;
@@ -32,16 +34,16 @@ static bool apply_prefix(struct fields *fields, uint8_t byte)
 		fields->segment = byte == 0x64 ? SEGMENT_FS : SEGMENT_GS;
 		return true;
 	case 0x66:
-		fields->shape.operand16 = true;
-		if (fields->shape.selector == SELECT_NONE)
-			fields->shape.selector = SELECT_66;
+		fields->variant.operand16 = true;
+		if (fields->variant.selector == SELECT_NONE)
+			fields->variant.selector = SELECT_66;
 		return true;
 	case 0x67:
 		fields->address32 = true;
 		return true;
 	case 0xf2:
 	case 0xf3:
-		fields->shape.selector = byte == 0xf2 ? SELECT_F2 : SELECT_F3;
+		fields->variant.selector = byte == 0xf2 ? SELECT_F2 : SELECT_F3;
 		return true;
 	case 0x26: // ES, CS, SS and DS mean nothing in 64-bit mode.
 	case 0x2e:
@@ -110,30 +112,30 @@ static bool has_map(enum encoding encoding, unsigned map)
 static bool parse_vector_prefix(struct parser *parser)
 {
 	struct fields *fields = parser->fields;
-	union shape *shape = &fields->shape;
-	if (parser->rex || shape->selector != SELECT_NONE)
+	union variant *variant = &fields->variant;
+	if (parser->rex || variant->selector != SELECT_NONE)
 		return false;
 
 	// The two-byte form abbreviates the three-byte one. R, X, B and vvvv are stored inverted.
 	const uint8_t *code = parser->code + parser->at;
-	bool brief = shape->encoding == ENCODING_VEX2;
+	bool brief = variant->encoding == ENCODING_VEX2;
 	unsigned first = brief ? (code[1] & 0x80) | 0x60 | MAP_0F : code[1];
 	unsigned second = brief ? code[1] & 0x7f : code[2];
 	parser->at += brief ? 2 : 3;
 	parser->rex = (~first >> 5 & 7) | (second & 0x80 ? REX_W : 0);
 	fields->vvvv = ~second >> 3 & 15;
-	shape->selector = second & 3;
-	shape->map = first & 15;
-	if (shape->encoding != ENCODING_EVEX) {
-		shape->vector_length = second >> 2 & 1;
-		return has_map(shape->encoding, first & 0x1f);
+	variant->selector = second & 3;
+	variant->map = first & 15;
+	if (variant->encoding != ENCODING_EVEX) {
+		variant->vector_length = second >> 2 & 1;
+		return has_map(variant->encoding, first & 0x1f);
 	}
 
 	unsigned third = parser->code[parser->at++];
 	fields->opmask = third & 7;
 	fields->vector_index = third & 8 ? 0 : 16;
-	shape->broadcast = third >> 4 & 1;
-	shape->vector_length = third >> 5 & 3;
+	variant->broadcast = third >> 4 & 1;
+	variant->vector_length = third >> 5 & 3;
 	// The two bits that must be 0 and 1 here would name APX's registers.
 	return has_map(ENCODING_EVEX, first & 15) && (second & 4);
 }
@@ -175,51 +177,53 @@ static void parse_address(struct parser *parser, unsigned modrm)
 static void parse_modrm(struct parser *parser)
 {
 	struct fields *fields = parser->fields;
-	union shape *shape = &fields->shape;
+	union variant *variant = &fields->variant;
 	fields->modrm_offset = parser->at;
 	unsigned modrm = parser->code[parser->at++];
 	fields->reg = extend(parser, modrm >> 3, REX_R);
 	fields->rm = extend(parser, modrm, REX_B);
-	shape->digit = modrm >> 3 & 7;
+	variant->digit = modrm >> 3 & 7;
 
-	bool moves_control_register = shape->map == MAP_0F && (shape->opcode & 0xfc) == 0x20;
-	shape->rm_is_register = modrm >> 6 == 3 || moves_control_register;
-	if (!shape->rm_is_register)
+	bool moves_control_register = variant->map == MAP_0F && (variant->opcode & 0xfc) == 0x20;
+	variant->rm_is_register = modrm >> 6 == 3 || moves_control_register;
+	if (!variant->rm_is_register)
 		parse_address(parser, modrm);
 }
 
-static bool opcode_names_register(union shape shape, unsigned rex)
+static bool opcode_names_register(union variant variant, unsigned rex)
 {
-	unsigned row = shape.opcode & 0xf8;
-	if (shape.map == MAP_0F)
+	unsigned row = variant.opcode & 0xf8;
+	if (variant.map == MAP_0F)
 		return row == 0xc8; // bswap
-	if (shape.opcode == 0x90)
-		return (rex & REX_B) && shape.selector != SELECT_F3; // Otherwise nop or pause.
+	if (variant.opcode == 0x90)
+		return (rex & REX_B) && variant.selector != SELECT_F3; // Otherwise nop or pause.
 	return row == 0x50 || row == 0x58 || row == 0x90 || row == 0xb0 || row == 0xb8;
 }
 
 bool fields_parse(const uint8_t code[FIELDS_WINDOW], struct fields *ret)
 {
-	*ret = (struct fields){ .shape.key = 0, .base = GPR_NONE, .index = GPR_NONE, .scale = 1 };
+	*ret = (struct fields){ .variant.key = 0, .base = GPR_NONE, .index = GPR_NONE, .scale = 1 };
 	struct parser parser = { .code = code, .fields = ret };
-	union shape *shape = &ret->shape;
+	union variant *variant = &ret->variant;
 
 	parse_prefixes(&parser);
-	shape->encoding = encoding_at(code + parser.at);
-	if (shape->encoding == ENCODING_LEGACY)
-		shape->map = parse_escape(&parser);
+	if (code[parser.at] == PREFIX_REX2)
+		return false;
+	variant->encoding = encoding_at(code + parser.at);
+	if (variant->encoding == ENCODING_LEGACY)
+		variant->map = parse_escape(&parser);
 	else if (!parse_vector_prefix(&parser))
 		return false;
 
 	unsigned opcode = code[parser.at++];
-	shape->opcode = opcode;
-	shape->wide = (parser.rex & REX_W) != 0;
-	shape->has_modrm =
-		shape->map > MAP_0F || (takes_modrm[shape->map][opcode >> 4] >> (opcode & 15) & 1);
-	if (shape->has_modrm) {
+	variant->opcode = opcode;
+	variant->wide = (parser.rex & REX_W) != 0;
+	variant->has_modrm = variant->map > MAP_0F ||
+			     (takes_modrm[variant->map][opcode >> 4] >> (opcode & 15) & 1);
+	if (variant->has_modrm) {
 		parse_modrm(&parser);
-	} else if (opcode_names_register(*shape, parser.rex)) {
-		shape->rm_is_register = true;
+	} else if (opcode_names_register(*variant, parser.rex)) {
+		variant->rm_is_register = true;
 		ret->rm = extend(&parser, opcode, REX_B);
 	}
 	ret->end = parser.at;

@@ -20,9 +20,9 @@ enum opcode_map {
 // The prefix that selects among the instructions of one opcode, numbered as VEX does.
 enum selector { SELECT_NONE, SELECT_66, SELECT_F3, SELECT_F2 };
 
-// The fields that decide what an instruction does. Instructions of one shape differ only in their
-// registers, addressing and constants, so a large program has just a few thousand shapes.
-union shape {
+// The fields that decide what an instruction does. Instructions of one variant differ only in their
+// registers, addressing and constants, so a large program has just a few thousand variants.
+union variant {
 	struct {
 		unsigned opcode : 8;
 		unsigned map : 4; // enum opcode_map
@@ -40,7 +40,7 @@ union shape {
 };
 
 struct fields {
-	union shape shape;
+	union variant variant;
 	int32_t displacement;
 	uint8_t displacement_size;
 	// Register numbers, with their extension bits.

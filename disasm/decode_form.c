@@ -1,29 +1,30 @@
 // Evaluates the patterns and widths that the tables of forms are written in.
 #include "disasm/decode_form.h"
 
-static bool accepts(uint32_t conditions, uint32_t group, uint32_t actual)
+static bool accepts(uint32_t constraints, uint32_t group, uint32_t actual)
 {
-	return !(conditions & group) || (conditions & actual);
+	return !(constraints & group) || (constraints & actual);
 }
 
-bool pattern_matches(const struct pattern *pattern, union shape shape)
+bool pattern_matches(const struct pattern *pattern, union variant variant)
 {
-	uint32_t conditions = pattern->conditions;
-	return shape.map == pattern->map && shape.opcode >= pattern->first &&
-	       shape.opcode <= pattern->last &&
-	       accepts(conditions, NP | P66 | PF3 | PF2, 1 << shape.selector) &&
-	       accepts(conditions, W0 | W1, shape.wide ? W1 : W0) &&
-	       accepts(conditions, MEMORY | REGISTER, shape.rm_is_register ? REGISTER : MEMORY) &&
-	       accepts(conditions, VEX | EVEX, shape.encoding == ENCODING_EVEX ? EVEX : VEX) &&
-	       accepts(conditions, EVEN | ODD, shape.opcode & 1 ? ODD : EVEN) &&
-	       accepts(conditions, DIGIT(8) - DIGIT(0), DIGIT(shape.digit));
+	uint32_t constraints = pattern->constraints;
+	return variant.map == pattern->map && variant.opcode >= pattern->first &&
+	       variant.opcode <= pattern->last &&
+	       accepts(constraints, NP | P66 | PF3 | PF2, 1 << variant.selector) &&
+	       accepts(constraints, W0 | W1, variant.wide ? W1 : W0) &&
+	       accepts(constraints, MEMORY | REGISTER,
+		       variant.rm_is_register ? REGISTER : MEMORY) &&
+	       accepts(constraints, VEX | EVEX, variant.encoding == ENCODING_EVEX ? EVEX : VEX) &&
+	       accepts(constraints, EVEN | ODD, variant.opcode & 1 ? ODD : EVEN) &&
+	       accepts(constraints, DIGIT(8) - DIGIT(0), DIGIT(variant.digit));
 }
 
-int width_in_bytes(int width, union shape shape)
+int width_in_bytes(int width, union variant variant)
 {
 	static const uint8_t resize_ratio[] = { 2, 4, 8, 2, 4, 2 };
-	int vector = 16 << shape.vector_length;
-	int operand = shape.wide ? 8 : shape.operand16 ? 2 : 4;
+	int vector = 16 << variant.vector_length;
+	int operand = variant.wide ? 8 : variant.operand16 ? 2 : 4;
 
 	switch (width) {
 	case FULL:
@@ -33,11 +34,11 @@ int width_in_bytes(int width, union shape shape)
 	case QUARTER:
 		return vector / 4;
 	case RESIZED:
-		return vector / resize_ratio[shape.opcode & 15];
+		return vector / resize_ratio[variant.opcode & 15];
 	case DUPLICATED:
 		return vector == 16 ? 8 : vector;
 	case BY_W:
-		return shape.wide ? 8 : 4;
+		return variant.wide ? 8 : 4;
 	case OPERAND:
 		return operand;
 	case OPERAND_TO_4:
@@ -45,7 +46,7 @@ int width_in_bytes(int width, union shape shape)
 	case FAR_POINTER:
 		return operand + 2;
 	case MASK:
-		return (shape.selector == SELECT_66 ? 1 : 2) * (shape.wide ? 4 : 1);
+		return (variant.selector == SELECT_66 ? 1 : 2) * (variant.wide ? 4 : 1);
 	case X87_ENVIRONMENT:
 		return operand == 2 ? 14 : 28;
 	case X87_STATE:

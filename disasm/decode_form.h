@@ -1,4 +1,4 @@
-// What all instructions of one shape do, and the patterns by which tables select shapes.
+// What all instructions of one variant do, and the patterns by which tables select variants.
 #pragma once
 
 #include "disasm/decode_fields.h"
@@ -57,8 +57,8 @@ struct form {
 	uint8_t displacement_shift; // EVEX scales a one-byte displacement.
 };
 
-// A pattern that names no condition of one of these groups accepts the whole group.
-enum condition {
+// A pattern that names no constraint of one of these groups accepts the whole group.
+enum constraint {
 	ANY = 0,
 
 	NP = 1 << SELECT_NONE,
@@ -84,10 +84,10 @@ struct pattern {
 	uint8_t map; // enum opcode_map
 	uint8_t first; // A range of opcodes.
 	uint8_t last;
-	uint32_t conditions; // enum condition
+	uint32_t constraints; // enum constraint
 };
 
-bool pattern_matches(const struct pattern *pattern, union shape shape);
+bool pattern_matches(const struct pattern *pattern, union variant variant);
 
-// The bytes that `width`, a number or an enum width, stands for in this shape.
-int width_in_bytes(int width, union shape shape);
+// The bytes that `width`, a number or an enum width, stands for in this variant.
+int width_in_bytes(int width, union variant variant);

@@ -11,7 +11,7 @@ enum { LOADS_GPR = LOADS | RM_GPR, STORES_GPR = STORES | RM_GPR };
 
 // Control flow, implicit operands, and what capstone 4 or 5 lacks or gets wrong. The first row that
 // matches applies.
-static const struct row {
+static const struct legacy_row {
 	struct pattern pattern;
 	struct form form;
 } rows[] = {
@@ -63,6 +63,7 @@ static const struct row {
 	{ { MAP_0F, 0x1e, 0x1e, PF3 | REGISTER | DIGIT(1) }, { .traits = STORES_GPR } }, // rdssp
 	{ { MAP_0F, 0x18, 0x1f, ANY }, { .special = SPECIAL_NOP } },
 	{ { MAP_0F, 0x0d, 0x0d, ANY }, { .special = SPECIAL_NOP } },
+	{ { MAP_PRIMARY, 0x63, 0x63, W0 }, { LOADS_GPR | WRITES_REG, .width = 4 } }, // movsxd
 	{ { MAP_PRIMARY, 0x8d, 0x8d, MEMORY }, { WRITES_REG, .special = SPECIAL_LEA } },
 	{ { MAP_0F, 0x31, 0x31, ANY }, { .special = SPECIAL_READ_TSC } },
 	{ { MAP_0F, 0xae, 0xae, PF3 | REGISTER | DIGIT(1) },
@@ -70,7 +71,7 @@ static const struct row {
 	{ { MAP_0F, 0xae, 0xae, PF3 | REGISTER | DIGIT(3) },
 	  { LOADS_GPR, .special = SPECIAL_WRITE_GS_BASE } },
 
-	// The r/m field of these is part of the opcode, which a shape does not tell.
+	// The r/m field of these is part of the opcode, which a variant does not tell.
 	{ { MAP_PRIMARY, 0xda, 0xdb, REGISTER | (DIGIT(4) - DIGIT(0)) },
 	  { .traits = READS_FLAGS } },
 	{ { MAP_PRIMARY, 0xd8, 0xdf, REGISTER }, { .traits = 0 } }, // fcmov above; the other x87.
@@ -126,9 +127,8 @@ static const struct row {
 
 // Lists of mnemonics, with a space on both sides of each.
 static const char reads_first_operand[] =
-	" bt cmp div fadd fbld fcom fcomp fdiv fdivr fiadd ficom ficomp fidiv fidivr fild fimul "
-	"fisub "
-	"fisubr fld fldcw fmul fsub fsubr idiv ldmxcsr lgdt mul push test verr verw ";
+	" bt cmp div fadd fbld fcom fcomp fdiv fdivr fiadd ficom ficomp fidiv fidivr fild "
+	"fimul fisub fisubr fld fldcw fmul fsub fsubr idiv ldmxcsr lgdt mul push test verr verw ";
 static const char updates_first_operand[] = " adc add and btc btr bts cmpxchg cmpxchg16b cmpxchg8b "
 					    "dec inc neg not or rcl rcr rol ror sal "
 					    "sar sbb shl shld shr shrd sub xor ";
@@ -152,38 +152,38 @@ static bool listed(const char *list, const cs_insn *insn)
 
 // Whether 0x66, 0xf2 and 0xf3 choose among instructions, as in SSE. Elsewhere the first sets the
 // operand size and the others are ignored.
-static bool has_selector(union shape shape)
+static bool has_selector(union variant variant)
 {
-	unsigned opcode = shape.opcode;
-	if (shape.map == MAP_0F)
+	unsigned opcode = variant.opcode;
+	if (variant.map == MAP_0F)
 		return (opcode >= 0x10 && opcode <= 0x17) || (opcode >= 0x28 && opcode <= 0x2f) ||
 		       (opcode >= 0x50 && opcode <= 0x7f) || (opcode >= 0xc2 && opcode <= 0xc6) ||
 		       opcode >= 0xd0;
-	return shape.map != MAP_PRIMARY &&
-	       !(shape.map == MAP_0F38 && opcode <= 0xf1 && opcode >= 0xf0);
+	return variant.map != MAP_PRIMARY &&
+	       !(variant.map == MAP_0F38 && opcode <= 0xf1 && opcode >= 0xf0);
 }
 
-// Disassembles the plainest instruction of this shape, with `rex` bits added. capstone mishandles
-// redundant prefixes, so it never sees the program's own bytes.
-// Returns the size of the immediate, or -1.
-static int disassemble(const struct disassembler *capstone, union shape shape, uint8_t rex)
+// Disassembles the plainest instruction of this variant, with `rex` bits added. The program's own
+// bytes would not do, because capstone mishandles redundant prefixes. Returns the size of the
+// immediate, or -1.
+static int disassemble(const struct disassembler *capstone, union variant variant, uint8_t rex)
 {
 	uint8_t code[2 * INSN_MAX_LENGTH] = { 0 };
 	size_t length = 0;
-	bool selects = has_selector(shape);
-	if (shape.operand16 && (selects ? shape.selector == SELECT_66 : !shape.wide))
+	bool selects = has_selector(variant);
+	if (variant.operand16 && (selects ? variant.selector == SELECT_66 : !variant.wide))
 		code[length++] = 0x66;
-	if (selects && shape.selector >= SELECT_F3)
-		code[length++] = shape.selector == SELECT_F3 ? 0xf3 : 0xf2;
-	if (rex || shape.wide)
-		code[length++] = 0x40 | (shape.wide ? REX_W : 0) | rex;
-	if (shape.map != MAP_PRIMARY)
+	if (selects && variant.selector >= SELECT_F3)
+		code[length++] = variant.selector == SELECT_F3 ? 0xf3 : 0xf2;
+	if (rex || variant.wide)
+		code[length++] = 0x40 | (variant.wide ? REX_W : 0) | rex;
+	if (variant.map != MAP_PRIMARY)
 		code[length++] = 0x0f;
-	if (shape.map > MAP_0F)
-		code[length++] = shape.map == MAP_0F38 ? 0x38 : 0x3a;
-	code[length++] = shape.opcode;
-	if (shape.has_modrm)
-		code[length++] = (shape.rm_is_register ? 0xc0 : 0) | shape.digit << 3;
+	if (variant.map > MAP_0F)
+		code[length++] = variant.map == MAP_0F38 ? 0x38 : 0x3a;
+	code[length++] = variant.opcode;
+	if (variant.has_modrm)
+		code[length++] = (variant.rm_is_register ? 0xc0 : 0) | variant.digit << 3;
 
 	const uint8_t *next = code;
 	size_t size = sizeof(code);
@@ -211,9 +211,10 @@ static bool is_high_gpr(x86_reg reg)
 }
 
 // How the field that `rex_bit` extends is accessed, or 0 if it names no general register.
-static uint32_t gpr_access(const struct disassembler *capstone, union shape shape, uint8_t rex_bit)
+static uint32_t gpr_access(const struct disassembler *capstone, union variant variant,
+			   uint8_t rex_bit)
 {
-	if (disassemble(capstone, shape, rex_bit) < 0)
+	if (disassemble(capstone, variant, rex_bit) < 0)
 		return 0;
 	const cs_x86 *x86 = &capstone->insn->detail->x86;
 	for (int i = 0; i < x86->op_count; i++) {
@@ -232,7 +233,7 @@ static uint32_t flag_traits(const cs_insn *insn, bool has_immediate)
 	       (has_immediate && listed(shifts, insn) ? SHIFTS : 0);
 }
 
-static void describe_memory(const cs_insn *insn, union shape shape, struct form *form)
+static void describe_memory(const cs_insn *insn, union variant variant, struct form *form)
 {
 	const cs_x86 *x86 = &insn->detail->x86;
 	for (int i = 0; i < x86->op_count; i++) {
@@ -243,36 +244,37 @@ static void describe_memory(const cs_insn *insn, union shape shape, struct form 
 	}
 	if (!form->immediate && listed(tests_bit, insn))
 		form->special = SPECIAL_BIT_STRING;
-	if (shape.map == MAP_PRIMARY && shape.opcode == 0x8b && form->width >= 4)
+	if (variant.map == MAP_PRIMARY && variant.opcode == 0x8b && form->width >= 4)
 		form->special = SPECIAL_LOAD;
 }
 
-static bool ask_capstone(const struct disassembler *capstone, union shape shape, struct form *ret)
+static bool ask_capstone(const struct disassembler *capstone, union variant variant,
+			 struct form *ret)
 {
-	int immediate = disassemble(capstone, shape, 0);
+	int immediate = disassemble(capstone, variant, 0);
 	if (immediate < 0)
 		return false;
 	*ret = (struct form){ .traits = flag_traits(capstone->insn, immediate > 0),
 			      .immediate = (int8_t)immediate };
 
-	if (shape.rm_is_register) {
-		uint32_t access = gpr_access(capstone, shape, REX_B);
+	if (variant.rm_is_register) {
+		uint32_t access = gpr_access(capstone, variant, REX_B);
 		ret->traits |= access ? access | RM_GPR : 0;
-	} else if (shape.has_modrm) {
-		describe_memory(capstone->insn, shape, ret);
+	} else if (variant.has_modrm) {
+		describe_memory(capstone->insn, variant, ret);
 	}
-	uint32_t access = shape.has_modrm ? gpr_access(capstone, shape, REX_R) : 0;
+	uint32_t access = variant.has_modrm ? gpr_access(capstone, variant, REX_R) : 0;
 	ret->traits |= access & STORES ? WRITES_REG : access ? READS_REG : 0;
 	return true;
 }
 
-static struct form from_row(const struct row *row, union shape shape)
+static struct form from_row(const struct legacy_row *row, union variant variant)
 {
 	struct form form = row->form;
-	bool byte_sized = (form.traits & (STRING | ABSOLUTE)) && shape.opcode % 2 == 0;
-	form.width = (int16_t)(byte_sized ? 1 : width_in_bytes(form.width, shape));
-	form.immediate = (int8_t)width_in_bytes(form.immediate, shape);
-	if ((form.traits & STRING) && shape.selector >= SELECT_F3)
+	bool byte_sized = (form.traits & (STRING | ABSOLUTE)) && variant.opcode % 2 == 0;
+	form.width = (int16_t)(byte_sized ? 1 : width_in_bytes(form.width, variant));
+	form.immediate = (int8_t)width_in_bytes(form.immediate, variant);
+	if ((form.traits & STRING) && variant.selector >= SELECT_F3)
 		form.special = SPECIAL_REPEAT;
 
 	// Conditions read the flags; the kernel and signal handlers see them.
@@ -285,13 +287,13 @@ static struct form from_row(const struct row *row, union shape shape)
 	return form;
 }
 
-bool legacy_form(const struct disassembler *capstone, union shape shape, struct form *ret)
+bool legacy_form(const struct disassembler *capstone, union variant variant, struct form *ret)
 {
 	for (size_t i = 0; i < G_N_ELEMENTS(rows); i++) {
-		if (pattern_matches(&rows[i].pattern, shape)) {
-			*ret = from_row(&rows[i], shape);
+		if (pattern_matches(&rows[i].pattern, variant)) {
+			*ret = from_row(&rows[i], variant);
 			return true;
 		}
 	}
-	return ask_capstone(capstone, shape, ret);
+	return ask_capstone(capstone, variant, ret);
 }

@@ -10,5 +10,5 @@ struct disassembler {
 	cs_insn *insn;
 };
 
-// False if no instruction has this shape.
-bool legacy_form(const struct disassembler *capstone, union shape shape, struct form *ret);
+// False if no instruction has this variant.
+bool legacy_form(const struct disassembler *capstone, union variant variant, struct form *ret);

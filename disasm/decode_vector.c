@@ -1,7 +1,9 @@
-// The vector instructions that do anything but load one whole vector.
+// Describes the vector instructions that do anything but load one whole vector.
 #include "disasm/decode_vector.h"
 
 #include <glib.h>
+
+#include "disasm/known_opcodes.h"
 
 enum {
 	FROM_GPR = LOADS | RM_GPR,
@@ -10,7 +12,7 @@ enum {
 };
 
 // The first row that matches applies.
-static const struct row {
+static const struct vector_row {
 	struct pattern pattern;
 	int16_t width;
 	uint32_t traits;
@@ -29,7 +31,7 @@ static const struct row {
 	{ { MAP_0F, 0x2a, 0x2a, ANY }, BY_W, FROM_GPR }, // vcvtsi2ss
 	{ { MAP_0F, 0x2c, 0x2d, PF3 }, 4, LOADS | WRITES_REG }, // vcvtss2si
 	{ { MAP_0F, 0x2c, 0x2d, PF2 }, 8, LOADS | WRITES_REG },
-	{ { MAP_0F, 0x2e, 0x2f, NP | PF3 }, 4, LOADS | KILLS_FLAGS }, // vcomiss
+	{ { MAP_0F, 0x2e, 0x2f, NP }, 4, LOADS | KILLS_FLAGS }, // vcomiss
 	{ { MAP_0F, 0x2e, 0x2f, ANY }, 8, LOADS | KILLS_FLAGS },
 	{ { MAP_0F, 0x50, 0x50, ANY }, 0, WRITES_REG }, // vmovmskps
 	{ { MAP_0F, 0x5a, 0x5a, NP }, HALF, LOADS }, // vcvtps2pd
@@ -43,6 +45,7 @@ static const struct row {
 	{ { MAP_0F, 0x7a, 0x7a, PF3 | W0 }, HALF, LOADS }, // vcvtudq2pd
 	{ { MAP_0F, 0x7b, 0x7b, PF3 | PF2 }, BY_W, FROM_GPR }, // vcvtusi2ss
 	{ { MAP_0F, 0x7e, 0x7e, P66 }, BY_W, TO_GPR }, // vmovd
+	{ { MAP_0F, 0x7e, 0x7e, PF3 | EVEX | W0 }, 4, LOADS }, // AVX10.2's vmovd
 	{ { MAP_0F, 0x7e, 0x7e, PF3 }, 8, LOADS }, // vmovq
 	{ { MAP_0F, 0x7f, 0x7f, ANY }, FULL, STORES }, // vmovdqa
 	{ { MAP_0F, 0x90, 0x90, ANY }, MASK, LOADS }, // kmov
@@ -57,6 +60,7 @@ static const struct row {
 	{ { MAP_0F, 0xc4, 0xc4, ANY }, 2, FROM_GPR }, // vpinsrw
 	{ { MAP_0F, 0xc5, 0xc5, ANY }, 0, WRITES_REG }, // vpextrw
 	{ { MAP_0F, 0xd1, 0xd3, ANY }, 16, LOADS }, // vpsrl
+	{ { MAP_0F, 0xd6, 0xd6, EVEX | W0 }, 4, STORES }, // AVX10.2's vmovd
 	{ { MAP_0F, 0xd6, 0xd6, ANY }, 8, STORES }, // vmovq
 	{ { MAP_0F, 0xd7, 0xd7, ANY }, 0, WRITES_REG }, // vpmovmskb
 	{ { MAP_0F, 0xe1, 0xe2, ANY }, 16, LOADS }, // vpsra
@@ -160,8 +164,6 @@ static const struct row {
 	{ { MAP_5, 0x5b, 0x5b, ANY }, HALF, LOADS | FP16 }, // vcvtph2dq
 	{ { MAP_5, 0x10, 0x5f, PF3 }, 2, LOADS }, // Scalar arithmetic.
 	{ { MAP_5, 0x51, 0x5f, NP }, FULL, LOADS | FP16 },
-	{ { MAP_5, 0x6c, 0x6d, PF3 }, 4, LOADS | WRITES_REG }, // vcvttss2sis
-	{ { MAP_5, 0x6c, 0x6d, PF2 }, 8, LOADS | WRITES_REG },
 	{ { MAP_5, 0x6e, 0x6e, ANY }, 2, FROM_GPR }, // vmovw
 	{ { MAP_5, 0x78, 0x79, NP }, HALF, LOADS | FP16 }, // vcvtph2udq
 	{ { MAP_5, 0x78, 0x79, PF3 }, 2, LOADS | WRITES_REG }, // vcvtsh2usi
@@ -187,47 +189,51 @@ static const struct row {
 	{ { MAP_XOPA, 0x12, 0x12, ANY }, 4, FROM_GPR | WRITES_VVVV }, // lwpins
 };
 
-static const struct row *find_row(union shape shape)
+static const struct vector_row *find_row(union variant variant)
 {
-	static const struct row usual = { .width = FULL, .traits = LOADS };
+	static const struct vector_row usual = { .width = FULL, .traits = LOADS };
 
 	for (size_t i = 0; i < G_N_ELEMENTS(rows); i++) {
-		if (pattern_matches(&rows[i].pattern, shape))
+		if (pattern_matches(&rows[i].pattern, variant))
 			return &rows[i];
 	}
 	return &usual;
 }
 
-static int8_t immediate_size(union shape shape)
+static int8_t immediate_size(union variant variant)
 {
-	if (shape.map == MAP_0F)
-		return (shape.opcode >= 0x70 && shape.opcode <= 0x73) ||
-				       (shape.opcode >= 0xc2 && shape.opcode <= 0xc6)
+	if (variant.map == MAP_0F)
+		return (variant.opcode >= 0x70 && variant.opcode <= 0x73) ||
+				       (variant.opcode >= 0xc2 && variant.opcode <= 0xc6)
 			       ? 1
 			       : 0;
-	if (shape.map == MAP_XOPA)
+	if (variant.map == MAP_XOPA)
 		return 4;
-	return shape.map == MAP_0F3A || shape.map == MAP_XOP8 ? 1 : 0;
+	return variant.map == MAP_0F3A || variant.map == MAP_XOP8 ? 1 : 0;
 }
 
-struct form vector_form(union shape shape)
+bool vector_form(union variant variant, struct form *ret)
 {
-	const struct row *row = find_row(shape);
-	int element = width_in_bytes(BY_W, shape);
-	int width = width_in_bytes(row->width, shape);
-	if (shape.broadcast)
+	if (!is_known_vector_opcode(variant))
+		return false;
+
+	const struct vector_row *row = find_row(variant);
+	int element = width_in_bytes(BY_W, variant);
+	int width = width_in_bytes(row->width, variant);
+	if (variant.broadcast)
 		width = row->traits & FP16 ? 2 : element;
 
 	int displacement_unit = width;
 	if (row->traits & PACKS)
-		displacement_unit = shape.opcode < 0x80 ? element / 4 : element;
+		displacement_unit = variant.opcode < 0x80 ? element / 4 : element;
 
 	struct form form = { .traits = row->traits,
 			     .width = (int16_t)width,
-			     .immediate = immediate_size(shape) };
-	if (shape.encoding == ENCODING_EVEX && displacement_unit)
+			     .immediate = immediate_size(variant) };
+	if (variant.encoding == ENCODING_EVEX && displacement_unit)
 		form.displacement_shift = __builtin_ctz(displacement_unit);
 	if (row->traits & VECTOR_INDEX)
 		form.special = row->traits & (LOADS | STORES) ? SPECIAL_GATHER : SPECIAL_NOP;
-	return form;
+	*ret = form;
+	return true;
 }

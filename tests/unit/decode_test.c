@@ -418,6 +418,18 @@ static void test_library(const void *name)
 	g_assert_cmpuint(checked, >, 10000);
 }
 
+static void test_each_form_is_worked_out_once(void)
+{
+	decoder_destroy(decoder);
+	decoder = decoder_create();
+	test_library("libc.so.6");
+
+	size_t count = decoder_forms_worked_out(decoder);
+	test_library("libc.so.6");
+	g_assert_cmpuint(count, >, 500);
+	g_assert_cmpuint(decoder_forms_worked_out(decoder), ==, count);
+}
+
 // Checks `start` followed by every opcode and every ModRM digit, in register and memory form.
 static void check_opcodes(GRand *random, const uint8_t *start, size_t length)
 {
@@ -500,7 +512,15 @@ static void test_invalid(void)
 		"\x0f\x04",
 		"\x8d\xc0", // lea of a register
 		"\x66\xc5\xf8\x77", // A selector before VEX.
-		"\x62\xf4\x7c\x08\x01\xc0", // APX
+		"\x62\xf4\x7c\x08\x01\xc0", // APX: {evex} add %eax, %eax
+		"\xd5\x18\x01\xc0", // APX: add %rax, %r16
+		"\x62\xf2\x7c\x0c\xf2\xc1", // APX: {nf} andn %ecx, %eax, %eax
+		"\x62\xf2\x7d\x08\xf7\x47\x08", // APX: {evex} shlx %eax, 8(%rdi), %eax
+		"\x62\xf1\x7c\x08\x90\x4f\x08", // APX: {evex} kmovw 8(%rdi), %k1
+		"\x62\xf9\x7c\x08\x10\x07", // APX: vmovups (%r23), %xmm0
+		"\x62\xf2\x2d\x48\x4a\xc1", // AMX: tilemovrow %r10d, %tmm1, %zmm0
+		"\xc4\xa2\x7b\x4a\x04\x17", // AMX: tileloaddrs (%rdi,%r10), %tmm0
+		"\x62\xf5\x7d\x58\x58\x47\x01", // AVX10.2: vaddbf16 2(%rdi){1to32}, %zmm0, %zmm0
 		"\x66\x66\x66\x66\x66\x66\x66\x66\x66\x66\x66\x66\x66\x66\x66\x90", // 16 bytes
 	};
 	for (size_t i = 0; i < G_N_ELEMENTS(samples); i++) {
@@ -529,6 +549,7 @@ int main(int argc, char **argv)
 	g_test_add_func("/decode/legacy-opcodes", test_legacy_opcodes);
 	g_test_add_func("/decode/vector-opcodes", test_vector_opcodes);
 	g_test_add_func("/decode/random-bytes", test_random_bytes);
+	g_test_add_func("/decode/cache", test_each_form_is_worked_out_once);
 	g_test_add_func("/decode/invalid", test_invalid);
 	int status = g_test_run();
 	g_hash_table_destroy(reported);
