@@ -179,7 +179,7 @@ static inline uint64_t tally_bytes(struct access_tally tally)
 	return bytes < 0 ? 0 : bytes;
 }
 
-enum { CELL_GROUP = 1024, CELL_SITE_BITS = 26 };
+enum { CELL_GROUP = 1024, CELL_SITE_BITS = 25 };
 
 union cell_key {
 	uint64_t word;
@@ -188,6 +188,7 @@ union cell_key {
 		uint64_t is_group : 1; // It stands for CELL_GROUP consecutive pages of one block.
 		uint64_t is_pooled : 1;
 		uint64_t has_parent : 1;
+		uint64_t is_mapping : 1; // The site mapped the page, and allocated no block.
 		uint64_t site_plus_one : CELL_SITE_BITS; // 0 for no site.
 	};
 };
@@ -267,6 +268,7 @@ struct agent {
 		uint64_t pages;
 	} chunks[MAX_SHADOW_CHUNKS];
 	struct code_spans code; // Covers every executable mapping that the supervisor knows of.
+	struct range loader; // What this code maps belongs to modules, not to the program.
 	uint32_t old_heap_count;
 	bool old_heap_claimed;
 	struct range old_heap[MAX_OLD_HEAP_SPANS];

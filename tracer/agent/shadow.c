@@ -1,8 +1,8 @@
 // Keeps the shadow that translated code reads (see abi.h) in step with the live blocks.
 //
 // Flags on a block's first and last values give its extent, so no table of blocks is needed. A
-// block may cover up a parent, which comes back when it ends: a pool's chunk, or a heap page from
-// before an attach.
+// block may cover up a parent, which comes back when it ends: a pool's chunk, a mapping of the
+// program's own, or a heap page from before an attach.
 #include "tracer/agent/agent.h"
 
 enum { FIRST = 1, LAST = 2, POOL_SHIFT = 2, HAS_PARENT = 16 };
@@ -101,7 +101,8 @@ static uint32_t parent_of(uint32_t value, bool pooled)
 {
 	while (value > SHADOW_FLAGS) {
 		struct cell cell = cell_at(value);
-		bool is_block = cell.key.site_plus_one || value & (FIRST | LAST);
+		bool is_block =
+			(cell.key.site_plus_one && !cell.key.is_mapping) || value & (FIRST | LAST);
 		if (pooled ? !cell.key.is_pooled : !is_block)
 			return value & ~(SHADOW_FLAGS & ~HAS_PARENT);
 		value = cell.parent;
@@ -116,6 +117,7 @@ struct marking {
 	uint32_t first; // The flags for its ends.
 	uint32_t last;
 	bool pooled;
+	bool is_mapping;
 };
 
 HOT struct cell cell_for(const struct marking *block, uint64_t page, uint32_t parent)
@@ -123,6 +125,7 @@ HOT struct cell cell_for(const struct marking *block, uint64_t page, uint32_t pa
 	return (struct cell){ { .page = page / HEAP_PAGE_SIZE,
 				.is_pooled = block->pooled,
 				.has_parent = parent != 0,
+				.is_mapping = block->is_mapping,
 				.site_plus_one = block->site_plus_one },
 			      parent };
 }
@@ -206,7 +209,7 @@ void host_block_begins(struct recorder *recorder, uint64_t block, uint64_t size,
 	}
 	unsigned shift = pooled ? POOL_SHIFT : 0;
 	mark(thread, &(struct marking){ block & -8, (block + size + 7) & -8, site.id + 1,
-					FIRST << shift, LAST << shift, pooled });
+					FIRST << shift, LAST << shift, pooled, false });
 }
 
 // Clears values up to the block's last or the page's end, and returns how many.
@@ -258,6 +261,42 @@ struct ended_block host_block_ends(struct recorder *recorder, const struct activ
 	}
 	ended.size = at - start;
 	return ended;
+}
+
+// Mappings may use half of the chunks and some of the cells. The rest are kept for blocks, since
+// tracing ends if those cannot be marked.
+COLD bool host_mapping_begins(struct recorder *recorder, struct range range, struct site site)
+{
+	enum { MAX_CELLS_FOR_MAPPINGS = 1 << 24 };
+	struct agent_thread *thread = thread_of(recorder);
+	if (!thread->cell_bytes || !site.watched ||
+	    range.end - range.start < agent.settings.min_size || range.end > USER_SPACE_END ||
+	    (site.id + 1) >> CELL_SITE_BITS || agent.cell_count > MAX_CELLS_FOR_MAPPINGS ||
+	    (agent.chunk_count >= MAX_SHADOW_CHUNKS / 2 &&
+	     !(page_slot(thread, range.start) && page_slot(thread, range.end - 1))))
+		return false;
+	mark(thread, &(struct marking){ range.start & -8, (range.end + 7) & -8, site.id + 1,
+					.is_mapping = true });
+	return true;
+}
+
+// Only the break can end within a page, and the kernel keeps that page.
+COLD void host_mapping_ends(struct recorder *recorder, struct range range)
+{
+	struct agent_thread *thread = thread_of(recorder);
+	for (uint64_t page = (range.start + HEAP_PAGE_SIZE - 1) & -HEAP_PAGE_SIZE;
+	     thread->cell_bytes && page < range.end; page += HEAP_PAGE_SIZE) {
+		uint64_t *entry = page_slot(thread, page);
+		if (!entry) {
+			page = (page | UINT32_MAX) & -HEAP_PAGE_SIZE;
+		} else if (*entry) {
+			if (is_detailed(*entry) &&
+			    thread->spare_count < LENGTH_OF(thread->spare_details))
+				thread->spare_details[thread->spare_count++] =
+					shadow_detail(*entry, page);
+			*entry = 0;
+		}
+	}
 }
 
 static COLD void equip_thread(struct agent_thread *thread)

@@ -13,7 +13,6 @@
 
 enum { UCONTEXT_FLAGS = UCONTEXT_RIP + 8 };
 enum { SET_SYSCALL_USER_DISPATCH = 59 };
-#define USER_SPACE_END (UINT64_C(1) << 47)
 
 static void poke(uint64_t address, uint64_t value)
 {
@@ -116,6 +115,13 @@ static bool changes_mappings(uint64_t number)
 	       number == SYS_mprotect || number == SYS_pkey_mprotect || number == SYS_brk;
 }
 
+static bool is_own_call(const struct agent_thread *thread)
+{
+	uint64_t pc = key_pc(thread->key);
+	return !recorder_is_in_allocator(&thread->recorder) &&
+	       (pc < agent.loader.start || pc >= agent.loader.end);
+}
+
 unsigned on_syscall(struct agent_thread *thread, uint64_t key)
 {
 	thread->key = key;
@@ -123,8 +129,11 @@ unsigned on_syscall(struct agent_thread *thread, uint64_t key)
 		return go_native(thread, key_pc(key));
 	thread->syscall_number = (uint32_t)thread->registers[GPR_RAX];
 	thread->awaits_result = changes_mappings(thread->syscall_number);
-	if (thread->syscall_number == SYS_brk && thread->recorder.stack.depth)
+	if (thread->syscall_number == SYS_brk)
 		thread->old_break = kernel_call(SYS_brk, 0, 0, 0, 0);
+	if (thread->awaits_result && is_own_call(thread))
+		record_before_own_syscall(&thread->recorder, thread->syscall_number,
+					  thread->registers);
 	// Made through syscall(), it never returns there.
 	if (thread->syscall_number == SYS_rt_sigreturn)
 		thread->recorder.stack.depth = 0;
@@ -156,8 +165,12 @@ static void follow_result(struct agent_thread *thread)
 		ask(thread, REQUEST_RENAMED, 0, 0);
 		return;
 	}
-	if (thread->recorder.stack.depth)
-		record_syscall(&thread->recorder, number, thread->old_break, registers);
+	if (recorder_is_in_allocator(&thread->recorder))
+		record_allocator_syscall(&thread->recorder, number, thread->old_break, registers);
+	else if (is_own_call(thread))
+		record_own_syscall(&thread->recorder, number, thread->old_break,
+				   &(struct caller){ key_pc(thread->key) + SYSCALL_LENGTH,
+						     registers[GPR_RSP], registers });
 	if (!agent.owns_gs || result >= USER_SPACE_END || number == SYS_brk)
 		return;
 	if (number == SYS_arch_prctl)

@@ -8,6 +8,11 @@ static const struct entry_point entry_points[] = {
 	{ "ptrace", .role = ROLE_RESTRICTS },
 	{ "prctl", .role = ROLE_RESTRICTS },
 	{ "syscall", .role = ROLE_RESTRICTS },
+	// These make the program's own mappings.
+	{ "mmap", .role = ROLE_RESTRICTS },
+	{ "munmap", .role = ROLE_RESTRICTS },
+	{ "mremap", .role = ROLE_RESTRICTS },
+	{ "brk", .role = ROLE_RESTRICTS },
 	{ "_dl_debug_state", .role = ROLE_LOADER },
 	{ 0 },
 };

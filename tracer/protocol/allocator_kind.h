@@ -26,7 +26,7 @@ enum allocator_family {
 enum hook_role {
 	ROLE_ALLOCATOR,
 	ROLE_INTERNAL, // Part of the allocator, but no allocation or free of the program's.
-	ROLE_RESTRICTS, // It can make a call that would shut us out, which patches must see coming.
+	ROLE_RESTRICTS, // Patches must see its system calls, which map memory or shut us out.
 	ROLE_LOADER, // The function that the dynamic loader calls for debuggers.
 };
 

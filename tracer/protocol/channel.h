@@ -76,6 +76,8 @@ enum record_type {
 	RECORD_SITE, // allocator, depth, truncated
 	RECORD_MAPPED, // start, end: the allocator took this memory from the kernel.
 	RECORD_UNMAPPED, // start, end
+	RECORD_OWN_MAPPED, // start, end, whether accesses are counted: the program took it itself.
+	RECORD_OWN_UNMAPPED, // start, end
 };
 
 enum { RECORD_HEAD_WORDS = 2, RECORD_MAX_WORDS = 128 };

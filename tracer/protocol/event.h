@@ -43,6 +43,10 @@ struct allocator_info {
 	enum allocator_family family;
 };
 
+// A live run defines this first. It is never hooked: its sites are those of the program's own
+// mappings, and begin inside the function that made the system call.
+enum { MAPPING_ALLOCATOR = 0 };
+
 struct frame_info {
 	uint32_t id;
 	uint32_t module; // NO_ID outside any module; `offset` is then the address.
@@ -148,6 +152,7 @@ struct accesses {
 	struct page_rows pages;
 	const struct accessor *accessors;
 	size_t accessor_count;
+	struct page_rows mapped_pages; // Of the program's own mappings.
 };
 
 enum leak_kind { LEAK_LOST, LEAK_INDIRECT, LEAK_POSSIBLE, LEAK_REACHABLE, LEAK_KIND_COUNT };

@@ -166,6 +166,8 @@ static void code_accesses(struct wire *wire, struct event *event)
 	struct accesses *all = &event->accesses;
 	code_pages(wire, &all->pages);
 	WIRE_ARRAY(all->accessors, all->accessor_count, MAX_TABLE_ROWS, code_accessor);
+	if (wire_has_version(wire, 2))
+		code_pages(wire, &all->mapped_pages);
 }
 
 static void code_leak_group(struct wire *wire, void *element)

@@ -1,12 +1,9 @@
 // Follows a thread into and out of the allocator, and writes the records of its calls.
 #include "tracer/agent/recorder/recorder.h"
 
-#include <linux/mman.h>
-#include <sys/syscall.h>
-
 #include "tracer/agent/recorder/stale_pointers.h"
 
-enum { FREED = FAMILY_COUNT, STATE_SHIFT = 56, MAX_ERRNO = 4095, PREFETCH_WORDS = 64 };
+enum { FREED = FAMILY_COUNT, STATE_SHIFT = 56, PREFETCH_WORDS = 64 };
 
 // Alerts the reader each quarter of a ring, and waits while the ring is full.
 static __attribute__((noinline)) void pass_checkpoint(struct recorder *recorder)
@@ -254,34 +251,8 @@ void record_abandoned(struct recorder *recorder, const uint64_t registers[GPR_CO
 	finish_call(recorder, registers, false);
 }
 
-static void write_range(struct recorder *recorder, enum record_type type, uint64_t start,
-			uint64_t end)
+void record_rarely(struct recorder *recorder, struct record_header header, const uint64_t *words,
+		   unsigned count)
 {
-	write_record(recorder, (struct record_header){ .type = type }, (uint64_t[]){ start, end },
-		     2);
-}
-
-static void write_pages(struct recorder *recorder, enum record_type type, uint64_t start,
-			uint64_t size)
-{
-	write_range(recorder, type, start, (start + size + HEAP_PAGE_SIZE - 1) & -HEAP_PAGE_SIZE);
-}
-
-void record_syscall(struct recorder *recorder, uint64_t number, uint64_t old_break,
-		    const uint64_t registers[GPR_COUNT])
-{
-	uint64_t result = registers[GPR_RAX], start = registers[GPR_RDI], size = registers[GPR_RSI];
-	if (result >= (uint64_t)-MAX_ERRNO || recorder->stack.calls[0].hook.role == ROLE_RESTRICTS)
-		return;
-	if (number == SYS_mmap &&
-	    (registers[GPR_R10] & (MAP_ANONYMOUS | MAP_STACK)) == MAP_ANONYMOUS)
-		write_pages(recorder, RECORD_MAPPED, result, size);
-	if (number == SYS_munmap || number == SYS_mremap)
-		write_pages(recorder, RECORD_UNMAPPED, start, size);
-	if (number == SYS_mremap)
-		write_pages(recorder, RECORD_MAPPED, result, registers[GPR_RDX]);
-	if (number == SYS_brk && start && old_break && result > old_break)
-		write_range(recorder, RECORD_MAPPED, old_break, result);
-	if (number == SYS_brk && start && result < old_break)
-		write_range(recorder, RECORD_UNMAPPED, result, old_break);
+	write_record(recorder, header, words, count);
 }

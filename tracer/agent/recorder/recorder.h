@@ -9,9 +9,12 @@
 #include <stdint.h>
 
 #include "disasm/registers.h"
+#include "tracer/base/range.h"
 #include "tracer/protocol/channel.h"
 #include "tracer/protocol/chunk_header.h"
 #include "tracer/protocol/event.h"
+
+#define USER_SPACE_END (UINT64_C(1) << 47)
 
 struct hook {
 	uint64_t address;
@@ -113,9 +116,21 @@ void record_transfer(struct recorder *recorder, uint64_t pc, const uint64_t regi
 // Ends the innermost call as failed: an exception or a longjmp has left it.
 void record_abandoned(struct recorder *recorder, const uint64_t registers[GPR_COUNT]);
 
+// Writes any record, out of line.
+void record_rarely(struct recorder *recorder, struct record_header header, const uint64_t *words,
+		   unsigned count);
+
+// Whether the memory that the thread maps now is the allocator's, and not the program's own.
+bool recorder_is_in_allocator(const struct recorder *recorder);
 // Notes the memory that a system call made inside the allocator took or gave back.
-void record_syscall(struct recorder *recorder, uint64_t number, uint64_t old_break,
-		    const uint64_t registers[GPR_COUNT]);
+void record_allocator_syscall(struct recorder *recorder, uint64_t number, uint64_t old_break,
+			      const uint64_t registers[GPR_COUNT]);
+// These do so for the program's own calls. Like a free, an unmapping is recorded before it is
+// made, since another thread may be given its addresses at once. `caller` is at the call's end.
+void record_before_own_syscall(struct recorder *recorder, uint64_t number,
+			       const uint64_t registers[GPR_COUNT]);
+void record_own_syscall(struct recorder *recorder, uint64_t number, uint64_t old_break,
+			const struct caller *caller);
 
 void record_site(struct recorder *recorder, uint32_t id, uint32_t allocator,
 		 const struct stack *stack);
@@ -136,3 +151,6 @@ void host_return_words(struct recorder *recorder, uint64_t address, uint64_t cou
 void host_block_begins(struct recorder *recorder, uint64_t block, uint64_t size, struct site site,
 		       bool pooled);
 struct ended_block host_block_ends(struct recorder *recorder, const struct active_call *call);
+// Returns whether the accesses to the mapping will be counted.
+bool host_mapping_begins(struct recorder *recorder, struct range range, struct site site);
+void host_mapping_ends(struct recorder *recorder, struct range range);

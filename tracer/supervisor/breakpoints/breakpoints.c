@@ -2,6 +2,7 @@
 
 #include <sys/syscall.h>
 
+#include "tracer/allocators/libraries.h"
 #include "tracer/supervisor/breakpoints/traps.h"
 #include "tracer/supervisor/process/agent_link.h"
 #include "tracer/supervisor/process/freeze.h"
@@ -205,10 +206,23 @@ bool would_copy_rseq(struct space *space, bool copies_all)
 	return false;
 }
 
+struct range find_loader(const struct space *space)
+{
+	size_t count;
+	const struct image *const *images = layout_images(space->layout, &count);
+	while (count--) {
+		if (is_loader_library(module_soname(images[count]->module)))
+			return (struct range){ images[count]->start, images[count]->end };
+	}
+	return (struct range){ 0 };
+}
+
 void breakpoints_arm(struct space *space)
 {
-	if (space->agent)
+	if (space->agent) {
 		agent_make_room(space);
+		agent_set(space, loader, find_loader(space).start, find_loader(space).end);
+	}
 	if (space->engine == ENGINE_NONE || space->gave_up)
 		return;
 	if (space->engine == ENGINE_PATCHES) {

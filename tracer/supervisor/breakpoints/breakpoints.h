@@ -81,3 +81,6 @@ size_t breakpoints_read_original(const struct space *space, uint64_t address, vo
 bool decode_original(const struct space *space, uint64_t address, struct insn *ret);
 // False unless `pc` lies in a slot.
 bool breakpoints_mark_at(const struct space *space, uint64_t pc, struct mark *ret);
+
+// Returns where the dynamic loader lies, or an empty range.
+struct range find_loader(const struct space *space);

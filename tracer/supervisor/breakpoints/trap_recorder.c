@@ -95,3 +95,13 @@ struct ended_block host_block_ends(G_GNUC_UNUSED struct recorder *recorder,
 {
 	return (struct ended_block){ 0, NO_ID };
 }
+
+bool host_mapping_begins(G_GNUC_UNUSED struct recorder *recorder, G_GNUC_UNUSED struct range range,
+			 G_GNUC_UNUSED struct site site)
+{
+	return false;
+}
+
+void host_mapping_ends(G_GNUC_UNUSED struct recorder *recorder, G_GNUC_UNUSED struct range range)
+{
+}

@@ -284,26 +284,45 @@ bool trap_is_pending(struct thread *thread)
 	return thread->expects_trap;
 }
 
+static void record_mappings(struct thread *thread, bool at_entry)
+{
+	struct recorder *recorder = &thread->recorder->recorder;
+	uint64_t number = thread->regs.orig_rax, registers[GPR_COUNT];
+	uint64_t old_break = thread->space->breakpoints->program_break;
+	end_abandoned_calls(thread, NULL);
+	thread_registers(thread, registers);
+	// A free that may be over already can only have given memory back. The program's own call
+	// says that of the allocator's memory too, so it need not be told from one.
+	if (awaits_return(thread)) {
+		if (!at_entry)
+			record_allocator_syscall(recorder, number, old_break, registers);
+		return;
+	}
+	struct range loader = find_loader(thread->space);
+	if (thread->regs.rip >= loader.start && thread->regs.rip < loader.end)
+		return;
+	if (at_entry)
+		record_before_own_syscall(recorder, number, registers);
+	else
+		record_own_syscall(
+			recorder, number, old_break,
+			&(struct caller){ thread->regs.rip, thread->regs.rsp, registers });
+}
+
 void follow_trapped_syscall(struct thread *thread, bool at_entry)
 {
 	struct space *space = thread->space;
-	uint64_t number = thread->regs.orig_rax, registers[GPR_COUNT];
+	uint64_t number = thread->regs.orig_rax;
 	trap_mask_follow_syscall(thread, at_entry);
 	// Its children would inherit traps that we could neither handle nor remove.
 	if (at_entry && number == SYS_prctl && thread->regs.rdi == PR_SET_DUMPABLE &&
 	    !thread->regs.rsi && geteuid() != 0)
 		space_give_up(space, "it shut out debuggers (trace it as root)");
-	if (at_entry || !thread->recorder)
+	if (!thread->recorder)
 		return;
-	struct recorder *recorder = &thread->recorder->recorder;
-	end_abandoned_calls(thread, NULL);
-	thread_registers(thread, registers);
-	// A free that may be over already can only have given memory back.
-	bool gives_back =
-		number == SYS_munmap ||
-		(number == SYS_brk && thread->regs.rax < space->breakpoints->program_break);
-	if (awaits_return(thread) || (recorder->stack.depth && gives_back))
-		record_syscall(recorder, number, space->breakpoints->program_break, registers);
+	record_mappings(thread, at_entry);
+	if (at_entry)
+		return;
 	if (number == SYS_prctl && thread->regs.rdi == PR_SET_NAME)
 		thread_announce_name(thread);
 	if (number == SYS_brk)

@@ -20,6 +20,7 @@ struct harvest {
 	int pagemap_fd;
 	uint32_t first_cell;
 	struct page_packer pages;
+	struct page_packer mapped_pages;
 	uint64_t *accessor_counts;
 	// All threads' counters for some cells, added up. NULL while they are all zero.
 	struct cell_counters *sums;
@@ -58,7 +59,7 @@ static void visit_counters(struct harvest *harvest, uint64_t gs_base, int64_t fr
 	}
 }
 
-static struct page_accesses describe_cell(struct harvest *harvest, uint64_t id)
+static void list_cell(struct harvest *harvest, uint64_t id, struct access_counts counts)
 {
 	if (harvest->keys_group != id / CELL_GROUP) {
 		harvest->keys_group = id / CELL_GROUP;
@@ -70,10 +71,12 @@ static struct page_accesses describe_cell(struct harvest *harvest, uint64_t id)
 	uint64_t member = id % CELL_GROUP;
 	bool in_group = harvest->keys[0].is_group;
 	union cell_key key = harvest->keys[in_group ? 0 : member];
-	return (struct page_accesses){
+	struct page_accesses row = {
 		.page = ((uint64_t)key.page + (in_group ? member : 0)) * HEAP_PAGE_SIZE,
 		.site = id < harvest->first_cell ? NO_ID : (uint32_t)key.site_plus_one - 1,
+		.counts = counts,
 	};
+	page_rows_add(key.is_mapping ? &harvest->mapped_pages : &harvest->pages, row);
 }
 
 static void add_to_sums(struct harvest *harvest, int64_t gs_offset, const uint64_t *words,
@@ -95,12 +98,8 @@ static void list_sums(struct harvest *harvest)
 						.stores = tally_count(sums[i].stores),
 						.bytes_loaded = tally_bytes(sums[i].loads),
 						.bytes_stored = tally_bytes(sums[i].stores) };
-		if (!counts.loads && !counts.stores)
-			continue;
-		struct page_accesses page =
-			describe_cell(harvest, harvest->sums_offset / sizeof(*sums) + i);
-		page.counts = counts;
-		page_rows_add(&harvest->pages, page);
+		if (counts.loads || counts.stores)
+			list_cell(harvest, harvest->sums_offset / sizeof(*sums) + i, counts);
 	}
 }
 
@@ -148,12 +147,14 @@ void harvest_accesses(struct space *space)
 		return;
 	const GArray *probes = link->cache->probes;
 	g_autoptr(GString) pages = g_string_new(NULL);
+	g_autoptr(GString) mapped_pages = g_string_new(NULL);
 	g_autoptr(GArray) accessors = g_array_new(false, false, sizeof(struct accessor));
 	g_autofree uint64_t *counts = g_new0(uint64_t, probes->len + 1);
 	struct harvest harvest = { space,
 				   proc_open(space_witness(space), "pagemap", O_RDONLY),
 				   generation.first_cell,
 				   { .bytes = pages },
+				   { .bytes = mapped_pages },
 				   .accessor_counts = counts,
 				   .keys_group = UINT64_MAX };
 	read_cells(&harvest);
@@ -176,7 +177,7 @@ void harvest_accesses(struct space *space)
 		return;
 	struct accesses accesses = { page_rows_of(&harvest.pages),
 				     (const struct accessor *)(void *)accessors->data,
-				     accessors->len };
+				     accessors->len, page_rows_of(&harvest.mapped_pages) };
 	uplink_send_event(space->supervisor->uplink,
 			  (struct event){ EVENT_ACCESSES, space->id, .accesses = accesses });
 }

@@ -59,8 +59,18 @@ static void announce_allocator(struct supervisor *supervisor, struct hook_site *
 	uplink_send_event(supervisor->uplink, (struct event){ EVENT_ALLOCATOR, .allocator = info });
 }
 
+static void announce_mapping_allocator(struct supervisor *supervisor)
+{
+	struct allocator_info info = { MAPPING_ALLOCATOR, NO_ID,     "mmap", "mmap",
+				       KIND_MALLOC,	  FAMILY_ANY };
+	supervisor->registry->allocator_count++;
+	uplink_send_event(supervisor->uplink, (struct event){ EVENT_ALLOCATOR, .allocator = info });
+}
+
 struct known_module *registry_module(struct space *space, struct module *module)
 {
+	if (space->supervisor->registry->allocator_count == MAPPING_ALLOCATOR)
+		announce_mapping_allocator(space->supervisor);
 	struct supervisor *supervisor = space->supervisor;
 	struct registry *registry = supervisor->registry;
 	struct known_module *known = g_hash_table_lookup(registry->modules, module);

@@ -96,6 +96,9 @@ static void visit(const struct symbol *symbol, void *context)
 				  .size = symbol->size,
 				  .symbol = symbol->name,
 				  .custom = custom_index(surveyor->custom, symbol->name) };
+	// A static function of such a name is no wrapper of a system call.
+	if (row && row->role == ROLE_RESTRICTS && !symbol->global)
+		row = NULL;
 	// The loader's own malloc serves only until the real one is ready.
 	if (row && (row->role == ROLE_LOADER || !surveyor->is_loader)) {
 		site.hook = (struct hook){ symbol->offset, NO_ID, row->role, row->kind,
