@@ -1,3 +1,4 @@
+// Reads the trace of --base into a model and a profile of its own.
 #include "tracer/command/compare/baseline.h"
 
 #include "tracer/command/trace/replay.h"

@@ -1,3 +1,4 @@
+// Subtracts the processes, sites and accessing functions of the base from those of this run.
 #include "tracer/command/compare/difference.h"
 
 #include <string.h>
@@ -6,10 +7,14 @@
 #include "tracer/base/map.h"
 #include "tracer/base/order.h"
 #include "tracer/command/compare/pairing.h"
+#include "tracer/command/compare/site_matching.h"
+#include "tracer/command/findings/blame.h"
+
+#define LINE_HASH_FACTOR UINT64_C(0x9e3779b97f4a7c15)
 
 // One of the two runs. Both are copied into the catalog of the result, the current one first, so
 // that its ids stay valid.
-struct side {
+struct compared_run {
 	struct catalog *catalog;
 	int sign;
 	uint32_t first_allocator;
@@ -18,8 +23,9 @@ struct side {
 
 struct comparison {
 	struct profile *result;
-	struct side current;
-	struct side base;
+	struct compared_run current;
+	struct compared_run base;
+	struct blame *blame;
 	GString *name; // Scratch.
 	struct map frame_names; // From a frame of the result to 1 + its index in `name_hashes`.
 	GArray *name_hashes; // For each frame, a hash per location and then a 0.
@@ -31,9 +37,10 @@ static uint32_t moved(uint32_t id, uint32_t first)
 }
 
 // Nothing can fail: the source has accepted it all before.
-static struct side import_catalog(struct catalog *into, struct catalog *from, int sign)
+static struct compared_run import_catalog(struct catalog *into, struct catalog *from, int sign)
 {
-	struct side side = { from, sign, catalog_allocator_count(into), catalog_frame_count(into) };
+	struct compared_run side = { from, sign, catalog_allocator_count(into),
+				     catalog_frame_count(into) };
 	uint32_t first_module = catalog_module_count(into);
 	for (uint32_t id = 0; id < catalog_module_count(from); id++) {
 		struct module_info module = *catalog_module(from, id);
@@ -55,16 +62,6 @@ static struct side import_catalog(struct catalog *into, struct catalog *from, in
 	return side;
 }
 
-// Without the suffixes that the compiler gives its copies of a function: "parse.constprop.0",
-// "parse(int) [clone .cold]".
-static size_t stable_length(const struct location *location, const char *name)
-{
-	const char *clone = strstr(name, " [clone ");
-	if (clone)
-		return clone - name;
-	return location->function && !strpbrk(name, "(:<") ? strcspn(name, ".") : strlen(name);
-}
-
 // The hashes of a frame's function names, innermost first and ended by 0.
 static const uint64_t *names_of(struct comparison *comparison, uint32_t id)
 {
@@ -77,8 +74,7 @@ static const uint64_t *names_of(struct comparison *comparison, uint32_t id)
 			const struct location *location = &frame->locations[i];
 			GString *name = g_string_truncate(comparison->name, 0);
 			catalog_append_name(catalog, frame, location, name);
-			uint64_t hash =
-				XXH3_64bits(name->str, stable_length(location, name->str)) | 1;
+			uint64_t hash = XXH3_64bits(name->str, name->len) | 1;
 			g_array_append_val(comparison->name_hashes, hash);
 		}
 		g_array_set_size(comparison->name_hashes, comparison->name_hashes->len + 1);
@@ -86,19 +82,28 @@ static const uint64_t *names_of(struct comparison *comparison, uint32_t id)
 	return &g_array_index(comparison->name_hashes, uint64_t, *start - 1);
 }
 
-// Inlined functions count like any other, so a change in inlining changes no key. A key has 63
+static uint64_t hash_on(uint64_t hash, uint64_t value)
+{
+	return XXH3_64bits_withSeed(&value, sizeof(value), hash) >> 1;
+}
+
+// Inlined functions count like any other, so a change in inlining changes no hash. A hash has 63
 // bits: even a million sites collide less than once in ten million comparisons.
-static uint64_t site_key(struct comparison *comparison, const struct side *side,
-			 const struct profile_site *site)
+static struct compared_site identify(struct comparison *comparison, const struct compared_run *side,
+				     const struct profile_site *site)
 {
 	const char *allocator = catalog_allocator(side->catalog, site->allocator)->name;
-	uint64_t key = XXH3_64bits(allocator, strlen(allocator));
+	uint64_t names = XXH3_64bits(allocator, strlen(allocator)) >> 1;
+	uint64_t lines = 0;
 	for (uint32_t i = 0; i < site->depth; i++) {
-		const uint64_t *name = names_of(comparison, side->first_frame + site->frames[i]);
-		for (; *name; name++)
-			key = XXH3_64bits_withSeed(name, sizeof(*name), key);
+		const uint64_t *hashes = names_of(comparison, side->first_frame + site->frames[i]);
+		const struct frame_info *frame = catalog_frame(side->catalog, site->frames[i]);
+		for (uint32_t j = 0; hashes[j]; j++) {
+			names = hash_on(names, hashes[j]);
+			lines = lines * LINE_HASH_FACTOR + frame->locations[j].line;
+		}
 	}
-	return key >> 1;
+	return (struct compared_site){ names, hash_on(names, lines), side->sign, .sum = *site };
 }
 
 static uint32_t *moved_ids(struct profile *owner, const uint32_t *ids, size_t count, uint32_t first)
@@ -109,44 +114,20 @@ static uint32_t *moved_ids(struct profile *owner, const uint32_t *ids, size_t co
 	return copy;
 }
 
-// The sites of both runs that have one key.
-struct site_group {
-	struct profile_site sum;
-	const struct profile_site *shown; // The one whose stack stands for all.
-	const struct side *shown_side;
-};
-
-// The current run has the lines that the user can open. Then the likeliest culprit wins.
-static bool shows_better(const struct site_group *group, const struct side *side,
-			 const struct profile_site *site)
+static void list_sites(struct comparison *comparison, const struct compared_run *side,
+		       const struct profile_process *process, GArray *list)
 {
-	if (!group->shown || side != group->shown_side)
-		return !group->shown;
-	const struct totals *old = &group->shown->totals;
-	if (site->totals.live_bytes != old->live_bytes)
-		return site->totals.live_bytes > old->live_bytes;
-	return site->totals.bytes_allocated > old->bytes_allocated;
-}
-
-static void group_sites(struct comparison *comparison, const struct side *side,
-			const struct profile_process *process, struct map *indexes, GArray *groups)
-{
+	struct map indexes = { 0 };
 	for (size_t i = 0; process && i < process->site_count; i++) {
-		const struct profile_site *site = &process->sites[i];
-		uint64_t *index = map_insert(indexes, site_key(comparison, side, site));
-		if (!*index) {
-			*index = g_array_set_size(groups, groups->len + 1)->len;
-			g_array_index(groups, struct site_group, *index - 1).sum.watched = true;
-		}
-		struct site_group *group = &g_array_index(groups, struct site_group, *index - 1);
-		totals_add(&group->sum.totals, &site->totals, side->sign);
-		leaks_add(&group->sum.leaks, &site->leaks, side->sign);
-		group->sum.watched &= site->watched;
-		if (shows_better(group, side, site)) {
-			group->shown = site;
-			group->shown_side = side;
-		}
+		struct compared_site site = identify(comparison, side, &process->sites[i]);
+		uint64_t *index = map_insert(&indexes, site.lines);
+		if (*index)
+			site_add(&g_array_index(list, struct compared_site, *index - 1).sum,
+				 &site.sum, 1);
+		else
+			*index = g_array_append_val(list, site)->len;
 	}
+	map_clear(&indexes);
 }
 
 // What only one of the runs measured is no change. Returns whether any is left.
@@ -162,41 +143,73 @@ static bool keep_measured(const struct profile *profile, struct profile_site *si
 	       memcmp(&site->leaks, &unchanged.leaks, sizeof(site->leaks)) != 0;
 }
 
+// A match has the stack of this run's site if there is one, since the user can open those lines.
 static void subtract_sites(struct comparison *comparison, const struct process_pair *pair,
 			   struct profile_process *result)
 {
-	struct map indexes = { 0 };
-	g_autoptr(GArray) groups = g_array_new(false, true, sizeof(struct site_group));
-	group_sites(comparison, &comparison->current, pair->current, &indexes, groups);
-	group_sites(comparison, &comparison->base, pair->base, &indexes, groups);
-	map_clear(&indexes);
+	g_autoptr(GArray) list = g_array_new(false, false, sizeof(struct compared_site));
+	list_sites(comparison, &comparison->current, pair->current, list);
+	list_sites(comparison, &comparison->base, pair->base, list);
+	struct compared_site *sites = (void *)list->data;
+	match_sites(sites, list->len);
 
-	result->sites = profile_alloc(comparison->result, groups->len, sizeof(*result->sites));
-	for (guint i = 0; i < groups->len; i++) {
-		const struct site_group *group = &g_array_index(groups, struct site_group, i);
-		struct profile_site site = group->sum;
+	struct profile_site *changes =
+		profile_alloc(comparison->result, list->len, sizeof(*changes));
+	for (guint i = 0; i < list->len; i++) {
+		changes[i].watched = true;
+		site_add(&changes[sites[i].match], &sites[i].sum, sites[i].sign);
+	}
+	result->sites = changes;
+	for (guint i = 0; i < list->len; i++) {
+		struct profile_site site = changes[i];
 		if (!keep_measured(comparison->result, &site, result))
 			continue;
-		site.allocator = group->shown->allocator + group->shown_side->first_allocator;
-		site.depth = group->shown->depth;
-		site.truncated = group->shown->truncated;
-		site.frames = moved_ids(comparison->result, group->shown->frames, site.depth,
-					group->shown_side->first_frame);
+		const struct compared_run *side =
+			sites[i].sign > 0 ? &comparison->current : &comparison->base;
+		const struct profile_site *shown = &sites[i].sum;
+		site.allocator = shown->allocator + side->first_allocator;
+		site.depth = shown->depth;
+		site.truncated = shown->truncated;
+		site.frames =
+			moved_ids(comparison->result, shown->frames, site.depth, side->first_frame);
 		result->sites[result->site_count++] = site;
 	}
 }
 
-// The busiest instruction of a function stands for all of them.
-static void group_accessors(struct comparison *comparison, const struct side *side,
+// Adds a frame that names the function at `place`, and no line or instruction of it.
+static uint32_t add_function_frame(struct catalog *catalog, struct place place)
+{
+	const struct frame_info *source = catalog_frame(catalog, place.frame);
+	struct location function = source->locations[place.location];
+	function.line = 0;
+	function.inlined = false;
+	struct frame_info frame = { .id = catalog_frame_count(catalog),
+				    .module = source->module,
+				    .offset = source->offset,
+				    .exact = true,
+				    .locations = &function,
+				    .location_count = 1 };
+	catalog_add_frame(catalog, &frame, NULL);
+	return frame.id;
+}
+
+// The lines of a function cannot be matched between builds, so its accesses are one sum.
+static void group_accessors(struct comparison *comparison, const struct compared_run *side,
 			    const struct profile_process *process, struct map *indexes,
 			    GArray *groups)
 {
 	for (size_t i = 0; process && i < process->accessor_count; i++) {
 		const struct profile_accessor *accessor = &process->accessors[i];
-		struct profile_accessor first = { .frame = accessor->frame + side->first_frame };
-		uint64_t *index = map_insert(indexes, *names_of(comparison, first.frame) >> 1);
-		if (!*index)
+		uint32_t frame = accessor->frame + side->first_frame;
+		struct place place = blame_begin(comparison->blame, &frame, 1).at;
+		uint64_t *index =
+			map_insert(indexes, names_of(comparison, frame)[place.location] >> 1);
+		if (!*index) {
+			struct profile_accessor first = {
+				.frame = add_function_frame(comparison->result->catalog, place)
+			};
 			*index = g_array_append_val(groups, first)->len;
+		}
 		struct profile_accessor *sum =
 			&g_array_index(groups, struct profile_accessor, *index - 1);
 		value_add(&sum->loads, accessor->loads, side->sign);
@@ -269,7 +282,7 @@ static struct profile_process subtract_processes(struct comparison *comparison,
 						 const struct process_pair *pair)
 {
 	const struct profile_process *shown = pair->current ?: pair->base;
-	const struct side *side = pair->current ? &comparison->current : &comparison->base;
+	const struct compared_run *side = pair->current ? &comparison->current : &comparison->base;
 	struct profile_process result = {
 		.pid = shown->pid,
 		.command = shown->command,
@@ -315,6 +328,7 @@ struct profile *difference_new(const struct profile *current, const struct profi
 					 .name_hashes = name_hashes };
 	comparison.current = import_catalog(result->catalog, current->catalog, 1);
 	comparison.base = import_catalog(result->catalog, base->catalog, -1);
+	comparison.blame = blame_new(result);
 
 	g_autoptr(GArray) pairs = pair_processes(current, base);
 	result->processes = profile_alloc(result, pairs->len, sizeof(*result->processes));
@@ -322,6 +336,7 @@ struct profile *difference_new(const struct profile *current, const struct profi
 		result->processes[result->process_count++] = subtract_processes(
 			&comparison, &g_array_index(pairs, struct process_pair, i));
 	map_clear(&comparison.frame_names);
+	blame_free(comparison.blame);
 	return result;
 }
 

@@ -1,8 +1,7 @@
 // One profile minus another.
 //
-// Rebuilds and address randomization change addresses, offsets and line numbers, so stacks are
-// matched by their function names alone. Sites that did not change are left out, and so are pages
-// and the timeline, which have no counterpart in another run.
+// Sites that did not change are left out, and so are pages and the timeline, which have no
+// counterpart in another run.
 #pragma once
 
 #include "tracer/command/profile/profile.h"

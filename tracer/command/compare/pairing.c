@@ -1,3 +1,4 @@
+// Pairs the processes of two runs in passes, from the surest likeness to the weakest.
 #include "tracer/command/compare/pairing.h"
 
 #include "tracer/base/text.h"

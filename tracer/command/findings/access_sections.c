@@ -167,7 +167,9 @@ static uint64_t line_weight(const void *item)
 static void find_accessors(struct section *section)
 {
 	bool show_system = system_is_notable(section->finder->profile->catalog, section->process);
-	if (!show_system)
+	if (section->finder->profile->base)
+		section->title = "Functions whose accesses to the heap changed most";
+	else if (!show_system)
 		section->title = "Source lines that access the heap most, outside the runtime";
 	g_autoptr(GArray) lines = sum_by_line(section, show_system);
 	g_autoptr(GPtrArray) ranked =

@@ -46,9 +46,8 @@ bool site_is_noise(const struct finder *finder, const struct profile_site *site)
 static void join(struct group *group, struct member *member)
 {
 	const struct profile_site *site = member->site;
-	totals_add(&group->sum.totals, &site->totals, 1);
-	leaks_add(&group->sum.leaks, &site->leaks, 1);
-	group->sum.watched = site->watched && (!group->heaviest || group->sum.watched);
+	group->sum.watched |= !group->heaviest;
+	site_add(&group->sum, site, 1);
 	struct member **link = &group->heaviest;
 	if (*link && member->weight <= (*link)->weight) {
 		link = &(*link)->next;

@@ -111,6 +111,13 @@ void totals_add(struct totals *sum, const struct totals *term, int sign)
 	}
 }
 
+void site_add(struct profile_site *sum, const struct profile_site *term, int sign)
+{
+	totals_add(&sum->totals, &term->totals, sign);
+	leaks_add(&sum->leaks, &term->leaks, sign);
+	sum->watched &= term->watched;
+}
+
 void totals_keep_measured(struct totals *totals, const struct profile *profile,
 			  const struct profile_process *process, const struct profile_site *site)
 {

@@ -98,6 +98,8 @@ bool metric_check_measured(enum metric metric, const struct profile *profile, GE
 
 // *sum += sign * term, for every counter.
 void totals_add(struct totals *sum, const struct totals *term, int sign);
+// The same for all the figures of a site. The sum stays watched only if the term is.
+void site_add(struct profile_site *sum, const struct profile_site *term, int sign);
 // Sets to 0 the counters that have no value for the site, or with a NULL site for the process.
 void totals_keep_measured(struct totals *totals, const struct profile *profile,
 			  const struct profile_process *process, const struct profile_site *site);

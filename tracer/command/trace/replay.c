@@ -6,6 +6,7 @@
 
 #include "tracer/base/error.h"
 #include "tracer/command/trace/reader.h"
+#include "tracer/command/trace/record.h"
 
 enum { EVENTS_PER_PAUSE = 256 };
 
@@ -15,6 +16,8 @@ struct replayer {
 	uint32_t count[ID_SPACE_COUNT];
 	GByteArray *ended; // A flag for each process of the current file.
 	uint64_t next_report;
+	// With an interval, the records from a measurement on, until an event tells its time.
+	GByteArray *held;
 	bool described; // An EVENT_TRACE has been passed on.
 	bool stopped;
 };
@@ -58,6 +61,52 @@ static bool report_if_due(struct replayer *replayer, uint64_t time, GError **err
 	return emit(replayer, &report, error);
 }
 
+// Access counts, a leak check and their like have no time of their own. They were taken just before
+// the next event that has one, and no report on an earlier moment may show them.
+static bool is_measurement(const struct event *event)
+{
+	return event->type == EVENT_ACCESSES || event->type == EVENT_VERDICT ||
+	       event->type > EVENT_END;
+}
+
+static bool release_held(struct replayer *replayer, GError **error)
+{
+	if (!replayer->held->len)
+		return true;
+	struct wire wire;
+	wire_init_reading(&wire);
+	wire.on_link = true;
+	wire.next = replayer->held->data;
+	wire.left = replayer->held->len;
+	bool emitted = true;
+	while (emitted && wire.left && !wire.stopped) {
+		struct event event;
+		memset(&event, 0, sizeof(event));
+		record_code(&wire, RECORD_EVENT, &event);
+		emitted = emit(replayer, &event, error);
+		wire_release(&wire);
+	}
+	wire_deinit_reading(&wire);
+	g_byte_array_set_size(replayer->held, 0);
+	return emitted;
+}
+
+static bool advance_to(struct replayer *replayer, uint64_t time, GError **error)
+{
+	return report_if_due(replayer, time, error) && release_held(replayer, error);
+}
+
+// If the recorded run reported just after a report fell due, that moment has fresh measurements.
+static bool take_recorded_report(struct replayer *replayer, const struct event *event,
+				 GError **error)
+{
+	uint64_t interval = replayer->request->interval;
+	if (event->time < replayer->next_report || event->time % interval > interval / 4)
+		return advance_to(replayer, event->time, error);
+	replayer->next_report = event->time;
+	return release_held(replayer, error) && report_if_due(replayer, event->time, error);
+}
+
 static bool emit_calls(struct replayer *replayer, const struct event *event, GError **error)
 {
 	if (replayer->request->interval == 0)
@@ -65,7 +114,7 @@ static bool emit_calls(struct replayer *replayer, const struct event *event, GEr
 	const struct call *end = event->calls.calls + event->calls.count;
 	for (struct event part = *event; part.calls.calls < end;
 	     part.calls.calls += part.calls.count) {
-		if (!report_if_due(replayer, part.calls.calls->time, error))
+		if (!advance_to(replayer, part.calls.calls->time, error))
 			return false;
 		const struct call *call = part.calls.calls + 1;
 		while (call < end && call->time < replayer->next_report)
@@ -79,7 +128,7 @@ static bool emit_calls(struct replayer *replayer, const struct event *event, GEr
 
 static bool emit_end(struct replayer *replayer, const struct event *event, GError **error)
 {
-	if (!report_if_due(replayer, event->end.time, error) || !emit(replayer, event, error))
+	if (!advance_to(replayer, event->end.time, error) || !emit(replayer, event, error))
 		return false;
 	uint32_t index = event->process - replayer->first[ID_PROCESS];
 	if (index < replayer->ended->len)
@@ -98,7 +147,9 @@ static bool pass_on(struct replayer *replayer, struct event *event, GError **err
 		replayer->described = true;
 		break;
 	case EVENT_REPORT:
-		if (request->interval || request->path_count > 1)
+		if (request->interval)
+			return take_recorded_report(replayer, event, error);
+		if (request->path_count > 1)
 			return true;
 		break;
 	case EVENT_PROCESS:
@@ -115,7 +166,10 @@ static bool pass_on(struct replayer *replayer, struct event *event, GError **err
 	default:
 		break;
 	}
-	return emit(replayer, event, error);
+	if (!request->interval || (!replayer->held->len && !is_measurement(event)))
+		return emit(replayer, event, error);
+	record_code(&(struct wire){ .out = replayer->held, .on_link = true }, RECORD_EVENT, event);
+	return true;
 }
 
 // The last process gets the note even if it ended: those that came after it may be missing.
@@ -151,7 +205,7 @@ static bool replay_events(struct replayer *replayer, struct trace_reader *reader
 			return true;
 		}
 	}
-	if (result == READ_FAILED)
+	if (result == READ_FAILED || !release_held(replayer, error))
 		return false;
 	if (replayer->ended->len == 0)
 		return fail(error, "it is truncated before its first process");
@@ -178,7 +232,8 @@ static bool replay_file(struct replayer *replayer, const char *path, GError **er
 bool replay(const struct replay_request *request, GError **error)
 {
 	g_autoptr(GByteArray) ended = g_byte_array_new();
-	struct replayer replayer = { .request = request, .ended = ended };
+	g_autoptr(GByteArray) held = g_byte_array_new();
+	struct replayer replayer = { .request = request, .ended = ended, .held = held };
 	for (size_t i = 0; i < request->path_count && !replayer.stopped; i++) {
 		if (!replay_file(&replayer, request->paths[i], error)) {
 			g_prefix_error(error, "cannot read the trace %s: ", request->paths[i]);
