@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "tests/unit/model_script.h"
+#include "tracer/command/suppressions/suppressor.h"
 
 enum { LOST = 1 << LEAK_LOST, REACHABLE = 1 << LEAK_REACHABLE, BOTH = LOST | REACHABLE };
 
@@ -66,9 +67,11 @@ static void test_matching(void)
 		struct suppressions *suppressions = suppressions_new();
 		g_assert_true(suppressions_parse(suppressions, "f", cases[i].text,
 						 strlen(cases[i].text), NULL));
-		g_assert_cmpuint(
-			suppressions_match(suppressions, model_catalog(script.model), site, BOTH),
-			==, cases[i].suppressed);
+		struct suppressor *suppressor =
+			suppressor_new(suppressions, model_catalog(script.model));
+		g_assert_cmpuint(suppressor_match_leaks(suppressor, site, BOTH), ==,
+				 cases[i].suppressed);
+		suppressor_free(suppressor);
 		suppressions_free(suppressions);
 	}
 	script_end(&script);

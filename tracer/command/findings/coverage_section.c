@@ -1,5 +1,6 @@
 // The last section: what the tracer could not see, and which allocators it hooked.
 #include "tracer/base/table.h"
+#include "tracer/base/text.h"
 #include "tracer/command/findings/section.h"
 
 enum { NOTE_ROWS = 10, NAMES_LISTED = 4 };
@@ -136,6 +137,25 @@ static void add_count(struct section *section, int64_t count, const char *noun, 
 				   show_counted(section->finder->profile, count, noun).text, rest);
 }
 
+static void add_unused_suppressions(struct section *section)
+{
+	const struct profile *profile = section->finder->profile;
+	size_t count = profile->unused_suppression_count;
+	size_t listed = MIN(count, section->limit ?: NAMES_LISTED);
+	if (!count)
+		return;
+	struct finding *row = section_add_row(section);
+	finding_add_remark(row, "Unused suppressions: ");
+	for (size_t i = 0; i < listed; i++) {
+		const struct suppression_origin *entry = &profile->unused_suppressions[i];
+		finding_add_remark(row, "%s%s (%s:%u)", i ? ", " : "", entry->name,
+				   text_basename(entry->path), entry->line);
+	}
+	if (count > listed)
+		finding_add_remark(row, " and %zu more", count - listed);
+	finding_add_remark(row, ".");
+}
+
 struct section *find_coverage(struct finder *finder, const struct profile_process *processes,
 			      size_t count)
 {
@@ -157,6 +177,7 @@ struct section *find_coverage(struct finder *finder, const struct profile_proces
 	add_count(section, unknown, "free",
 		  "of memory not seen allocated, such as blocks from before a fork or an attach");
 	add_count(section, failed, "request", "for memory that failed");
+	add_unused_suppressions(section);
 	add_nameless_modules(section);
 	add_hooks(section, count);
 	return section;

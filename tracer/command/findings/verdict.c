@@ -48,6 +48,7 @@ struct checks {
 	size_t checked;
 	size_t lacking; // These may hold leaks that were not found.
 	size_t blind;
+	int64_t suppressed_misuses;
 };
 
 static struct checks sum_checks(const struct profile_process *processes, size_t count)
@@ -60,6 +61,7 @@ static struct checks sum_checks(const struct profile_process *processes, size_t 
 		checks.checked += process->checked;
 		checks.lacking += process_lacks_check(process);
 		checks.blind += process->blind;
+		value_add(&checks.suppressed_misuses, process->suppressed_misuses, 1);
 	}
 	return checks;
 }
@@ -138,6 +140,10 @@ static struct report_verdict judge(const struct profile *profile,
 		g_string_append_printf(text, "; %s suppressed in %s",
 				       show_size(profile, suppressed.bytes).text,
 				       show_counted(profile, suppressed.blocks, "block").text);
+	if (checks.suppressed_misuses)
+		g_string_append_printf(
+			text, "; %s suppressed",
+			show_counted(profile, checks.suppressed_misuses, "wrong call").text);
 	if (count > 1)
 		g_string_append_printf(text, " across %s processes",
 				       units_count((int64_t)count).text);

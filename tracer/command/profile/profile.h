@@ -65,6 +65,7 @@ struct profile_accessor {
 
 struct profile_process {
 	pid_t pid;
+	pid_t parent_pid; // 0 for the first process of a trace.
 	const char *const *command; // Ends with NULL.
 	enum process_origin origin;
 	enum trace_mode mode;
@@ -94,8 +95,9 @@ struct profile_process {
 	size_t accessor_count;
 	struct history_sample *timeline;
 	size_t sample_count;
-	const struct misuse *misuses;
+	const struct misuse *misuses; // Those that are not suppressed.
 	size_t misuse_count;
+	int64_t suppressed_misuses; // The number of wrong calls.
 	const struct image_info *images; // In order of loading.
 	size_t image_count;
 	const uint32_t *allocators; // Those hooked.
@@ -110,6 +112,8 @@ struct profile {
 	const char *base; // If not NULL, the values are differences from the trace of this name.
 	struct profile_process *processes; // In order of creation.
 	size_t process_count;
+	const struct suppression_origin *unused_suppressions; // Those that matched nothing.
+	size_t unused_suppression_count;
 	GPtrArray *storage;
 };
 

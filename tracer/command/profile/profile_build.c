@@ -5,12 +5,15 @@
 #include "tracer/base/table.h"
 #include "tracer/command/heap/heap.h"
 #include "tracer/command/profile/profile.h"
+#include "tracer/command/suppressions/suppressor.h"
 #include "tracer/protocol/page_rows.h"
 
 struct builder {
 	struct profile *profile;
 	struct profile_process *process;
 	const struct heap *heap;
+	struct suppressor *suppressor;
+	GError *unread_suppressions; // Why the program's own could not be applied.
 	uint32_t
 		*site_indexes; // From the first id of a site to its index in the profile, or NO_ID.
 	uint32_t *owners; // Owner indexes, grouped by site: one for each of `threads`.
@@ -137,13 +140,10 @@ static bool all_lost_are_suppressed(const struct builder *builder, const uint8_t
 }
 
 // For each site of the profile, the set of leak kinds that are suppressed there.
-static uint8_t *find_suppressed(const struct builder *builder,
-				const struct suppressions *suppressions)
+static uint8_t *find_suppressed(const struct builder *builder)
 {
 	const struct heap *heap = builder->heap;
 	uint8_t *kinds = table_alloc(builder->process->site_count, sizeof(uint8_t));
-	if (!suppressions)
-		return kinds;
 	for (guint i = 0; i < heap->verdict->len; i++) {
 		const struct leak_group *group =
 			&g_array_index(heap->verdict, struct leak_group, i);
@@ -154,9 +154,8 @@ static uint8_t *find_suppressed(const struct builder *builder,
 	for (uint32_t id = 0; id < heap->sites->len; id++) {
 		uint32_t index = builder->site_indexes[id];
 		if (index != NO_ID)
-			kinds[index] = (uint8_t)suppressions_match(
-				suppressions, builder->profile->catalog, heap_site(heap, id)->info,
-				kinds[index]);
+			kinds[index] = (uint8_t)suppressor_match_leaks(
+				builder->suppressor, heap_site(heap, id)->info, kinds[index]);
 	}
 	// Every indirect block hangs from a lost one, so it goes when all of those have gone.
 	if (all_lost_are_suppressed(builder, kinds)) {
@@ -166,11 +165,11 @@ static uint8_t *find_suppressed(const struct builder *builder,
 	return kinds;
 }
 
-static void add_verdict(struct builder *builder, const struct suppressions *suppressions)
+static void add_verdict(struct builder *builder)
 {
 	const struct heap *heap = builder->heap;
 	struct profile_process *process = builder->process;
-	g_autofree uint8_t *suppressed = find_suppressed(builder, suppressions);
+	g_autofree uint8_t *suppressed = find_suppressed(builder);
 	process->resident_bytes = (int64_t)heap->resident_bytes;
 	for (guint i = 0; i < heap->verdict->len; i++) {
 		const struct leak_group *group =
@@ -191,6 +190,34 @@ static void add_verdict(struct builder *builder, const struct suppressions *supp
 	}
 	for (size_t i = 0; i < process->site_count; i++)
 		leaks_add(&process->leaks, &process->sites[i].leaks, 1);
+}
+
+// The program's modules are searched for its own suppressions only if those could matter.
+static void choose_suppressions(struct builder *builder)
+{
+	const struct heap *heap = builder->heap;
+	bool has_fault = heap->misuses.found->len > 0;
+	for (guint i = 0; heap->verdict && !has_fault && i < heap->verdict->len; i++)
+		has_fault =
+			g_array_index(heap->verdict, struct leak_group, i).kind != LEAK_REACHABLE;
+	suppressor_set_program(builder->suppressor, builder->process->images,
+			       has_fault ? builder->process->image_count : 0,
+			       &builder->unread_suppressions);
+}
+
+static void add_misuses(struct builder *builder)
+{
+	const GArray *found = builder->heap->misuses.found;
+	struct profile_process *process = builder->process;
+	struct misuse *kept = profile_alloc(builder->profile, found->len, sizeof(*kept));
+	for (guint i = 0; i < found->len; i++) {
+		const struct misuse *misuse = &g_array_index(found, struct misuse, i);
+		if (suppressor_match_misuse(builder->suppressor, misuse))
+			value_add(&process->suppressed_misuses, misuse->count, 1);
+		else
+			kept[process->misuse_count++] = *misuse;
+	}
+	process->misuses = kept;
 }
 
 // The accesses of one site of the profile to one page.
@@ -314,7 +341,7 @@ static void add_notes(struct builder *builder)
 {
 	const struct heap *heap = builder->heap;
 	struct profile_process *process = builder->process;
-	process->notes = profile_alloc(builder->profile, heap->notes->len + 1, sizeof(char *));
+	process->notes = profile_alloc(builder->profile, heap->notes->len + 2, sizeof(char *));
 	for (guint i = 0; i < heap->notes->len; i++)
 		process->notes[process->note_count++] = heap->notes->pdata[i];
 	// An empty list would claim that the report is complete.
@@ -326,6 +353,10 @@ static void add_notes(struct builder *builder)
 		missing = "live blocks could not be checked for leaks";
 	if (missing)
 		process->notes[process->note_count++] = missing;
+	if (builder->unread_suppressions)
+		process->notes[process->note_count++] = catalog_intern(
+			builder->profile->catalog, builder->unread_suppressions->message);
+	g_clear_error(&builder->unread_suppressions);
 }
 
 static struct profile_process describe(const struct heap *heap)
@@ -333,6 +364,7 @@ static struct profile_process describe(const struct heap *heap)
 	bool blind = heap_is_blind(heap);
 	return (struct profile_process){
 		.pid = heap->info.pid,
+		.parent_pid = heap->info.parent_pid,
 		.command = (const char *const *)heap->command->pdata,
 		.origin = heap->info.origin,
 		.mode = heap->info.mode,
@@ -346,8 +378,6 @@ static struct profile_process describe(const struct heap *heap)
 		.checked = heap->verdict && !(blind && !heap->allocations),
 		.unknown_frees = (int64_t)heap->unknown_frees,
 		.failed_calls = (int64_t)heap->failed_calls,
-		.misuses = (const void *)heap->misuses.found->data,
-		.misuse_count = heap->misuses.found->len,
 		.images = (const void *)heap->images->data,
 		.image_count = heap->images->len,
 		.allocators = (const void *)heap->hooked->data,
@@ -356,7 +386,7 @@ static struct profile_process describe(const struct heap *heap)
 }
 
 static void build_process(struct profile *profile, const struct heap *heap,
-			  const struct suppressions *suppressions, struct profile_process *ret)
+			  struct suppressor *suppressor, struct profile_process *ret)
 {
 	g_autofree uint32_t *site_indexes = table_alloc(heap->sites->len, sizeof(uint32_t));
 	g_autofree uint32_t *owners = table_alloc(heap->owners->len, sizeof(uint32_t));
@@ -365,6 +395,7 @@ static void build_process(struct profile *profile, const struct heap *heap,
 		.profile = profile,
 		.process = ret,
 		.heap = heap,
+		.suppressor = suppressor,
 		.site_indexes = site_indexes,
 		.owners = owners,
 		.threads = profile_alloc(profile, heap->owners->len, sizeof(struct profile_thread)),
@@ -378,11 +409,26 @@ static void build_process(struct profile *profile, const struct heap *heap,
 	}
 	add_history(&builder);
 	add_occupancy(&builder);
+	choose_suppressions(&builder);
 	if (ret->checked)
-		add_verdict(&builder, suppressions);
+		add_verdict(&builder);
+	add_misuses(&builder);
 	add_pages(&builder);
 	add_accessors(&builder);
 	add_notes(&builder);
+}
+
+static void add_unused_suppressions(struct profile *profile, const struct suppressor *suppressor)
+{
+	bool checked = false;
+	for (size_t i = 0; i < profile->process_count; i++)
+		checked |= profile->processes[i].checked;
+	g_autoptr(GArray) unused = suppressor_unused(suppressor, checked);
+	struct suppression_origin *copy = profile_alloc(profile, unused->len, sizeof(*copy));
+	for (guint i = 0; i < unused->len; i++)
+		copy[i] = g_array_index(unused, struct suppression_origin, i);
+	profile->unused_suppressions = copy;
+	profile->unused_suppression_count = unused->len;
 }
 
 struct profile *profile_build(const struct model *model, const struct suppressions *suppressions)
@@ -392,7 +438,10 @@ struct profile *profile_build(const struct model *model, const struct suppressio
 	profile->process_count = model_process_count(model);
 	profile->processes =
 		profile_alloc(profile, profile->process_count, sizeof(*profile->processes));
+	struct suppressor *suppressor = suppressor_new(suppressions, profile->catalog);
 	for (uint32_t i = 0; i < profile->process_count; i++)
-		build_process(profile, model_heap(model, i), suppressions, &profile->processes[i]);
+		build_process(profile, model_heap(model, i), suppressor, &profile->processes[i]);
+	add_unused_suppressions(profile, suppressor);
+	suppressor_free(suppressor);
 	return profile;
 }

@@ -289,6 +289,7 @@ static void put_process(struct json_report *report, const struct profile_process
 {
 	json_open(report->json, NULL, '{');
 	json_number(report->json, "pid", process->pid);
+	json_measured(report->json, "parent_pid", process->parent_pid, process->parent_pid);
 	json_open(report->json, "command", '[');
 	for (const char *const *argument = process->command; *argument; argument++)
 		json_string(report->json, NULL, *argument);
@@ -303,12 +304,27 @@ static void put_process(struct json_report *report, const struct profile_process
 	put_sites(report, process);
 	put_accesses(report, process);
 	put_misuses(report, process);
+	json_number(report->json, "suppressed_misuses", process->suppressed_misuses);
 	put_memory(report, process);
 	put_coverage(report, process);
 	json_put_findings(&(struct findings_writer){ report->json, report->finder, number_place,
 						     put_finding_stack, report },
 			  process);
 	json_close(report->json, '}');
+}
+
+static void put_unused_suppressions(struct json_writer *json, const struct profile *profile)
+{
+	json_open(json, "unused_suppressions", '[');
+	for (size_t i = 0; i < profile->unused_suppression_count; i++) {
+		const struct suppression_origin *entry = &profile->unused_suppressions[i];
+		json_open(json, NULL, '{');
+		json_string(json, "file", entry->path);
+		json_number(json, "line", entry->line);
+		json_string(json, "name", entry->name);
+		json_close(json, '}');
+	}
+	json_close(json, ']');
 }
 
 void report_json(const struct profile *profile, FILE *out)
@@ -332,6 +348,7 @@ void report_json(const struct profile *profile, FILE *out)
 	for (size_t i = 0; i < profile->process_count; i++)
 		put_process(&report, &profile->processes[i]);
 	json_close(&json, ']');
+	put_unused_suppressions(&json, profile);
 	put_frames(&report);
 	json_close(&json, '}');
 	json_writer_finish(&json);

@@ -47,20 +47,37 @@ static char *inlined_glob(const struct location *location)
 	return g_strconcat(name, is_template ? "<*" : "*", NULL);
 }
 
+static bool names_function(const char *symbol, const char *function)
+{
+	g_autofree char *demangled = demangle(symbol);
+	return strcmp(demangled, function) == 0;
+}
+
+// A constructor or a destructor has symbols that differ in one digit, and Valgrind may pick any.
+static void blur_variant(char *symbol, const char *function)
+{
+	for (char *at = symbol; (at = strpbrk(at, "CD")); at++) {
+		char digit = at[1];
+		if (digit != '1' && digit != '2')
+			continue;
+		at[1] = digit == '1' ? '2' : '1';
+		at[1] = (char)(names_function(symbol, function) ? '?' : digit);
+	}
+}
+
 // The numbers of the compiler's clones and the hashes in Rust's symbols change with each build.
 static char *symbol_glob(const struct location *location)
 {
-	const char *symbol = location->linkage_name ?: location->function;
-	g_autofree char *glob = g_strdup(symbol);
-	for (const char *dot = symbol; (dot = strchr(dot, '.')); dot++) {
-		g_autofree char *stem = g_strndup(symbol, dot - symbol);
-		g_autofree char *function = demangle(stem);
-		if (strcmp(function, location->function) == 0) {
-			g_free(glob);
-			glob = g_strconcat(stem, ".*", NULL);
+	g_autofree char *stem = g_strdup(location->linkage_name ?: location->function);
+	char *dot = stem;
+	for (; (dot = strchr(dot, '.')); *dot++ = '.') {
+		*dot = '\0';
+		if (names_function(stem, location->function))
 			break;
-		}
 	}
+	if (!strstr(stem, "17h"))
+		blur_variant(stem, location->function);
+	g_autofree char *glob = g_strconcat(stem, dot ? ".*" : "", NULL);
 	bool is_v0 = g_str_has_prefix(glob, "_R");
 	if (!is_v0 && !strstr(glob, "17h"))
 		return g_steal_pointer(&glob);
@@ -137,9 +154,8 @@ static void list_callers(struct catalog *catalog, const struct site_info *site, 
 // the size to a delete. Valgrind may show an inner allocator in the place of the one called.
 static const char *allocator_glob(const struct allocator_info *allocator)
 {
-	static const char *const globs[] = { "*alloc", "*align*", "_ZdlPv*", "_ZdaPv*" };
-	if (strcmp(allocator->symbol, "aligned_alloc") == 0 ||
-	    g_str_has_suffix(allocator->symbol, "valloc"))
+	static const char *const globs[] = { "*align*", "*alloc", "_ZdlPv*", "_ZdaPv*" };
+	if (g_str_has_suffix(allocator->symbol, "valloc"))
 		return "*al*";
 	for (size_t i = 0; i < G_N_ELEMENTS(globs); i++) {
 		if (g_pattern_match_simple(globs[i], allocator->symbol))

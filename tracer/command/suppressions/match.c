@@ -16,7 +16,7 @@ static bool glob_matches(const char *glob, const char *text)
 static bool is_inlined_copy(const struct frame_pattern *pattern, const struct stack_entry *entry)
 {
 	if (!pattern->function || !entry->bare_name || !entry->location.inlined ||
-	    entry->location.linkage_name)
+	    g_strcmp0(entry->location.function, entry->location.linkage_name) != 0)
 		return false;
 	g_autofree char *bare = name_bare(pattern->function);
 	return strcmp(bare, entry->bare_name) == 0;

@@ -56,6 +56,10 @@ static void describe_function(struct suppressions *suppressions, struct frame_pa
 	// "f.*" stands for the compiler's clones of f, and so for f.
 	g_autofree char *symbol =
 		g_strndup(text, strlen(text) - (g_str_has_suffix(text, ".*") ? strlen(".*") : 0));
+	// "_ZN1aC?Ev" stands for the variants of one constructor, and likewise with a D.
+	char *variant = g_str_has_prefix(symbol, "_Z") ? strchr(symbol, '?') : NULL;
+	if (variant && strchr("CD", variant[-1]))
+		*variant = '1';
 	if (!strpbrk(symbol, "*?")) {
 		g_autofree char *function = demangle(symbol);
 		pattern->function = keep(suppressions, function);

@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #include "tracer/command/suppressions/suppressions.h"
+#include "tracer/protocol/event.h"
 
 // This comment line marks a Valgrind entry as one of --write-suppressions. Valgrind's syntax cannot
 // say "any library frames, but no others" or "this function, inlined or not", and the mark does.

@@ -6,9 +6,6 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "tracer/command/heap/catalog.h"
-#include "tracer/protocol/event.h"
-
 // Where an entry was written.
 struct suppression_origin {
 	const char *path;
@@ -26,7 +23,3 @@ bool suppressions_load(struct suppressions *suppressions, const char *path, GErr
 // Does the same for a file's contents. `path` only names them.
 bool suppressions_parse(struct suppressions *suppressions, const char *path, const char *text,
 			size_t size, GError **error);
-
-// Returns which of `kinds`, a set of 1 << enum leak_kind, are suppressed at this site.
-unsigned suppressions_match(const struct suppressions *suppressions, struct catalog *catalog,
-			    const struct site_info *site, unsigned kinds);

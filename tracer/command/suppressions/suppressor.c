@@ -198,12 +198,3 @@ GArray *suppressor_unused(const struct suppressor *suppressor, bool leaks_checke
 	}
 	return unused;
 }
-
-unsigned suppressions_match(const struct suppressions *suppressions, struct catalog *catalog,
-			    const struct site_info *site, unsigned kinds)
-{
-	struct suppressor *suppressor = suppressor_new(suppressions, catalog);
-	unsigned suppressed = suppressor_match_leaks(suppressor, site, kinds);
-	suppressor_free(suppressor);
-	return suppressed;
-}
