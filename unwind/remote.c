@@ -1,8 +1,10 @@
-// Steps through a stack with libunwind where .eh_frame describes it, and by rule elsewhere.
+// Steps through a stack with libunwind where .eh_frame describes it, and by unwind rule elsewhere.
 //
-// libunwind-ptrace's own accessors take a system call for each word and register, and miss the
-// frames of static programs, lld's output and deleted files, so those three are replaced. Its
-// guesses are never used: they would differ from the agent's.
+// libunwind-ptrace's accessors lie beneath ours, on a context from _UPT_create(). Theirs take a
+// system call for each word and need a stopped thread, so memory comes from a cache of pages first,
+// and registers come from the caller. Their search of the unwind tables misses the frames of static
+// programs, lld's output and deleted files, so we hand libunwind each frame's entry. Its guesses
+// are never used: they would differ from the agent's.
 #include "unwind/remote.h"
 
 #include <glib.h>
@@ -62,20 +64,25 @@ struct unwinder {
 	const struct layout *layout;
 	pid_t pid;
 	int memory_fd;
+	void *ptrace_context; // It comes from _UPT_create(), and is what libunwind gives each
+			      // accessor.
 	unw_addr_space_t space;
 
-	// The step in progress.
+	// These describe the step in progress.
 	const struct remote_frame *frame;
 	uint64_t entry_address;
 	size_t reads_left;
 
-	uint64_t walk; // Counts the calls of unwind_remote().
+	uint64_t walk; // It counts the calls from outside, between which memory may change.
 	struct page_tag {
 		uint64_t address;
 		uint64_t last_walk; // The page is stale after this one.
 	} tags[CACHED_PAGES];
 	uint8_t (*pages)[PAGE_BYTES];
 };
+
+// The accessors' argument is libunwind-ptrace's context, so ours find their unwinder here.
+static _Thread_local struct unwinder *stepping;
 
 static bool fetch_page(const struct unwinder *unwinder, uint64_t address, void *ret)
 {
@@ -96,24 +103,24 @@ static bool is_constant(const struct layout *layout, uint64_t address)
 
 static const uint8_t *page_at(struct unwinder *unwinder, uint64_t address)
 {
-	size_t slot = address / PAGE_BYTES % CACHED_PAGES;
-	struct page_tag *tag = &unwinder->tags[slot];
+	size_t index = address / PAGE_BYTES % CACHED_PAGES;
+	struct page_tag *tag = &unwinder->tags[index];
 
 	if (tag->address != address || tag->last_walk < unwinder->walk) {
 		tag->last_walk = 0;
-		if (!fetch_page(unwinder, address, unwinder->pages[slot]))
+		if (!fetch_page(unwinder, address, unwinder->pages[index]))
 			return NULL;
 		tag->address = address;
 		tag->last_walk =
 			is_constant(unwinder->layout, address) ? UINT64_MAX : unwinder->walk;
 	}
-	return unwinder->pages[slot];
+	return unwinder->pages[index];
 }
 
-static bool read_word(uint64_t address, uint64_t *ret, void *context)
+static bool read_cached_word(struct unwinder *unwinder, uint64_t address, uint64_t *ret)
 {
 	size_t position = address % PAGE_BYTES;
-	const uint8_t *page = page_at(context, address - position);
+	const uint8_t *page = page_at(unwinder, address - position);
 	size_t available = PAGE_BYTES - position;
 
 	if (!page)
@@ -123,16 +130,26 @@ static bool read_word(uint64_t address, uint64_t *ret, void *context)
 		return true;
 	}
 	memcpy(ret, page + position, available);
-	page = page_at(context, address + available);
+	page = page_at(unwinder, address + available);
 	if (page)
 		memcpy((uint8_t *)ret + available, page, sizeof(*ret) - available);
 	return page != NULL;
 }
 
-static int access_memory(unw_addr_space_t space G_GNUC_UNUSED, unw_word_t address,
-			 unw_word_t *value, int write, void *context)
+// PTRACE_PEEKDATA serves where a sandbox of ours leaves no other way to the target's memory.
+static bool read_word(uint64_t address, uint64_t *ret, void *context)
 {
 	struct unwinder *unwinder = context;
+
+	return read_cached_word(unwinder, address, ret) ||
+	       (unwinder->ptrace_context && _UPT_access_mem(unwinder->space, address, ret, false,
+							    unwinder->ptrace_context) == 0);
+}
+
+static int access_memory(unw_addr_space_t space G_GNUC_UNUSED, unw_word_t address,
+			 unw_word_t *value, int write, void *context G_GNUC_UNUSED)
+{
+	struct unwinder *unwinder = stepping;
 
 	if (write || unwinder->reads_left == 0)
 		return -UNW_EINVAL;
@@ -151,9 +168,9 @@ static uint64_t running_address(const struct remote_frame *frame)
 }
 
 static int access_register(unw_addr_space_t space G_GNUC_UNUSED, unw_regnum_t number,
-			   unw_word_t *value, int write, void *context)
+			   unw_word_t *value, int write, void *context G_GNUC_UNUSED)
 {
-	const struct remote_frame *frame = ((const struct unwinder *)context)->frame;
+	const struct remote_frame *frame = stepping->frame;
 
 	if (write || number < 0 || number > UNW_X86_64_RIP)
 		return -UNW_EBADREG;
@@ -165,12 +182,11 @@ static int access_register(unw_addr_space_t space G_GNUC_UNUSED, unw_regnum_t nu
 static int find_procedure(unw_addr_space_t space, unw_word_t ip, unw_proc_info_t *ret,
 			  int need_unwind_info, void *context)
 {
-	const struct unwinder *unwinder = context;
 	unw_dyn_info_t table = {
 		.start_ip = ip,
 		.end_ip = ip + 1,
 		.format = UNW_INFO_FORMAT_REMOTE_TABLE,
-		.u.rti = { .segbase = unwinder->entry_address,
+		.u.rti = { .segbase = stepping->entry_address,
 			   .table_len = sizeof(table_row) / sizeof(unw_word_t),
 			   .table_data = TABLE_ADDRESS },
 	};
@@ -194,11 +210,13 @@ struct unwinder *unwinder_create(const struct layout *layout, pid_t pid, int mem
 	unwinder->layout = layout;
 	unwinder->pid = pid;
 	unwinder->memory_fd = memory_fd;
+	unwinder->ptrace_context = _UPT_create(pid);
 	unwinder->pages = g_malloc_n(CACHED_PAGES, PAGE_BYTES);
 	return unwinder;
 }
 
-// Made on first use, since many a forked child never allocates. NULL without memory.
+// The address space is made on first use, since many a forked child never allocates. Returns NULL
+// if memory has run out.
 static unw_addr_space_t address_space(struct unwinder *unwinder)
 {
 	if (unwinder->space)
@@ -229,6 +247,8 @@ void unwinder_destroy(struct unwinder *unwinder)
 		unw_set_cache_size(unwinder->space, 128, 0);
 		unw_destroy_addr_space(unwinder->space);
 	}
+	if (unwinder->ptrace_context)
+		_UPT_destroy(unwinder->ptrace_context);
 	g_free(unwinder->pages);
 	g_free(unwinder);
 }
@@ -247,10 +267,12 @@ static bool step_with_libunwind(struct unwinder *unwinder, const struct remote_f
 	unw_addr_space_t space = address_space(unwinder);
 	unw_cursor_t cursor;
 
+	stepping = unwinder;
 	unwinder->frame = frame;
 	unwinder->entry_address = entry_address;
 	unwinder->reads_left = MAX_READS_PER_STEP;
-	if (!space || unw_init_remote(&cursor, space, unwinder) < 0 || unw_step(&cursor) <= 0)
+	if (!space || !unwinder->ptrace_context ||
+	    unw_init_remote(&cursor, space, unwinder->ptrace_context) < 0 || unw_step(&cursor) <= 0)
 		return false;
 	for (size_t i = 0; i < G_N_ELEMENTS(registers); i++) {
 		if (registers[i].survives_calls)
@@ -298,20 +320,50 @@ static enum unwind_step step_by_rule(struct unwinder *unwinder, const struct rem
 	return STEP_CALLER;
 }
 
+// Generated code may be replaced without a word, so it is not analysed in depth. But the
+// trampolines of Python 3.12 and 3.13 have no frame pointer, and return at once: add $SIZE, %rsp;
+// ret
+static struct unwind_rule rule_in_generated_code(struct unwinder *unwinder, uint64_t pc)
+{
+	uint64_t code;
+
+	if (read_word(pc, &code, unwinder) && (code & 0xff80ffffff) == 0xc300c48348)
+		return unwind_rule_make(UNWIND_RSP, (int64_t)(code >> 24 & 0x7f) + 8, 0);
+	return (struct unwind_rule){ .kind = UNWIND_GUESS };
+}
+
+// The result's `fde` is an address in the target.
+static struct rule_and_fde find_rule(struct unwinder *unwinder, uint64_t pc, bool exact)
+{
+	const struct image *image = layout_image_at(unwinder->layout, pc - !exact);
+
+	if (!image)
+		return (struct rule_and_fde){ .rule = rule_in_generated_code(unwinder, pc) };
+
+	struct rule_and_fde found = module_rule_and_fde(image->module, pc - image->bias, exact);
+
+	if (found.fde)
+		found.fde += image->bias;
+	return found;
+}
+
+struct unwind_rule unwinder_rule_at(struct unwinder *unwinder, uint64_t pc, bool exact)
+{
+	unwinder->walk++;
+	return find_rule(unwinder, pc, exact).rule;
+}
+
 // Sets the rule of `frame`, and finds its caller.
 static enum unwind_step step(struct unwinder *unwinder, struct remote_frame *frame,
 			     struct remote_frame *caller)
 {
-	const struct image *image = layout_image_at(unwinder->layout, running_address(frame));
-	struct rule_and_fde found = { .rule.kind = UNWIND_GUESS };
+	struct rule_and_fde found = find_rule(unwinder, frame->pc, frame->exact);
 
-	if (image)
-		found = module_rule_and_fde(image->module, frame->pc - image->bias, frame->exact);
 	frame->rule = found.rule;
 	*caller = *frame;
 	caller->exact = false;
 	if (found.fde && found.rule.kind != UNWIND_SIGNAL && found.rule.kind != UNWIND_OUTERMOST &&
-	    step_with_libunwind(unwinder, frame, image->bias + found.fde, caller))
+	    step_with_libunwind(unwinder, frame, found.fde, caller))
 		return STEP_CALLER;
 	return step_by_rule(unwinder, frame, caller);
 }

@@ -15,10 +15,10 @@
 
 struct remote_frame {
 	uint64_t pc;
-	uint64_t
-		registers[GPR_COUNT]; // Beyond the first frame, only rsp and the callee-saved ones.
+	// Beyond the first frame, only rsp and the callee-saved registers are known.
+	uint64_t registers[GPR_COUNT];
 	bool exact; // `pc` is the next instruction to run, not a return address.
-	struct unwind_rule rule; // Set by unwind_remote(); UNWIND_GUESS outside any image.
+	struct unwind_rule rule; // unwind_remote() sets this.
 };
 
 struct unwinder;
@@ -29,6 +29,9 @@ void unwinder_destroy(struct unwinder *unwinder);
 
 // Call when an image is unloaded.
 void unwinder_flush(struct unwinder *unwinder);
+
+// Returns the rule of the frame that continues at `pc`, which is a return address unless `exact`.
+struct unwind_rule unwinder_rule_at(struct unwinder *unwinder, uint64_t pc, bool exact);
 
 // Writes `first` and its callers to `ret` and returns their number. The frames are those that
 // following the rules gives, wherever rules suffice. *ret_complete is false if the walk

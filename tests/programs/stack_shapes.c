@@ -113,15 +113,25 @@ FRAME void exiting(void)
 	exit(0);
 }
 
+static inline __attribute__((always_inline)) void run_copy(const char *code)
+{
+	void *page = mmap(NULL, strlen(code), PROT_READ | PROT_WRITE | PROT_EXEC,
+			  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	((void (*)(void (*)(void)))memcpy(page, code, strlen(code) + 1))(leaf);
+	KEEP(0);
+}
+
 FRAME void generated(void)
 {
 	// push %rbp; mov %rsp, %rbp; call *%rdi; pop %rbp; ret
-	static const char code[] = "\x55\x48\x89\xe5\xff\xd7\x5d\xc3";
-	void *page = mmap(NULL, sizeof(code), PROT_READ | PROT_WRITE | PROT_EXEC,
-			  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	run_copy("\x55\x48\x89\xe5\xff\xd7\x5d\xc3");
+}
 
-	((void (*)(void (*)(void)))memcpy(page, code, sizeof(code)))(leaf);
-	KEEP(0);
+FRAME void trampoline(void)
+{
+	// This is Python's: sub $8, %rsp; call *%rdi; add $8, %rsp; ret
+	run_copy("\x48\x83\xec\x08\xff\xd7\x48\x83\xc4\x08\xc3");
 }
 
 // Its CFA is based on rbx, as in the loader's lazy binding.
@@ -183,17 +193,12 @@ static const struct {
 	const char *name;
 	void (*run)(void);
 } shapes[] = {
-	{ "realigned", realigned },
-	{ "sorting", sorting },
-	{ "printing", printing },
-	{ "signalling", signalling },
-	{ "in_vdso", in_vdso },
-	{ "threading", threading },
-	{ "exiting", exiting },
-	{ "generated", generated },
-	{ "unusual", unusual },
-	{ "handwritten", handwritten },
-	{ "saving_by_move", saving_by_move },
+	{ "realigned", realigned },	{ "sorting", sorting },
+	{ "printing", printing },	{ "signalling", signalling },
+	{ "in_vdso", in_vdso },		{ "threading", threading },
+	{ "exiting", exiting },		{ "generated", generated },
+	{ "trampoline", trampoline },	{ "unusual", unusual },
+	{ "handwritten", handwritten }, { "saving_by_move", saving_by_move },
 #ifdef __GLIBC__
 	{ "coroutine", coroutine },
 #endif

@@ -1,6 +1,9 @@
 // Unwinds real programs, built in many ways, by libunwind and by rules alone.
 #include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/user.h>
 #include <sys/wait.h>
@@ -41,6 +44,7 @@ static const struct shape {
 	{ "threading", "stop leaf thread_main *", "" },
 	{ "exiting", "stop leaf *exit exiting main *_start ", "" },
 	{ "generated", "stop leaf ? generated main *_start ", "" },
+	{ "trampoline", "stop leaf ? trampoline main *_start ", "" },
 	{ "unusual", "stop leaf based_on_rbx unusual main *_start ", "debug-frame" },
 	{ "handwritten", "stop leaf popping misaligned handwritten main *_start ", "" },
 	{ "saving_by_move", "stop leaf moving_for_good moving saving_by_move main *_start ", "" },
@@ -124,6 +128,8 @@ static char *function_names(const struct layout *layout, const struct remote_fra
 	return g_string_free(names, false);
 }
 
+static bool only_ptrace_reads;
+
 static void check_shape(struct module_cache *cache, const char *program, const struct shape *shape)
 {
 	pid_t pid;
@@ -131,7 +137,8 @@ static void check_shape(struct module_cache *cache, const char *program, const s
 	g_autofree char *memory_path = g_strdup_printf("/proc/%d/mem", pid);
 	int memory_fd = open(memory_path, O_RDONLY);
 	struct layout *layout = layout_create(cache);
-	struct unwinder *unwinder = unwinder_create(layout, pid, memory_fd);
+	struct unwinder *unwinder =
+		unwinder_create(layout, pid, only_ptrace_reads ? -1 : memory_fd);
 	struct remote_frame first = frame_of(tid);
 	struct remote_frame frames[CAPACITY];
 	bool complete;
@@ -169,9 +176,29 @@ static void test_build(const void *data)
 	for (size_t i = 0; i < G_N_ELEMENTS(shapes); i++) {
 		g_auto(GStrv) exceptions = g_strsplit(shapes[i].except_builds, " ", 0);
 
+		// The unwinder's context is that of the main thread.
+		if (only_ptrace_reads && g_str_equal(shapes[i].name, "threading"))
+			continue;
 		if (!g_strv_contains((const char *const *)exceptions, build->name))
 			check_shape(shared_cache, program, &shapes[i]);
 	}
+}
+
+// Its filter cannot be taken off again, so this test comes last.
+static void test_beneath_the_cache(void)
+{
+	struct sock_filter rules[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+	struct sock_fprog filter = { G_N_ELEMENTS(rules), rules };
+
+	g_assert_cmpint(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), ==, 0);
+	g_assert_cmpint(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter), ==, 0);
+	only_ptrace_reads = true;
+	test_build(&builds[0]);
 }
 
 int main(int argc, char **argv)
@@ -182,6 +209,7 @@ int main(int argc, char **argv)
 
 		g_test_add_data_func(path, &builds[i], test_build);
 	}
+	g_test_add_func("/remote/beneath-the-cache", test_beneath_the_cache);
 	shared_cache = module_cache_create();
 
 	int status = run_tests_in_scratch();
