@@ -12,38 +12,41 @@ enum {
 	MAX_NAME_LENGTH = 1 << 16, // Back references can double a name with every few bytes.
 };
 
-struct output {
+struct name_buffer {
 	GString *text;
 	jmp_buf too_long;
 };
 
 static void append(const char *text, size_t length, void *context)
 {
-	struct output *output = context;
+	struct name_buffer *buffer = context;
 
-	if (output->text->len + length > MAX_NAME_LENGTH)
-		longjmp(output->too_long, 1);
-	g_string_append_len(output->text, text, (gssize)length);
+	if (buffer->text->len + length > MAX_NAME_LENGTH)
+		longjmp(buffer->too_long, 1);
+	g_string_append_len(buffer->text, text, (gssize)length);
 }
 
 static bool demangle_into(const char *symbol, GString *text)
 {
-	struct output output = { .text = text };
+	struct name_buffer buffer = { .text = text };
 
-	if (setjmp(output.too_long))
+	if (setjmp(buffer.too_long))
 		return false;
 	// Rust goes first: its older names are valid C++ names too.
-	if (rust_demangle_callback(symbol, 0, append, &output))
+	if (rust_demangle_callback(symbol, 0, append, &buffer))
 		return true;
 	g_string_truncate(text, 0);
 	return cplus_demangle_v3_callback(symbol, DMGL_PARAMS | DMGL_ANSI | DMGL_NO_RECURSE_LIMIT,
-					  append, &output);
+					  append, &buffer);
 }
 
+// These are the suffixes that GCC and LLVM give their copies of a function. Other dots belong to
+// the name, as in Go and in Rust's older mangling.
 static void cut_clone_suffix(char *symbol)
 {
 	static const char *const suffixes[] = {
-		".cold", ".part.", ".constprop.", ".isra.", ".lto_priv.", ".localalias", ".llvm.",
+		".cold",  ".part.",   ".constprop.",   ".isra.",   ".lto_priv.", ".localalias",
+		".llvm.", ".__uniq.", ".specialized.", ".argprom", ".argelim",
 	};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(suffixes); i++) {
@@ -52,6 +55,13 @@ static void cut_clone_suffix(char *symbol)
 		if (suffix && suffix != symbol && !g_ascii_isalpha(suffix[strlen(suffixes[i])]))
 			*suffix = '\0';
 	}
+
+	// A nested function, or a static one whose name is taken after LTO, has only a number.
+	char *dot = strchr(symbol, '.');
+
+	if (dot && dot != symbol &&
+	    g_ascii_string_to_unsigned(dot + 1, 10, 0, UINT64_MAX, NULL, NULL))
+		*dot = '\0';
 }
 
 char *demangle(const char *symbol)

@@ -111,6 +111,10 @@ static void test_short_names(void)
 		{ "run()::{lambda(int)#1}::operator()(int) const", "run::{lambda#1}::operator()" },
 		{ "<app::Tree as core::clone::Clone>::clone",
 		  "<app::Tree as core::clone::Clone>::clone" },
+		{ "std::thread::spawn::<app::main::{closure#0}, ()>", "std::thread::spawn" },
+		{ "std::rt::lang_start::<()>::{closure#0}", "std::rt::lang_start::{closure#0}" },
+		{ "<app::Tree<u8> as app::Grow<fn() -> u8>>::grow::<u8>",
+		  "<app::Tree as app::Grow>::grow" },
 		{ "(((", "(((" },
 	};
 	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {

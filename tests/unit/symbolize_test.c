@@ -154,6 +154,8 @@ static void test_demangle(void)
 	static const char *const names[][2] = {
 		{ "plain", "plain" },
 		{ "f.constprop.0.cold", "f" },
+		{ "nested.1", "nested" },
+		{ "_ZL4loadv.__uniq.1234", "load()" },
 		{ "main.coldStart", "main.coldStart" },
 		{ "_ZN6shapes3boxIiEC2Ei.part.0", "shapes::box<int>::box(int)" },
 		{ "_ZN3std2rt10lang_start17h0123456789abcdefE", "std::rt::lang_start" },

@@ -1,3 +1,4 @@
+// Drops the return type, the parameters and the template arguments of a demangled name.
 #include "tracer/base/short_name.h"
 
 #include <glib.h>
@@ -38,10 +39,27 @@ static const char *skip_brackets(const char *text)
 	return text;
 }
 
+// Rust's <Type as Trait>::method says nothing without its outer brackets, so only the generic
+// arguments go: those that follow a name or "::".
+static char *short_qualified_name(const char *function)
+{
+	GString *name = g_string_new("<");
+	for (const char *text = function + 1; *text;) {
+		if (g_str_has_prefix(text, "::<"))
+			text = skip_brackets(text + strlen("::"));
+		else if (*text == '<' && (g_ascii_isalnum(text[-1]) || text[-1] == '_'))
+			text = skip_brackets(text);
+		else
+			g_string_append_c(name, *text++);
+	}
+	return g_string_free(name, FALSE);
+}
+
 char *short_name(const char *function)
 {
-	// Rust's <Type as Trait>::method says nothing without its brackets.
-	if (*function == '<' || !strpbrk(function, "<("))
+	if (*function == '<')
+		return short_qualified_name(function);
+	if (!strpbrk(function, "<("))
 		return g_strdup(function);
 	GString *name = g_string_new(NULL);
 	for (const char *text = function; *text;) {
@@ -64,6 +82,9 @@ char *short_name(const char *function)
 			g_string_append_c(name, *text++);
 		}
 	}
+	// Rust's generic arguments follow a "::" of their own.
+	if (g_str_has_suffix(name->str, "::"))
+		g_string_truncate(name, name->len - strlen("::"));
 	if (!name->len)
 		g_string_append(name, function);
 	return g_string_free(name, FALSE);
