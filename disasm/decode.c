@@ -44,6 +44,15 @@ void decoder_destroy(struct decoder *decoder)
 	g_free(decoder);
 }
 
+const cs_insn *decoder_disassemble(struct decoder *decoder, const uint8_t *code, size_t size)
+{
+	const struct disassembler *capstone = &decoder->capstone;
+	uint64_t address = 0;
+	return cs_disasm_iter(capstone->handle, &code, &size, &address, capstone->insn)
+		       ? capstone->insn
+		       : NULL;
+}
+
 size_t decoder_forms_worked_out(const struct decoder *decoder)
 {
 	return decoder->forms_worked_out;

@@ -6,7 +6,7 @@
 #include <link.h>
 #include <string.h>
 
-#include "disasm/decode.h"
+#include "disasm/instruction_text.h"
 
 #define ONE_OF(value, ...)                          \
 	one_of(value, (const int[]){ __VA_ARGS__ }, \
@@ -531,6 +531,27 @@ static void test_invalid(void)
 	}
 }
 
+static void assert_text(const char *bytes, const char *expected, const char *from_capstone_4)
+{
+	struct instruction_bytes instruction = { .length = strlen(bytes) };
+	memcpy(instruction.bytes, bytes, instruction.length);
+	g_autofree char *text = instruction_text(&instruction);
+	if (!from_capstone_4 || !g_str_equal(text, from_capstone_4))
+		g_assert_cmpstr(text, ==, expected);
+}
+
+static void test_text(void)
+{
+	assert_text("", NULL, NULL);
+	assert_text("\x48\x8b\x47\x18", "mov rax, qword ptr [rdi + 0x18]", NULL);
+	assert_text("\xf3\xa4", "rep movsb byte ptr [rdi], byte ptr [rsi]", NULL);
+	assert_text("\x62\xf1\x7c\x48\x11\x47\x01", "vmovups zmmword ptr [rdi + 0x40], zmm0", NULL);
+	assert_text("\x62\xe1\xf5\x20\xef\x4c\x17\xfe",
+		    "vpxorq ymm17, ymm17, ymmword ptr [rdi + rdx - 0x40]",
+		    ".byte 0x62, 0xe1, 0xf5, 0x20, 0xef, 0x4c, 0x17, 0xfe");
+	assert_text("\x48\x8b", ".byte 0x48, 0x8b", NULL);
+}
+
 int main(int argc, char **argv)
 {
 	static const char *const libraries[] = { "libc.so.6", "libm.so.6", "libmvec.so.1",
@@ -550,6 +571,7 @@ int main(int argc, char **argv)
 	g_test_add_func("/decode/vector-opcodes", test_vector_opcodes);
 	g_test_add_func("/decode/random-bytes", test_random_bytes);
 	g_test_add_func("/decode/cache", test_each_form_is_worked_out_once);
+	g_test_add_func("/decode/text", test_text);
 	g_test_add_func("/decode/invalid", test_invalid);
 	int status = g_test_run();
 	g_hash_table_destroy(reported);

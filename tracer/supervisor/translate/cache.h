@@ -4,6 +4,7 @@
 // only ever added; each process has its own list of the regions that are valid for it.
 #pragma once
 
+#include "disasm/instruction_text.h"
 #include "tracer/base/map.h"
 #include "tracer/supervisor/translate/mark_store.h"
 #include "unwind/module.h"
@@ -19,6 +20,7 @@ struct probe {
 	uint8_t operand : 1;
 	bool load : 1;
 	bool store : 1;
+	struct instruction_bytes instruction;
 };
 
 struct cache {

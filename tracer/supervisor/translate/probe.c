@@ -32,7 +32,9 @@ static struct probe *add_probe(struct unit *unit, const struct insn *insn, unsig
 		.operand = index,
 		.load = operand->load,
 		.store = operand->store,
+		.instruction.length = insn->length,
 	};
+	memcpy(probe.instruction.bytes, insn->bytes, insn->length);
 	GArray *probes = g_array_append_val(unit->context->cache->probes, probe);
 	return &g_array_index(probes, struct probe, probes->len - 1);
 }
