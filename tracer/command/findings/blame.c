@@ -144,6 +144,12 @@ const struct place_label *blame_label(struct blame *blame, struct place place)
 	return judged->label;
 }
 
+bool blame_is_library(struct blame *blame, struct place place)
+{
+	uint32_t module = catalog_frame(blame->catalog, place.frame)->module;
+	return (module != NO_ID && blame->library_modules[module]) || judge(blame, place)->library;
+}
+
 static void fold(struct blame_walk *walk, struct place place)
 {
 	walk->library = (struct place){ place.frame, place.location, walk->library.folded + 1 };

@@ -32,6 +32,9 @@ void blame_free(struct blame *blame);
 // The result lasts as long as `blame`.
 const struct place_label *blame_label(struct blame *blame, struct place place);
 
+// Whether the place is in library code, which a walk passes over.
+bool blame_is_library(struct blame *blame, struct place place);
+
 struct blame_walk {
 	const uint32_t *frames;
 	uint32_t depth;
