@@ -61,3 +61,14 @@ struct quantity units_duration(uint64_t nanoseconds)
 			   seconds / 3600, seconds / 60 % 60);
 	return result;
 }
+
+struct quantity signal_name(int signal)
+{
+	struct quantity result;
+	const char *name = sigabbrev_np(signal);
+	if (name)
+		g_snprintf(result.text, sizeof(result.text), "SIG%s", name);
+	else
+		g_snprintf(result.text, sizeof(result.text), "signal %d", signal);
+	return result;
+}

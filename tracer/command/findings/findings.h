@@ -72,6 +72,7 @@ struct section_kind {
 	// every process, so it must be cheap. The member may be NULL.
 	char *(*alarm)(const struct profile_process *process);
 	bool leads; // The alarm comes before the word on leaks.
+	bool is_warning; // The alarm withholds the all-clear, but tells of no fault.
 };
 
 struct section {

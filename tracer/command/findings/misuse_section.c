@@ -2,19 +2,6 @@
 #include "tracer/command/findings/ranking.h"
 #include "tracer/command/findings/sums.h"
 
-static void add_call(const struct section *section, struct finding *row, const char *role,
-		     const struct site_info *site)
-{
-	struct finding *call = finding_add_detail(row);
-	finding_add_title(
-		call, "%s %s", role,
-		catalog_allocator(section->finder->profile->catalog, site->allocator)->name);
-	// The site of a free is cut to its caller by design.
-	struct site_info stack = *site;
-	stack.truncated &= stack.depth > 1;
-	finding_set_stack(section, call, &stack);
-}
-
 static void add_misuse(struct section *section, const struct misuse *misuse)
 {
 	static const char *const titles[] = {
@@ -38,10 +25,11 @@ static void add_misuse(struct section *section, const struct misuse *misuse)
 	finding_add_remark(row, ", in thread %s (%d)", misuse->thread->name, misuse->thread->tid);
 	if (misuse->fatal)
 		finding_add_remark(row, "; the process died in this call");
-	add_call(section, row, misuse->first_free ? "freed again by" : "freed by", misuse->call);
+	finding_add_call(section, row, misuse->first_free ? "freed again by" : "freed by",
+			 misuse->call);
 	if (misuse->first_free)
-		add_call(section, row, "first freed by", misuse->first_free);
-	add_call(section, row, "allocated by", misuse->allocation);
+		finding_add_call(section, row, "first freed by", misuse->first_free);
+	finding_add_call(section, row, "allocated by", misuse->allocation);
 }
 
 static uint64_t misuse_weight(const void *item)

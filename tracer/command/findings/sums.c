@@ -132,6 +132,19 @@ void finding_set_stack(const struct section *section, struct finding *row,
 	follow(section, row, &only);
 }
 
+void finding_add_call(const struct section *section, struct finding *row, const char *role,
+		      const struct site_info *site)
+{
+	struct finding *call = finding_add_detail(row);
+	finding_add_title(
+		call, "%s %s", role,
+		catalog_allocator(section->finder->profile->catalog, site->allocator)->name);
+	// The site of a free is cut to its caller by design.
+	struct site_info stack = *site;
+	stack.truncated &= stack.depth > 1;
+	finding_set_stack(section, call, &stack);
+}
+
 // Returns true if the group's stacks part after the row's path.
 static bool fill_row(const struct section *section, const struct site_ranking *ranking,
 		     struct finding *row, const struct group *group)

@@ -20,6 +20,10 @@ void section_sum_sites(struct section *section, const struct site_ranking *ranki
 void finding_set_stack(const struct section *section, struct finding *row,
 		       const struct site_info *stack);
 
+// Adds a line such as "freed by free" beneath a row, with the stack of that call.
+void finding_add_call(const struct section *section, struct finding *row, const char *role,
+		      const struct site_info *site);
+
 struct site_info stack_of_site(const struct profile_site *site);
 // Whether a site is one of the runtime's own, and too small to be worth a row.
 bool site_is_noise(const struct finder *finder, const struct profile_site *site);

@@ -103,19 +103,19 @@ static enum tone word_leaks(const struct profile *profile, const struct checks *
 		   leaks->suppressed.blocks ? "No unsuppressed leaks" : "No leaks");
 }
 
-// Adds the first alarm that each kind raises in any of the processes. Returns whether there was
-// one.
-static bool add_alarms(const struct profile_process *processes, size_t count, GString *text)
+// Adds the first alarm that each kind raises in any of the processes. Returns the tone of the
+// worst, or TONE_PLAIN if there is none.
+static enum tone add_alarms(const struct profile_process *processes, size_t count, GString *text)
 {
 	g_autoptr(GString) lead = g_string_new(NULL);
-	bool raised = false;
+	enum tone worst = TONE_PLAIN;
 	for (const struct section_kind *const *kind = section_kinds; *kind; kind++) {
 		g_autofree char *alarm = NULL;
 		for (size_t i = 0; (*kind)->alarm && !alarm && i < count; i++)
 			alarm = (*kind)->alarm(&processes[i]);
 		if (!alarm)
 			continue;
-		raised = true;
+		worst = MAX(worst, (*kind)->is_warning ? TONE_UNSURE : TONE_BAD);
 		if ((*kind)->leads) {
 			text_append_safe(lead, alarm);
 			g_string_append(lead, ". ");
@@ -124,7 +124,7 @@ static bool add_alarms(const struct profile_process *processes, size_t count, GS
 		}
 	}
 	g_string_prepend(text, lead->str);
-	return raised;
+	return worst;
 }
 
 static struct report_verdict judge(const struct profile *profile,
@@ -149,8 +149,8 @@ static struct report_verdict judge(const struct profile *profile,
 				       units_count((int64_t)count).text);
 	if (count > 1 && checks.lacking)
 		g_string_append_printf(text, "; %zu could not be checked", checks.lacking);
-	if (add_alarms(processes, count, text))
-		verdict.tone = TONE_BAD;
+	enum tone alarm = add_alarms(processes, count, text);
+	verdict.tone = MAX(verdict.tone, alarm);
 	verdict.text = g_string_free(text, false);
 
 	struct amount lost = leaks_lost(&checks.leaks);
@@ -176,9 +176,10 @@ struct report_verdict judge_run(const struct profile *profile)
 uint64_t process_severity(const struct profile_process *process)
 {
 	g_autoptr(GString) alarms = g_string_new(NULL);
-	if (add_alarms(process, 1, alarms))
+	enum tone alarm = add_alarms(process, 1, alarms);
+	if (alarm == TONE_BAD)
 		return UINT64_MAX;
-	return process->checked ? leaks_weight(&process->leaks) : 0;
+	return MAX(process->checked ? leaks_weight(&process->leaks) : 0, alarm == TONE_UNSURE);
 }
 
 // One that called exec is most likely a shell or a wrapper, so it must allocate far more to count.

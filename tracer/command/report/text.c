@@ -30,11 +30,9 @@ static struct quantity describe_end(const struct process_end *end)
 					       [END_EXEC] = "called exec",
 					       [END_DETACHED] = "detached" };
 	struct quantity result;
-	const char *signal_name = end->kind == END_SIGNAL ? sigabbrev_np(end->code) : NULL;
-	if (signal_name)
-		g_snprintf(result.text, sizeof(result.text), "killed by SIG%s", signal_name);
-	else if (end->kind == END_SIGNAL)
-		g_snprintf(result.text, sizeof(result.text), "killed by signal %d", end->code);
+	if (end->kind == END_SIGNAL)
+		g_snprintf(result.text, sizeof(result.text), "killed by %s",
+			   signal_name(end->code).text);
 	else if (end->kind == END_EXIT)
 		g_snprintf(result.text, sizeof(result.text), "exited with %d", end->code);
 	else
