@@ -1,5 +1,5 @@
 // Threaded children die at arbitrary moments, by SIGKILL or by _exit in another thread.
-// report: kills note="no room"
+// report: kills
 #include "stress.h"
 
 static void run_child(int round)

@@ -59,6 +59,7 @@ static void test_killed_leader(void)
 	supervisor.modules = module_cache_create();
 	supervisor.threads = g_hash_table_new(NULL, NULL);
 	supervisor.spaces = g_ptr_array_new();
+	supervisor.deferred = g_array_new(false, false, sizeof(struct wait_result));
 	pid_t other, pid = start_threaded_child(&other);
 	g_assert_true(thread_seize(other));
 	INJECTION(injection, stop_leader(&supervisor, pid));

@@ -57,6 +57,12 @@ bool proc_is_zombie(pid_t tid)
 	return status_state(status) == 'Z';
 }
 
+bool proc_is_traced_by_us(pid_t tid)
+{
+	g_autofree char *status = proc_read(tid, "status", NULL);
+	return status_number(status, "TracerPid", 10) == (uint64_t)gettid();
+}
+
 bool proc_has_signal(pid_t tid, const char *field, int signal)
 {
 	g_autofree char *status = proc_read(tid, "status", NULL);

@@ -16,6 +16,7 @@ uint64_t status_number(const char *status, const char *field, unsigned base);
 // From the same: the letter of the state, or 'X' as for a dead thread.
 char status_state(const char *status);
 bool proc_is_zombie(pid_t tid);
+bool proc_is_traced_by_us(pid_t tid);
 // Whether `signal` is in the set on the line `field` of the thread's status.
 bool proc_has_signal(pid_t tid, const char *field, int signal);
 

@@ -266,25 +266,34 @@ static bool is_intact(const struct space *space, const struct breakpoint *breakp
 	       !memcmp(now, breakpoint->replacement, breakpoint->length);
 }
 
-void breakpoints_restore(struct space *space, struct thread *worker)
+bool breakpoints_restore(struct space *space)
 {
+	bool restored = true;
 	FOR_EACH_BREAKPOINT(breakpoint, space)
 	{
-		if (breakpoint->length && is_intact(space, breakpoint))
-			breakpoint_write(space, breakpoint, NULL, 0);
-		if (breakpoint->slot && space->engine == ENGINE_TRAPS)
+		if (breakpoint->length && is_intact(space, breakpoint) &&
+		    !breakpoint_write(space, breakpoint, NULL, 0)) {
+			restored = false;
+			continue;
+		}
+		if (breakpoint->slot && space->engine == ENGINE_TRAPS && !space->has_lost_threads)
 			space_write(space, breakpoint->slot, breakpoint->slot_original,
 				    breakpoint->slot_size);
 		breakpoint->slot = breakpoint->slot_size = 0;
 		breakpoint->armed = false;
 	}
-	GArray *islands = space->breakpoints->islands;
+	map_clear(&space->breakpoints->cached_hooks);
+	return restored;
+}
+
+void breakpoints_unmap_islands(struct thread *worker)
+{
+	GArray *islands = worker->space->breakpoints->islands;
 	INJECTION(injection, worker);
 	for (size_t i = 0; i < islands->len; i++)
 		inject(&injection, SYS_munmap, g_array_index(islands, struct range, i).start,
 		       HEAP_PAGE_SIZE);
 	g_array_set_size(islands, 0);
-	map_clear(&space->breakpoints->cached_hooks);
 }
 
 size_t breakpoints_read_original(const struct space *space, uint64_t address, void *buffer,

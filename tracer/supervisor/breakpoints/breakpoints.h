@@ -73,8 +73,10 @@ bool would_copy_rseq(struct space *space, bool copies_all);
 void breakpoints_arm(struct space *space);
 // In a forked child, whose copy of memory may be a moment older than its copy of this list.
 void breakpoints_rewrite(struct space *space);
-// Puts every byte back. `worker` is in a PTRACE_EVENT_STOP.
-void breakpoints_restore(struct space *space, struct thread *worker);
+// Puts every byte back. False if a breakpoint remains, and so all that it leads to must stay.
+bool breakpoints_restore(struct space *space);
+// After that, once no thread can be on them. `worker` is in a PTRACE_EVENT_STOP.
+void breakpoints_unmap_islands(struct thread *worker);
 
 size_t breakpoints_read_original(const struct space *space, uint64_t address, void *buffer,
 				 size_t size);

@@ -137,7 +137,7 @@ static bool is_safe(const struct space *space, GArray *plans)
 	}
 	FOR_EACH_THREAD(thread, space)
 	{
-		if (thread->frozen && may_resume_inside(thread, plans))
+		if (thread->state == THREAD_FROZEN && may_resume_inside(thread, plans))
 			return false;
 	}
 	return true;
@@ -238,7 +238,11 @@ void patch_breakpoints(struct thread *worker)
 	injection_end(&injection);
 	if (patched)
 		return;
-	breakpoints_restore(space, worker);
+	if (!breakpoints_restore(space) || space->has_lost_threads) {
+		space_give_up(space, "its code could not be written");
+		return;
+	}
+	breakpoints_unmap_islands(worker);
 	if (would_copy_rseq(space, true)) {
 		space_give_up(space, "its allocator has no room for jumps, and its restartable "
 				     "sequences cannot be copied (use --no-agent)");

@@ -266,7 +266,7 @@ bool handle_trap(struct thread *thread, const siginfo_t *info)
 	bool is_trap = info->si_code == SI_KERNEL;
 	// One for the whole process waits in another queue.
 	bool may_have_swallowed = info->si_code != SI_USER && !trap_mask_sent(info);
-	if (!breakpoint || thread->outside ||
+	if (!breakpoint || thread_is_outside(thread) ||
 	    !(is_trap || (may_have_swallowed && must_have_trapped(thread, breakpoint))))
 		return false;
 	pass(thread, breakpoint);
@@ -277,7 +277,8 @@ bool handle_trap(struct thread *thread, const siginfo_t *info)
 
 bool trap_is_pending(struct thread *thread)
 {
-	thread->expects_trap = thread->space->engine == ENGINE_TRAPS && !thread->outside &&
+	thread->expects_trap = thread->space->engine == ENGINE_TRAPS &&
+			       !thread_is_outside(thread) &&
 			       breakpoint_at(thread->space, thread->regs.rip - 1) &&
 			       proc_has_signal(thread->tid, "SigPnd", SIGTRAP) &&
 			       !(thread_mask(thread) & signal_bit(SIGTRAP));

@@ -1,3 +1,4 @@
+// Chooses the engine of an address space, and sets it up there and in each new thread.
 #include "tracer/supervisor/control/install.h"
 
 #include <sys/auxv.h>
@@ -8,7 +9,7 @@
 #include "tracer/supervisor/breakpoints/breakpoints.h"
 #include "tracer/supervisor/breakpoints/trap_mask.h"
 #include "tracer/supervisor/breakpoints/trap_recorder.h"
-#include "tracer/supervisor/control/calls.h"
+#include "tracer/supervisor/control/active_calls.h"
 #include "tracer/supervisor/control/jobs.h"
 #include "tracer/supervisor/control/position.h"
 #include "tracer/supervisor/control/program.h"
@@ -29,21 +30,22 @@ static const char undumpable[] = "it is not dumpable, so only root may read its 
 static void equip(struct thread *thread)
 {
 	struct space *space = thread->space;
-	if (space->engine == ENGINE_NONE || thread->exiting)
+	if (space->engine == ENGINE_NONE || thread->state == THREAD_EXITING)
 		return;
 	bool equipped = thread_announce(thread);
 	if (equipped && space->engine == ENGINE_TRAPS)
 		trap_recorder_attach(thread);
 	else if (equipped)
 		equipped = agent_add_thread(thread);
-	if (!equipped) {
-		thread->slot = NO_ID;
+	if (equipped)
+		return;
+	thread->slot = NO_ID;
+	// A thread that has just been killed needs nothing.
+	if (!thread_is_dying(thread))
 		space_give_up(space, "there was no room for one more thread's records");
-	}
 }
 
-// An attach that cannot begin is refused; any other process runs on untraced.
-static void decline(struct space *space, const char *cause)
+void install_decline(struct space *space, const char *cause)
 {
 	if (space->origin == ORIGIN_ATTACH && program_is(space->supervisor->program, space->pid)) {
 		program_refuse(space->supervisor, cause);
@@ -134,7 +136,7 @@ void install(struct thread *worker)
 	if (traceable)
 		space_refresh(space);
 	if (!traceable || (!space->gave_up && !start_engine(worker, &error))) {
-		decline(space, error->message);
+		install_decline(space, error->message);
 		return;
 	}
 	space_announce(space);
@@ -189,7 +191,7 @@ void install_in_child(struct thread *thread, const struct thread *parent)
 	}
 	// An agent that is not adopted lets its process run on by itself.
 	if (!space_open(space)) {
-		decline(space, undumpable);
+		install_decline(space, undumpable);
 		return;
 	}
 	space->engine = parent->space->engine;

@@ -5,6 +5,8 @@
 
 // Chooses the engine and sets it up, or else has the process let go. All threads are frozen.
 void install(struct thread *worker);
+// An attach that cannot begin is refused; any other process runs on untraced.
+void install_decline(struct space *space, const char *cause);
 
 // Each of these has its thread in a PTRACE_EVENT_STOP.
 void install_in_thread(struct thread *thread, struct thread *creator);

@@ -1,3 +1,4 @@
+// Runs the jobs of each address space once its threads are frozen, and thaws them again.
 #include "tracer/supervisor/control/jobs.h"
 
 #include "tracer/supervisor/breakpoints/breakpoints.h"
@@ -16,6 +17,7 @@
 #include "tracer/supervisor/process/uplink.h"
 
 enum { MAX_POSTPONEMENTS = 40, POSTPONEMENT = 200, REPORT_PATIENCE = 2 * G_USEC_PER_SEC };
+enum { REST_AFTER_STALL = 500000 };
 
 void request_report(struct supervisor *supervisor)
 {
@@ -42,10 +44,10 @@ static void thaw(struct space *space)
 	space->freezing = space->report_taken = false;
 	FOR_EACH_THREAD(thread, space)
 	{
-		if (thread->frozen) {
+		if (thread->state == THREAD_FROZEN) {
 			thread_enter(thread);
 			trap_mask_lift(thread);
-			thread_release(thread);
+			thread_resume(thread, RELEASE);
 		}
 	}
 }
@@ -61,34 +63,46 @@ static bool postpone(struct space *space)
 	return true;
 }
 
-// NULL until all are frozen.
-static struct thread *frozen_thread(const struct space *space)
+// *ret_worker is a frozen thread, or NULL if all that remain are lost.
+static bool is_frozen(const struct space *space, struct thread **ret_worker)
 {
-	struct thread *found = NULL;
+	*ret_worker = NULL;
 	FOR_EACH_THREAD(thread, space)
 	{
-		if (!thread->frozen && !thread->exiting)
-			return NULL;
-		if (!found && thread->frozen)
-			found = thread;
+		if (thread->state == THREAD_FROZEN)
+			*ret_worker = *ret_worker ?: thread;
+		else if (thread->state != THREAD_EXITING && thread->state != THREAD_LOST)
+			return false;
 	}
-	return found;
+	return *ret_worker || space->has_lost_threads;
+}
+
+// Whatever a thread may still need stays mapped. The agent then only sends it on its way.
+static void remove_engine(struct space *space, struct thread *worker)
+{
+	bool restored = breakpoints_restore(space);
+	if (!restored)
+		space_note(space, false, "Some breakpoints could not be removed from it.");
+	if (space->agent && (!restored || space->has_lost_threads)) {
+		agent_set(space, supervised, false);
+	} else if (space->agent) {
+		breakpoints_unmap_islands(worker);
+		agent_remove(worker);
+	}
+	if (worker)
+		trap_mask_restore_action(worker);
 }
 
 static void detach(struct space *space, struct thread *worker)
 {
-	breakpoints_restore(space, worker);
-	if (space->agent_is_stuck)
-		agent_set(space, supervised, false);
-	else if (space->agent)
-		agent_remove(worker);
-	trap_mask_restore_action(worker);
+	remove_engine(space, worker);
 	FOR_EACH_THREAD(thread, space)
 	{
-		if (thread->frozen) {
-			trap_mask_impose(thread);
-			thread_detach(thread);
-		}
+		if (thread->state == THREAD_EXITING)
+			continue;
+		trap_mask_impose(thread);
+		if (!thread_resume(thread, DETACH) && thread->state == THREAD_LOST)
+			g_hash_table_add(space->supervisor->strays, GINT_TO_POINTER(thread->tid));
 	}
 	program_was_detached(space->supervisor->program, space->pid);
 	space_end(space, END_DETACHED, 0);
@@ -104,10 +118,13 @@ static void run_jobs(struct space *space, struct thread *worker)
 {
 	if (space->jobs & JOB_INSTALL && !(space->jobs & JOB_DETACH))
 		install(worker);
+	else if (space->jobs & JOB_INSTALL && space->has_lost_threads)
+		install_decline(space, "a thread sleeps in the kernel and cannot be stopped");
 	space->jobs &= ~JOB_INSTALL;
 	if (space->jobs & JOB_PATCH && !(space->jobs & JOB_DETACH))
 		patch_breakpoints(worker);
-	if (space->jobs & JOB_GROW_CACHE && !agent_widen_cache(worker))
+	if (space->jobs & JOB_GROW_CACHE && !(space->jobs & JOB_DETACH) &&
+	    !agent_widen_cache(worker))
 		space_give_up(space, "the code cache could not grow in it");
 	space->jobs &= JOB_REPORT | JOB_DETACH;
 	if (wants_snapshot(space)) {
@@ -118,6 +135,7 @@ static void run_jobs(struct space *space, struct thread *worker)
 			snapshot_take(space);
 	}
 	space->postponements = 0;
+	space->jobs_since = 0;
 	space->report_taken = space->jobs & JOB_REPORT;
 	if (space->jobs & JOB_DETACH) {
 		detach(space, worker);
@@ -132,11 +150,17 @@ static void advance(struct space *space)
 {
 	if (space->freezing && (space->vforks || space->anchor))
 		thaw(space);
-	if (!space->jobs)
+	if (!space->jobs) {
+		space->jobs_since = 0;
 		return;
+	}
+	if (freeze_is_stalled(space)) {
+		space->postponed_until = g_get_monotonic_time() + REST_AFTER_STALL;
+		thaw(space);
+	}
 	begin_freeze(space);
-	struct thread *worker = space->freezing ? frozen_thread(space) : NULL;
-	if (worker)
+	struct thread *worker;
+	if (space->freezing && is_frozen(space, &worker))
 		run_jobs(space, worker);
 }
 

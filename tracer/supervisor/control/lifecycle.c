@@ -1,3 +1,4 @@
+// Follows clones, execs and exits, and holds a process at its exit for the leak check.
 #include "tracer/supervisor/control/lifecycle.h"
 
 #include <sched.h>
@@ -13,6 +14,7 @@
 #include "tracer/supervisor/control/snapshot.h"
 #include "tracer/supervisor/control/space_life.h"
 #include "tracer/supervisor/counters/harvest.h"
+#include "tracer/supervisor/process/await.h"
 #include "tracer/supervisor/process/freeze.h"
 #include "tracer/supervisor/process/space.h"
 #include "tracer/supervisor/process/thread.h"
@@ -46,7 +48,8 @@ static bool await_first_stop(struct supervisor *supervisor, pid_t tid, int *ret_
 	void *early;
 	if (!g_hash_table_steal_extended(supervisor->early_stops, GINT_TO_POINTER(tid), NULL,
 					 &early))
-		return waitpid(tid, ret_status, __WALL) == tid && WIFSTOPPED(*ret_status);
+		return await_thread(supervisor, tid, ret_status) == AWAIT_STATUS &&
+		       WIFSTOPPED(*ret_status);
 	*ret_status = GPOINTER_TO_INT(early);
 	return true;
 }
@@ -63,11 +66,17 @@ void on_clone(struct thread *parent, pid_t child_tid)
 	struct space *space = parent->space;
 	struct supervisor *supervisor = space->supervisor;
 	struct wait_result first = { child_tid, 0 };
-	if (child_tid <= 0 || thread_find(supervisor, child_tid) ||
-	    !await_first_stop(supervisor, child_tid, &first.status))
+	if (child_tid <= 0 || thread_find(supervisor, child_tid))
 		return;
+	if (!await_first_stop(supervisor, child_tid, &first.status)) {
+		if (proc_is_traced_by_us(child_tid) && !proc_is_zombie(child_tid)) {
+			g_hash_table_add(supervisor->strays, GINT_TO_POINTER(child_tid));
+			space_give_up(space, "a new thread or process did not begin to run");
+		}
+		return;
+	}
 	uint64_t flags = clone_flags(parent);
-	if (flags & CLONE_VFORK && !parent->exiting) {
+	if (flags & CLONE_VFORK) {
 		parent->in_vfork = true;
 		space->vforks++;
 	}
@@ -98,7 +107,7 @@ void on_vfork_done(struct thread *thread)
 	thread->in_vfork = false;
 }
 
-static void remove_thread(struct supervisor *supervisor, struct thread *thread)
+void remove_thread(struct supervisor *supervisor, struct thread *thread)
 {
 	struct space *space = thread->space;
 	if (space) {
@@ -111,15 +120,7 @@ static void remove_thread(struct supervisor *supervisor, struct thread *thread)
 	thread_destroy(supervisor, thread);
 }
 
-void let_vfork_child_go(struct thread *thread)
-{
-	space_note(thread->space, true,
-		   "It put a child under a debugger of its own, so that child ran untraced.");
-	thread_detach(thread);
-	remove_thread(thread->space->supervisor, thread);
-}
-
-void on_exec(struct supervisor *supervisor, struct thread *thread)
+struct thread *on_exec(struct supervisor *supervisor, struct thread *thread)
 {
 	pid_t pid = thread->tid;
 	struct space *old = thread->space;
@@ -134,14 +135,15 @@ void on_exec(struct supervisor *supervisor, struct thread *thread)
 	space->unwanted = !is_wanted(supervisor, pid);
 	thread = thread_create(supervisor, space, pid, pid);
 	space_request(space, JOB_INSTALL);
-	thread_resume(thread, 0);
+	return thread;
 }
 
 static bool is_alone(const struct thread *thread, bool among_processes)
 {
 	FOR_EACH_THREAD(other, thread->space)
 	{
-		if (!other->exiting && (!among_processes || other->tgid != thread->tgid))
+		if (other->state != THREAD_EXITING &&
+		    (!among_processes || other->tgid != thread->tgid))
 			return false;
 	}
 	return true;
@@ -153,13 +155,12 @@ static bool is_clone_call(uint64_t number)
 	       number == SYS_vfork;
 }
 
-void on_exit_stop(struct thread *thread)
+struct resumption on_exit_stop(struct thread *thread)
 {
 	struct space *space = thread->space;
 	int status = (int)thread_event_message(thread);
 	uint64_t call = thread->regs.orig_rax;
-	thread->exiting = true;
-	thread->wants_memory = thread->frozen = thread->steering = thread->stepping = false;
+	thread->needs = 0;
 	// A thread that is killed while it clones reports no child.
 	if (is_clone_call(call) && (long)thread->regs.rax > 0)
 		on_clone(thread, (pid_t)thread->regs.rax);
@@ -171,6 +172,7 @@ void on_exit_stop(struct thread *thread)
 		if (WIFSIGNALED(status) && thread->crash_signal == WTERMSIG(status))
 			report_fatal_call(thread);
 	}
+	thread->state = THREAD_EXITING;
 	// Once it runs on, it can be joined, and a new thread can get its FS base.
 	agent_drop_thread(thread);
 	// An exec waits for the threads that it kills, so those must not be held.
@@ -178,10 +180,8 @@ void on_exit_stop(struct thread *thread)
 	if (!space->anchor && space->id != NO_ID && is_alone(thread, ends_process)) {
 		space->anchor = thread;
 		space->anchored_until = g_get_monotonic_time() + ANCHOR_PATIENCE;
-	} else {
-		thread_resume(thread, 0);
 	}
-	check_anchor(space);
+	return space->anchor == thread ? HOLD : RUN;
 }
 
 void check_anchor(struct space *space)
@@ -194,8 +194,9 @@ void check_anchor(struct space *space)
 	bool all_stopped = true;
 	FOR_EACH_THREAD(thread, space)
 	{
-		all_stopped = all_stopped && (thread->exiting || (thread->tid == thread->tgid &&
-								  proc_is_zombie(thread->tid)));
+		all_stopped = all_stopped &&
+			      (thread->state == THREAD_EXITING ||
+			       (thread->tid == thread->tgid && proc_is_zombie(thread->tid)));
 	}
 	if (!all_stopped && now < space->anchored_until) {
 		wake_at(space->supervisor, now + ANCHOR_POLL);
@@ -206,7 +207,7 @@ void check_anchor(struct space *space)
 		snapshot_take(space);
 	space->anchor = NULL;
 	space->jobs = 0;
-	thread_resume(anchor, 0);
+	thread_resume(anchor, RUN);
 }
 
 void on_death(struct supervisor *supervisor, struct thread *thread, int status)

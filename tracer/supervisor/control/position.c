@@ -1,7 +1,8 @@
+// Rebuilds the program's own registers from any point in our code, and goes back there.
 #include "tracer/supervisor/control/position.h"
 
 #include "tracer/supervisor/breakpoints/breakpoints.h"
-#include "tracer/supervisor/control/calls.h"
+#include "tracer/supervisor/control/active_calls.h"
 #include "tracer/supervisor/counters/harvest.h"
 #include "tracer/supervisor/process/agent_link.h"
 #include "tracer/supervisor/process/space.h"
@@ -158,7 +159,7 @@ static enum flavor flavor_of_calls(const struct thread *thread)
 
 static bool leave(struct thread *thread, bool for_good)
 {
-	if (thread->outside)
+	if (thread_is_outside(thread))
 		return true;
 	struct space *space = thread->space;
 	struct agent_thread saved;
@@ -183,10 +184,15 @@ static bool leave(struct thread *thread, bool for_good)
 	// On the agent's stack, the program's registers have been saved.
 	if (!left && thread_is_on_agent_stack(thread))
 		load_saved_state(thread, &saved);
-	if (space->engine == ENGINE_CACHE && thread->slot != NO_ID)
+	if (space->engine == ENGINE_CACHE && thread->slot != NO_ID) {
 		thread->regs.gs_base = saved.program_gs;
-	thread_set_pc(thread, key_pc(thread->key));
-	thread->outside = true;
+		thread->regs_changed = true;
+	}
+	if (thread->regs.rip != key_pc(thread->key))
+		thread_set_pc(thread, key_pc(thread->key));
+	thread->state = THREAD_OUTSIDE;
+	// Whatever is changed from now on, the thread no longer depends on it.
+	thread_flush_registers(thread);
 	return true;
 }
 
@@ -226,9 +232,9 @@ static uint64_t entrance(struct thread *thread, uint64_t *key)
 
 void thread_enter(struct thread *thread)
 {
-	if (!thread->outside)
+	if (!thread_is_outside(thread))
 		return;
-	thread->outside = false;
+	thread->state = THREAD_RUNNING;
 	if (thread->slot == NO_ID)
 		return;
 	struct space *space = thread->space;

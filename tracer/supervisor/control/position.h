@@ -6,9 +6,9 @@
 
 #include "tracer/supervisor/process/state.h"
 
-// False if the thread is in the middle of the agent, and must first be steered to its park.
+// False if the thread is in the middle of the agent, and must first run to a safepoint.
 bool thread_leave(struct thread *thread);
-// The same, for a thread that will never run again.
+// The same, for a thread that cannot run on. At worst, its state is that of its last hook.
 void thread_leave_for_good(struct thread *thread);
 // From outside, back under the engine, at the pc and with the registers that it now has.
 void thread_enter(struct thread *thread);

@@ -56,7 +56,7 @@ static uint64_t serve_translation(struct thread *thread, uint64_t key, bool chan
 	uint32_t offset = region ? translate(&context, region, key, changed) : 0;
 	if (!offset) {
 		space_refresh(space);
-		thread->must_step = true;
+		thread->needs |= NEEDS_STEP;
 		thread_interrupt(thread);
 	}
 	return offset;
@@ -163,7 +163,7 @@ static void answer(struct thread *thread, enum request request, uint64_t word)
 		link->forget.end = link->forget_jumps = 0;
 	}
 	// What it asked may have called for a job, which must be done before it goes on.
-	if (space->jobs & (JOB_PATCH | JOB_DETACH) && !thread->steering &&
+	if (space->jobs & (JOB_PATCH | JOB_DETACH) && thread->state != THREAD_SEEKING &&
 	    thread->tgid == space->pid)
 		slot_set(thread, stop, true);
 	if (__atomic_exchange_n(&mailbox->state, MAILBOX_IDLE, __ATOMIC_SEQ_CST) == MAILBOX_ASLEEP)
@@ -172,9 +172,9 @@ static void answer(struct thread *thread, enum request request, uint64_t word)
 
 void serve_memory(struct thread *thread)
 {
-	if (!thread->wants_memory)
+	if (!(thread->needs & NEEDS_SYSCALLS))
 		return;
-	thread->wants_memory = false;
+	thread->needs &= ~NEEDS_SYSCALLS;
 	const struct mailbox *mailbox = &thread->channel->shared->mailbox;
 	uint64_t start = mailbox->arguments[0], size = mailbox->arguments[1] - start;
 	enum request request = mailbox->request;
@@ -197,7 +197,10 @@ static bool make_way_for_debugger(struct thread *thread, pid_t tid)
 		return true;
 	// A vfork child's memory is its parent's, so it is let go alone.
 	if (wanted == thread && thread->tgid != thread->space->pid) {
-		thread->must_leave = true;
+		space_note(
+			thread->space, true,
+			"It put a child under a debugger of its own, so that child ran untraced.");
+		thread->needs |= NEEDS_DETACH;
 		slot_set(thread, stop, true);
 		thread_interrupt(thread);
 		return true;
@@ -209,7 +212,7 @@ static bool make_way_for_debugger(struct thread *thread, pid_t tid)
 static bool serve_mailbox(struct thread *thread)
 {
 	const struct mailbox *mailbox = thread->channel ? &thread->channel->shared->mailbox : NULL;
-	if (!mailbox || thread->slot == NO_ID || thread->wants_memory ||
+	if (!mailbox || thread->slot == NO_ID || thread->needs & NEEDS_SYSCALLS ||
 	    load_acquire(&mailbox->state) == MAILBOX_IDLE)
 		return false;
 	enum request request = load_acquire(&mailbox->request);
@@ -218,12 +221,13 @@ static bool serve_mailbox(struct thread *thread)
 		thread->space->rings_heard--;
 		return true;
 	}
-	thread->wants_memory = request >= REQUEST_MAP && request <= REQUEST_DISCARD;
-	if (thread->wants_memory)
+	if (request >= REQUEST_MAP && request <= REQUEST_DISCARD) {
+		thread->needs |= NEEDS_SYSCALLS;
 		thread_interrupt(thread);
-	else
+	} else {
 		answer(thread, request,
 		       serve(thread, request, mailbox->arguments[0], mailbox->arguments[1]));
+	}
 	return true;
 }
 

@@ -1,13 +1,14 @@
+// Recognises a setuid program, and has it repeat its exec once it has been let go.
 #include "tracer/supervisor/control/setuid.h"
 
 #include <elf.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
 #include "tracer/base/procfs.h"
-#include "tracer/supervisor/process/inject.h"
 #include "tracer/supervisor/process/space.h"
 #include "tracer/supervisor/process/thread.h"
 
@@ -54,6 +55,30 @@ static uint64_t exec_path(const struct space *space)
 			return vector[i].a_un.a_val;
 	}
 	return 0;
+}
+
+static uint64_t search_mapping(const struct space *space, const struct mapping *mapping)
+{
+	uint8_t bytes[4096];
+	for (uint64_t at = mapping->start; at < mapping->end; at += sizeof(bytes)) {
+		const uint8_t *found = memmem(bytes, space_read(space, at, bytes, sizeof(bytes)),
+					      "\x0f\x05", SYSCALL_LENGTH);
+		if (found)
+			return at + (found - bytes);
+	}
+	return 0;
+}
+
+static uint64_t find_syscall_instruction(const struct space *space)
+{
+	size_t count;
+	const struct mapping *mappings = layout_mappings(space->layout, &count);
+	uint64_t found = 0;
+	while (count-- && !found) {
+		if (mappings[count].protection == (PROT_READ | PROT_EXEC))
+			found = search_mapping(space, &mappings[count]);
+	}
+	return found;
 }
 
 void regain_privilege(struct thread *thread)

@@ -1,3 +1,4 @@
+// Decides what each signal is: ours, a fault of the agent's, or the program's to be given.
 #include "tracer/supervisor/control/signals.h"
 
 #include <sys/ptrace.h>
@@ -9,23 +10,18 @@
 #include "tracer/supervisor/control/position.h"
 #include "tracer/supervisor/control/program.h"
 #include "tracer/supervisor/control/restart.h"
-#include "tracer/supervisor/control/storm.h"
-#include "tracer/supervisor/control/stuck.h"
+#include "tracer/supervisor/control/safepoint.h"
+#include "tracer/supervisor/control/signal_flood.h"
 #include "tracer/supervisor/process/agent_link.h"
 #include "tracer/supervisor/process/freeze.h"
 #include "tracer/supervisor/process/space.h"
 #include "tracer/supervisor/process/thread.h"
 
-// A held signal can be delivered only in place of another. Nothing uses this one.
-enum { CARRIER = SIGSTKFLT };
 enum { ALIGNMENT_CHECK_FLAG = 1 << 18 };
-
-// The kernel resets the handler of a fault that is blocked, so these never are.
-#define AGENT_FAULTS (signal_bit(SIGSEGV) | signal_bit(SIGBUS))
 
 static bool is_fault(const siginfo_t *info)
 {
-	return info->si_code > 0 && signal_bit(info->si_signo) & AGENT_FAULTS;
+	return info->si_code > 0 && signal_bit(info->si_signo) & MEMORY_FAULTS;
 }
 
 static bool is_misaligned(const siginfo_t *info)
@@ -61,52 +57,7 @@ static bool repair_agent_fault(struct thread *thread, const siginfo_t *info)
 	return true;
 }
 
-void steer(struct thread *thread, const siginfo_t *held)
-{
-	thread->steering = true;
-	thread->held = held ? *held : (siginfo_t){ 0 };
-	thread->own_mask = thread_mask(thread);
-	thread_set_mask(thread, ~AGENT_FAULTS);
-	slot_set(thread, stop, true);
-	stuck_start_watching(thread);
-	thread_resume(thread, 0);
-}
-
-static void end_steering(struct thread *thread)
-{
-	thread->steering = thread->carrier_sent = false;
-	thread_set_mask(thread, thread->own_mask);
-}
-
-// Should the thread be merely slow, it finds its own way out, as after the supervisor's death.
-static void abandon_steering(struct thread *thread)
-{
-	end_steering(thread);
-	if (thread->held.si_signo)
-		tgkill(thread->tgid, thread->tid, thread->held.si_signo);
-	thread->space->agent_is_stuck = true;
-	space_give_up(thread->space,
-		      "a thread was stuck in the agent, whose memory it may have damaged");
-}
-
-bool keep_steering(struct thread *thread, bool at_event_stop)
-{
-	bool parked = thread_is_parked(thread);
-	if (parked && thread->held.si_signo && !thread->carrier_sent) {
-		thread_set_mask(thread, ~(AGENT_FAULTS | signal_bit(CARRIER)));
-		thread->carrier_sent = tgkill(thread->tgid, thread->tid, CARRIER) == 0;
-	} else if (parked ? !thread->held.si_signo : thread_is_stuck(thread)) {
-		if (at_event_stop) {
-			(parked ? end_steering : abandon_steering)(thread);
-			return true;
-		}
-		thread_interrupt(thread);
-	}
-	thread_resume(thread, 0);
-	return false;
-}
-
-static void deliver(struct thread *thread, siginfo_t *info)
+static struct resumption deliver(struct thread *thread, siginfo_t *info)
 {
 	const struct space *space = thread->space;
 	// Faults of an instruction, and seccomp's SIGSYS, carry a pc in the same field.
@@ -118,51 +69,37 @@ static void deliver(struct thread *thread, siginfo_t *info)
 	     (space->agent && cache_holds(space->agent->cache, (uintptr_t)info->si_addr))))
 		memcpy(&info->si_addr, &thread->regs.rip, sizeof(info->si_addr));
 	ptrace(PTRACE_SETSIGINFO, thread->tid, 0, info);
-	if (storm_defers(thread, info)) {
-		thread_resume(thread, info->si_signo);
-		return;
-	}
+	if (flood_defers(thread, info))
+		return run_with(info->si_signo);
 	trap_mask_impose(thread);
-	if (signal_bit(info->si_signo) & (AGENT_FAULTS | signal_bit(SIGABRT) | signal_bit(SIGILL)))
+	if (signal_bit(info->si_signo) & (MEMORY_FAULTS | signal_bit(SIGABRT) | signal_bit(SIGILL)))
 		thread->crash_signal = info->si_signo;
-	thread->must_step = false;
-	thread->stack_at_signal = thread->regs.rsp;
+	thread->needs &= ~NEEDS_STEP;
 	// In its own code, with nothing of ours in force, the thread needs no further stop.
 	if (space->engine != ENGINE_TRAPS && key_flavor(thread->key) == FLAVOR_NATIVE)
 		thread_enter(thread);
-	thread_resume(thread, info->si_signo);
+	else
+		thread->stack_at_signal = thread->regs.rsp;
+	return run_with(info->si_signo);
 }
 
-static void on_signal_while_steering(struct thread *thread, siginfo_t *info)
+struct resumption step_original(struct thread *thread)
 {
-	if (info->si_signo == CARRIER && thread->carrier_sent) {
-		end_steering(thread);
-		thread_leave_for_good(thread);
-		deliver(thread, &thread->held);
-		return;
-	}
-	// Blocked and sent on, a signal goes back into its queue.
-	thread_set_mask(thread, thread_mask(thread) | signal_bit(info->si_signo));
-	thread_resume(thread, info->si_signo);
-}
-
-void step_original(struct thread *thread)
-{
-	thread->must_step = false;
-	thread->stepping = true;
+	thread->needs &= ~NEEDS_STEP;
+	thread->state = THREAD_STEPPING;
 	struct insn insn;
 	thread->step_is_uncounted =
 		thread->space->agent->counts_accesses &&
 		(!decode_original(thread->space, thread->regs.rip, &insn) || insn.memory_count);
 	thread->own_mask = thread_mask(thread);
 	thread_set_mask(thread, thread->own_mask & ~signal_bit(SIGTRAP));
-	thread_resume(thread, 0);
+	return RUN;
 }
 
 // True if the signal was the step's own.
 static bool end_step(struct thread *thread, const siginfo_t *info)
 {
-	thread->stepping = false;
+	thread->state = THREAD_OUTSIDE;
 	thread_set_mask(thread, thread->own_mask);
 	if (info->si_signo != SIGTRAP ||
 	    (info->si_code != TRAP_TRACE && info->si_code != TRAP_BRKPT))
@@ -173,20 +110,18 @@ static bool end_step(struct thread *thread, const siginfo_t *info)
 		space_note(thread->space, false,
 			   "Some instructions could not be translated. They ran in place, and "
 			   "their accesses are not counted.");
-	thread_resume(thread, 0);
 	return true;
 }
 
 // A fault in the agent that is no bad load means that the program has overwritten or unmapped it.
 static void on_agent_fault(struct thread *thread, const siginfo_t *info)
 {
-	if (!repair_agent_fault(thread, info)) {
-		if (thread->steering)
-			end_steering(thread);
-		thread_leave_for_good(thread);
-		space_give_up(thread->space, "it damaged the agent's memory");
-	}
-	thread_resume(thread, 0);
+	if (repair_agent_fault(thread, info))
+		return;
+	if (thread->state == THREAD_SEEKING)
+		safepoint_cancel(thread);
+	thread_leave_for_good(thread);
+	space_give_up(thread->space, "it damaged the agent's memory");
 }
 
 static bool is_in_copy(const struct thread *thread)
@@ -213,37 +148,40 @@ static bool only_stops(const struct thread *thread, int signal)
 	return signal_bit(signal) & STOP_SIGNALS && !proc_has_signal(thread->tid, "SigCgt", signal);
 }
 
-void on_signal(struct thread *thread, int signal)
+static struct resumption on_program_signal(struct thread *thread, siginfo_t *info)
+{
+	if (thread->state == THREAD_SEEKING && is_fault(info))
+		safepoint_cancel(thread);
+	if (thread->state == THREAD_SEEKING)
+		return safepoint_on_signal(thread, info) ? deliver(thread, info)
+							 : run_with(info->si_signo);
+	bool is_misaligned_here = is_misaligned_in_copy(thread, info);
+	bool is_own_step = is_first_own_step(thread, info);
+	if (!thread_leave(thread))
+		return only_stops(thread, info->si_signo) ? run_with(info->si_signo)
+							  : safepoint_seek(thread, info);
+	if (is_misaligned_here)
+		return step_original(thread);
+	return is_own_step ? RUN : deliver(thread, info);
+}
+
+struct resumption on_signal(struct thread *thread, int signal)
 {
 	struct space *space = thread->space;
 	siginfo_t info;
-	if (ptrace(PTRACE_GETSIGINFO, thread->tid, 0, &info) != 0) {
-		thread_resume(thread, signal);
-		return;
-	}
+	if (ptrace(PTRACE_GETSIGINFO, thread->tid, 0, &info) != 0)
+		return run_with(signal);
 	thread->expects_trap = false;
-	if (thread->stepping && end_step(thread, &info))
-		return;
+	if (thread->state == THREAD_STEPPING && end_step(thread, &info))
+		return RUN;
 	if (signal == SIGTRAP && space->engine == ENGINE_TRAPS &&
-	    (handle_trap(thread, &info) || trap_mask_holds_back(thread, &info))) {
-		thread_resume(thread, 0);
-		return;
-	}
-	storm_relent(thread, true);
+	    (handle_trap(thread, &info) || trap_mask_holds_back(thread, &info)))
+		return RUN;
+	flood_relent(thread, true);
 	program_saw_signal(space->supervisor->program, thread, signal);
 	restart_if_interrupted(thread);
-	if (is_fault(&info) && thread_is_in_agent(thread) && !thread->outside)
-		on_agent_fault(thread, &info);
-	else if (thread->steering)
-		on_signal_while_steering(thread, &info);
-	else if (is_misaligned_in_copy(thread, &info) && thread_leave(thread))
-		step_original(thread);
-	else if (is_first_own_step(thread, &info) && thread_leave(thread))
-		thread_resume(thread, 0);
-	else if (thread_leave(thread))
-		deliver(thread, &info);
-	else if (only_stops(thread, signal))
-		thread_resume(thread, signal);
-	else
-		steer(thread, &info);
+	if (!is_fault(&info) || !thread_is_in_agent(thread) || thread_is_outside(thread))
+		return on_program_signal(thread, &info);
+	on_agent_fault(thread, &info);
+	return RUN;
 }

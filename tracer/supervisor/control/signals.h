@@ -1,15 +1,8 @@
 // Delivers signals with the thread in the program's own state, and regains it afterwards.
 #pragma once
 
-#include "tracer/supervisor/process/state.h"
+#include "tracer/supervisor/process/thread.h"
 
-// Each of these deals with a stop and resumes the thread.
-void on_signal(struct thread *thread, int signal);
-// Runs a thread that is in the agent until it parks. `held`, if any, is delivered there.
-void steer(struct thread *thread, const siginfo_t *held);
-// Has the thread run one original instruction.
-void step_original(struct thread *thread);
-
-// For any stop of a thread that is being steered. True if that is over, and the stop is the
-// caller's to deal with.
-bool keep_steering(struct thread *thread, bool at_event_stop);
+struct resumption on_signal(struct thread *thread, int signal);
+// Has a thread that is outside run one original instruction.
+struct resumption step_original(struct thread *thread);

@@ -2,7 +2,7 @@
 
 #include "tracer/base/procfs.h"
 #include "tracer/protocol/pool.h"
-#include "tracer/supervisor/control/calls.h"
+#include "tracer/supervisor/control/active_calls.h"
 #include "tracer/supervisor/process/agent_link.h"
 #include "tracer/supervisor/process/inject.h"
 #include "tracer/supervisor/process/space.h"

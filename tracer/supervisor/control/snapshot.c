@@ -11,7 +11,7 @@
 #include "tracer/base/procfs.h"
 #include "tracer/base/ranges.h"
 #include "tracer/protocol/snapshot.h"
-#include "tracer/supervisor/control/calls.h"
+#include "tracer/supervisor/control/active_calls.h"
 #include "tracer/supervisor/control/program.h"
 #include "tracer/supervisor/process/agent_link.h"
 #include "tracer/supervisor/process/registry.h"
@@ -160,7 +160,7 @@ void snapshot_take(struct space *space)
 	g_autoptr(GArray) mappings = g_array_new(false, false, sizeof(struct mapping));
 	FOR_EACH_THREAD(thread, space)
 	{
-		if (thread->frozen) {
+		if (thread->state == THREAD_FROZEN) {
 			thread_announce_name(thread);
 			add_thread(thread, false, threads, words);
 		}

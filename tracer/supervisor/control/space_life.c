@@ -69,10 +69,10 @@ struct space *space_create(struct supervisor *supervisor, pid_t pid, enum proces
 
 bool space_open(struct space *space)
 {
-	pid_t witness = space_witness(space);
-	space->memory_fd = proc_open(witness, "mem", O_RDWR);
+	pid_t tid = space_witness(space);
+	space->memory_fd = space_open_memory(space);
 	if (space->memory_fd >= 0)
-		space->unwinder = unwinder_create(space->layout, witness, space->memory_fd);
+		space->unwinder = unwinder_create(space->layout, tid, space->memory_fd);
 	return space->memory_fd >= 0;
 }
 

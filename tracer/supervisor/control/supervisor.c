@@ -1,3 +1,4 @@
+// The supervisor's loop: the agents' requests, stops, timers, the command's orders and jobs.
 #include "tracer/supervisor/control/supervisor.h"
 
 #include <fcntl.h>
@@ -14,9 +15,9 @@
 #include "tracer/supervisor/control/program.h"
 #include "tracer/supervisor/control/requests.h"
 #include "tracer/supervisor/control/restart.h"
+#include "tracer/supervisor/control/safepoint.h"
+#include "tracer/supervisor/control/signal_flood.h"
 #include "tracer/supervisor/control/stops.h"
-#include "tracer/supervisor/control/storm.h"
-#include "tracer/supervisor/control/stuck.h"
 #include "tracer/supervisor/counters/harvest.h"
 #include "tracer/supervisor/process/registry.h"
 #include "tracer/supervisor/process/uplink.h"
@@ -103,8 +104,8 @@ static void run_timers(struct supervisor *supervisor, int64_t now)
 		FOR_EACH_THREAD(thread, space)
 		{
 			restart_check_deadline(thread, now);
-			storm_check_deadline(thread, now);
-			stuck_check_deadline(thread, now);
+			flood_check_deadline(thread, now);
+			safepoint_check_deadline(thread, now);
 		}
 	}
 }
@@ -191,6 +192,7 @@ void supervise(const struct tracing_options *options, struct link_ends ends, con
 		.wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
 		.threads = g_hash_table_new(NULL, NULL),
 		.early_stops = g_hash_table_new(NULL, NULL),
+		.strays = g_hash_table_new(NULL, NULL),
 		.deferred = g_array_new(false, false, sizeof(struct wait_result)),
 		.spaces = g_ptr_array_new(),
 		.program = &program,

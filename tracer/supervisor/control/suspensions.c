@@ -1,8 +1,9 @@
+// Sets an allocator call aside while a signal handler runs, and resumes it at the sigreturn.
 #include "tracer/supervisor/control/suspensions.h"
 
 #include <sys/syscall.h>
 
-#include "tracer/supervisor/control/calls.h"
+#include "tracer/supervisor/control/active_calls.h"
 #include "tracer/supervisor/control/position.h"
 
 enum { MAX_SUSPENSIONS = 8, LARGEST_HANDLER_STACK = 1 << 20 };
@@ -11,7 +12,7 @@ void suspend_calls(struct thread *thread)
 {
 	bool handler_began = thread->stack_at_signal && thread->stack_at_signal != thread->regs.rsp;
 	thread->stack_at_signal = 0;
-	if (!handler_began || !thread->outside)
+	if (!handler_began || !thread_is_outside(thread))
 		return;
 	struct suspension suspension = { thread->regs.rsp, thread->key, { 0 } };
 	thread_read_calls(thread, &suspension.calls);

@@ -234,8 +234,6 @@ static bool gap_is_empty(const struct space *space, uint64_t start, uint64_t end
 void agent_remove(struct thread *thread)
 {
 	struct space *space = thread->space;
-	// The instruction that makes these calls must outlast them.
-	find_syscall_instruction(space);
 	layout_refresh(space->layout, thread->tid, space->memory_fd, NULL);
 	g_autoptr(GArray) spans = agent_spans(space);
 	const struct range *span = (const struct range *)(void *)spans->data;

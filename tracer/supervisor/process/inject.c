@@ -1,3 +1,4 @@
+// Runs system calls in a stopped thread, from a stub that would restore the thread by itself.
 #include "tracer/supervisor/process/inject.h"
 
 #include <errno.h>
@@ -7,61 +8,102 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "tracer/base/procfs.h"
+#include "tracer/supervisor/process/await.h"
+#include "tracer/supervisor/process/freeze.h"
 #include "tracer/supervisor/process/seccomp.h"
 #include "tracer/supervisor/process/space.h"
 #include "tracer/supervisor/process/thread.h"
+#include "unwind/unwind_rule.h"
 
-enum { ZOMBIE_POLL_NANOSECONDS = 20000000 };
+// The stub, and the frame that it pops. We stop the thread before its second instruction; the rest
+// runs only if we have died or lost the thread.
+__asm__(".pushsection .rodata\n"
+	"injection_stub:\n"
+	"	syscall\n"
+	"	pop %rax; pop %rdi; pop %rsi; pop %rdx; pop %r10\n"
+	"	syscall\n"
+	"	pop %rax\n"
+	"	pop %rax; pop %rdi; pop %rsi; pop %rdx; pop %r10; pop %r8; pop %r9; pop %rcx; pop "
+	"%r11\n"
+	"	ret $128\n"
+	".org injection_stub + " G_STRINGIFY(INJECTION_STUB_SIZE) "\n"
+								  ".popsection");
+extern const uint8_t injection_stub[INJECTION_STUB_SIZE] __attribute__((visibility("hidden")));
 
-static uint64_t search_mapping(const struct space *space, const struct mapping *mapping)
+static uint64_t room_after_code(const struct space *space, const struct mapping *mapping)
 {
-	uint8_t bytes[4096];
-	for (uint64_t at = mapping->start; at < mapping->end; at += sizeof(bytes)) {
-		const uint8_t *found = memmem(bytes, space_read(space, at, bytes, sizeof(bytes)),
-					      "\x0f\x05", SYSCALL_LENGTH);
-		if (found)
-			return at + (found - bytes);
-	}
-	return 0;
+	uint64_t page = mapping->end - HEAP_PAGE_SIZE, site = mapping->end - INJECTION_STUB_SIZE;
+	const struct image *image = layout_image_at(space->layout, page);
+	if (!image || !(mapping->protection & PROT_EXEC) || mapping->shared)
+		return 0;
+	uint64_t end = module_code_end(image->module, page - image->bias);
+	return end && end + image->bias <= site ? site : 0;
 }
 
-// From the top down: the vdso and the loader are there, and they stay.
-uint64_t find_syscall_instruction(struct space *space)
+// The stub borrows the unused end of a page of code: the vdso's if possible, since that stays.
+static uint64_t find_site(const struct space *space)
 {
-	if ((uint16_t)space_peek(space, space->syscall_instruction) == SYSCALL_OPCODE)
-		return space->syscall_instruction;
 	size_t count;
 	const struct mapping *mappings = layout_mappings(space->layout, &count);
-	space->syscall_instruction = 0;
-	while (count-- && !space->syscall_instruction) {
-		if (mappings[count].protection == (PROT_READ | PROT_EXEC))
-			space->syscall_instruction = search_mapping(space, &mappings[count]);
+	uint64_t site = 0;
+	while (count--) {
+		const struct mapping *mapping = &mappings[count];
+		bool is_vdso = !strcmp(mapping->name, "[vdso]");
+		uint64_t last = mapping->end - INJECTION_STUB_SIZE;
+		uint8_t bytes[INJECTION_STUB_SIZE], zeros[INJECTION_STUB_SIZE] = { 0 };
+		if (is_vdso && space_read(space, last, bytes, sizeof(bytes)) == sizeof(bytes) &&
+		    !memcmp(bytes, zeros, sizeof(bytes)))
+			return last;
+		site = site ?: room_after_code(space, mapping);
 	}
-	return space->syscall_instruction;
+	return site;
 }
 
-// False if none came in time.
-static bool await_sigchld(void)
+// Unlike /proc/PID/mem, this may write to code whatever the kernel's configuration.
+static bool poke_code(const struct thread *thread, uint64_t address, const uint8_t *bytes)
 {
-	sigset_t child;
-	sigemptyset(&child);
-	sigaddset(&child, SIGCHLD);
-	return sigtimedwait(&child, NULL,
-			    &(struct timespec){ .tv_nsec = ZOMBIE_POLL_NANOSECONDS }) > 0;
-}
-
-// False if it has died unreported, as a killed leader does until its threads have been let go.
-static bool await_thread(struct supervisor *supervisor, struct wait_result *result)
-{
-	// The signal that this takes may have been meant for the main loop.
-	wake_at(supervisor, 0);
-	pid_t found;
-	while (!(found = waitpid(result->tid, &result->status, __WALL | WNOHANG))) {
-		if (!await_sigchld() && proc_is_zombie(result->tid))
+	for (size_t at = 0; at < INJECTION_STUB_SIZE; at += sizeof(long)) {
+		long word;
+		memcpy(&word, bytes + at, sizeof(word));
+		if (ptrace(PTRACE_POKETEXT, thread->tid, address + at, word) != 0)
 			return false;
 	}
-	return found > 0;
+	return true;
+}
+
+static bool peek_code(const struct thread *thread, uint64_t address, uint8_t *ret)
+{
+	errno = 0;
+	for (size_t at = 0; at < INJECTION_STUB_SIZE; at += sizeof(long))
+		memcpy(ret + at, &(long){ ptrace(PTRACE_PEEKTEXT, thread->tid, address + at, 0) },
+		       sizeof(long));
+	return !errno;
+}
+
+static uint64_t frame_address(const struct thread *thread)
+{
+	return thread->regs.rsp - RED_ZONE - sizeof(struct injection_frame);
+}
+
+// A thread that has no stack at the moment goes without.
+static void push_frame(struct injection *injection)
+{
+	const struct thread *thread = injection->thread;
+	struct user_regs_struct regs = thread->regs;
+	uint64_t address = frame_address(thread);
+	if (restart_is_pending(thread))
+		apply_restart(&regs);
+	struct injection_frame frame = {
+		{ SYS_rt_sigprocmask, SIG_SETMASK, address + offsetof(struct injection_frame, mask),
+		  0, sizeof(frame.mask) },
+		injection->mask,
+		{ regs.rax, regs.rdi, regs.rsi, regs.rdx, regs.r10, regs.r8, regs.r9, regs.rcx,
+		  regs.r11 },
+		regs.rip,
+	};
+	injection->has_frame = space_read(thread->space, address, &injection->old_stack,
+					  sizeof(frame)) == sizeof(frame) &&
+			       space_write(thread->space, address, &frame, sizeof(frame));
 }
 
 // Runs the thread to a system call stop, or to a PTRACE_EVENT_STOP. Only SIGSTOP can come between.
@@ -73,7 +115,14 @@ static bool run_to(struct injection *injection, bool event_stop)
 			thread_interrupt(thread);
 		ptrace(PTRACE_SYSCALL, thread->tid, 0, signal);
 		struct wait_result result = { thread->tid, 0 };
-		if (!await_thread(thread->space->supervisor, &result))
+		enum await_outcome outcome =
+			await_thread(thread->space->supervisor, thread->tid, &result.status);
+		if (outcome == AWAIT_TIMEOUT) {
+			thread_lose(thread,
+				    "a thread did not finish a system call of the tracer's");
+			thread_interrupt(thread);
+		}
+		if (outcome != AWAIT_STATUS)
 			break;
 		int event = result.status >> 16;
 		if (!WIFSTOPPED(result.status) || (event && event != PTRACE_EVENT_STOP)) {
@@ -106,30 +155,42 @@ static void abort_restartable_sequence(struct thread *thread)
 		thread_set_pc(thread, sequence.abort_ip);
 }
 
-static bool begin(struct injection *injection)
+// Returns 0, or a negative errno.
+static long begin(struct injection *injection)
 {
 	struct thread *thread = injection->thread;
+	injection->site = find_site(thread->space);
+	if (!injection->site)
+		return -ENOEXEC;
 	injection->suspends_seccomp =
 		seccomp_filter_count(thread->tid) > thread->space->vetted_filters;
 	if (injection->suspends_seccomp && !thread_suspend_seccomp(thread, true) &&
 	    !thread->space->supervisor->options->force)
-		return false;
+		return -EPERM;
 	abort_restartable_sequence(thread);
 	injection->mask = thread_mask(thread);
-	thread_set_mask(thread, UINT64_MAX);
+	injection->lost = !peek_code(thread, injection->site, injection->old_code) ||
+			  !poke_code(thread, injection->site, injection_stub);
+	if (injection->lost)
+		return -errno;
+	push_frame(injection);
 	injection->began = true;
-	return true;
+	return 0;
 }
 
 long inject_call(struct injection *injection, long number, const uint64_t arguments[6])
 {
 	struct thread *thread = injection->thread;
-	struct user_regs_struct regs = thread->regs;
-	regs.rip = find_syscall_instruction(thread->space);
-	if (!regs.rip || injection->lost)
+	if (injection->lost || thread->state == THREAD_LOST)
 		return -ESRCH;
-	if (!injection->began && !begin(injection))
-		return -EPERM;
+	bool is_first = !injection->began;
+	long error = is_first ? begin(injection) : 0;
+	if (error)
+		return error;
+	struct user_regs_struct regs = thread->regs;
+	regs.rip = injection->site;
+	regs.rsp = frame_address(thread);
+	regs.eflags &= ~(uint64_t)TRAP_FLAG;
 	regs.orig_rax = -1;
 	regs.rax = number;
 	regs.rdi = arguments[0];
@@ -139,6 +200,9 @@ long inject_call(struct injection *injection, long number, const uint64_t argume
 	regs.r8 = arguments[4];
 	regs.r9 = arguments[5];
 	injection->lost = ptrace(PTRACE_SETREGS, thread->tid, 0, &regs) != 0;
+	// Only now that the thread is in the stub is its mask sure to be put back.
+	if (is_first)
+		thread_set_mask(thread, UINT64_MAX);
 	for (int stops = 0; stops < 2; stops++)
 		run_to(injection, false);
 	if (injection->lost || ptrace(PTRACE_GETREGS, thread->tid, 0, &regs) != 0)
@@ -169,8 +233,12 @@ void injection_end(struct injection *injection)
 	struct thread *thread = injection->thread;
 	if (!injection->began || !run_to(injection, true))
 		return;
-	ptrace(PTRACE_SETREGS, thread->tid, 0, &thread->regs);
 	thread_set_mask(thread, injection->mask);
+	ptrace(PTRACE_SETREGS, thread->tid, 0, &thread->regs);
+	poke_code(thread, injection->site, injection->old_code);
+	if (injection->has_frame)
+		space_write(thread->space, frame_address(thread), &injection->old_stack,
+			    sizeof(injection->old_stack));
 	if (injection->suspends_seccomp)
 		thread_suspend_seccomp(thread, false);
 	injection->began = false;

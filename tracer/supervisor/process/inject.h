@@ -1,16 +1,33 @@
 // Makes a thread run system calls of ours. It must be in a PTRACE_EVENT_STOP, and is in one again
 // afterwards, with its registers and signal mask as they were. Under a seccomp filter that we
 // have not tried and cannot suspend, the calls fail without being made.
+//
+// Should the supervisor die at any point, the thread makes at most the current call and then
+// restores itself.
 #pragma once
 
 #include "tracer/supervisor/process/state.h"
 
+#define INJECTION_STUB_SIZE 32
+
+// What the stub pops, below the thread's red zone.
+struct injection_frame {
+	uint64_t mask_call[5]; // Its number and arguments.
+	uint64_t mask;
+	uint64_t registers[9];
+	uint64_t pc;
+};
+
 struct injection {
 	struct thread *thread;
 	uint64_t mask;
+	uint64_t site; // Of the stub.
+	uint8_t old_code[INJECTION_STUB_SIZE];
+	struct injection_frame old_stack;
+	bool has_frame;
 	bool began;
 	bool suspends_seccomp;
-	bool lost; // The thread has died meanwhile.
+	bool lost; // The thread has died meanwhile, or does not answer.
 };
 
 // Returns what the kernel does: a negative errno on failure.
@@ -29,6 +46,3 @@ void injection_end(struct injection *injection);
 
 #define INJECTION(name, into) \
 	__attribute__((cleanup(injection_end))) struct injection name = { .thread = (into) }
-
-// The address of a syscall instruction in the space, or 0.
-uint64_t find_syscall_instruction(struct space *space);

@@ -1,7 +1,10 @@
+// Reads and writes the memory of an address space, and keeps the notes on its report.
 #include "tracer/supervisor/process/space.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
+#include "tracer/base/procfs.h"
 #include "tracer/supervisor/process/regions.h"
 #include "tracer/supervisor/process/uplink.h"
 
@@ -33,10 +36,16 @@ pid_t space_witness(const struct space *space)
 		return space->anchor->tid;
 	FOR_EACH_THREAD(thread, space)
 	{
-		if (!thread->exiting)
+		if (thread->state != THREAD_EXITING)
 			return thread->tid;
 	}
 	return space->pid;
+}
+
+int space_open_memory(const struct space *space)
+{
+	pid_t tid = space_witness(space);
+	return proc_is_traced_by_us(tid) ? proc_open(tid, "mem", O_RDWR) : -1;
 }
 
 bool space_refresh(struct space *space)
@@ -60,7 +69,21 @@ uint64_t space_peek(const struct space *space, uint64_t address)
 	return space_read(space, address, &word, sizeof(word)) == sizeof(word) ? word : 0;
 }
 
+// The kernel may allow writes to read-only memory only through the file of a thread that is still
+// our tracee. The descriptor keeps its number, since others hold that.
+static bool reopen_memory(const struct space *space)
+{
+	int fd = space_open_memory(space);
+	bool reopened = fd >= 0 && dup3(fd, space->memory_fd, O_CLOEXEC) >= 0;
+	if (fd >= 0)
+		close(fd);
+	return reopened;
+}
+
 bool space_write(const struct space *space, uint64_t address, const void *buffer, size_t size)
 {
-	return pwrite(space->memory_fd, buffer, size, (off_t)address) == (ssize_t)size;
+	ssize_t count = pwrite(space->memory_fd, buffer, size, (off_t)address);
+	if (count < 0 && reopen_memory(space))
+		count = pwrite(space->memory_fd, buffer, size, (off_t)address);
+	return count == (ssize_t)size;
 }

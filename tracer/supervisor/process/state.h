@@ -48,10 +48,40 @@ struct trap_mask {
 	siginfo_t held;
 };
 
-struct storm {
+struct signal_flood {
 	uint64_t position; // A hash of the registers at the last signal.
 	int signal; // That is being held off, or 0.
 	int64_t until;
+};
+
+// A thread's way to a safepoint; see safepoint.h.
+struct seeking {
+	siginfo_t held; // To be delivered there; si_signo is 0 if there is none.
+	bool placeholder_sent;
+	int64_t next_check; // Of whether the thread is stuck.
+	unsigned checks;
+};
+
+//	RUNNING --leave--> OUTSIDE --enter--> RUNNING
+//	RUNNING --cannot leave--> SEEKING --safepoint--> OUTSIDE
+//	OUTSIDE <--> STEPPING, FROZEN
+//	any --> LOST, EXITING
+enum thread_state {
+	THREAD_RUNNING, // It is under its engine, so its registers may hold our addresses.
+	THREAD_SEEKING, // It runs, with signals blocked, until the agent parks it.
+	// In these three, its registers are the program's own, and `key` is its pc.
+	THREAD_OUTSIDE, // It enters its engine at its next PTRACE_EVENT_STOP.
+	THREAD_STEPPING, // It runs one original instruction.
+	THREAD_FROZEN, // It is held for a job.
+	THREAD_LOST, // It does not come to a halt, so it will be let go wherever it is.
+	THREAD_EXITING, // It will never run again.
+};
+
+// What a thread needs done at its next PTRACE_EVENT_STOP.
+enum thread_need {
+	NEEDS_SYSCALLS = 1, // Its agent's request takes injected system calls.
+	NEEDS_STEP = 2, // Its next instruction has no translation, and is to run in place.
+	NEEDS_DETACH = 4, // It is to be let go alone.
 };
 
 struct thread {
@@ -59,46 +89,43 @@ struct thread {
 	pid_t tgid;
 	uint32_t id;
 	struct space *space; // NULL before the launched program's first exec.
-	struct user_regs_struct regs; // At the latest stop.
-	bool regs_changed;
+	enum thread_state state;
+	unsigned needs; // A set of enum thread_need.
 	bool group_stopped;
-	bool frozen;
-	bool exiting;
 	bool in_vfork;
 
-	// `regs` are the program's own, and `key` is its pc: the thread must enter before it runs.
-	bool outside;
+	struct user_regs_struct regs; // At the latest stop.
+	bool regs_changed;
 	uint64_t key;
+	uint64_t own_mask; // While it seeks or steps.
+	struct seeking seeking;
+	bool step_is_uncounted;
+
 	uint64_t stack_at_signal; // While a signal is being delivered.
 	int crash_signal; // The last that it was given of those that a crash raises.
-	bool was_placed_after_trap; // Since its last trap, we have set its pc one byte past one.
-	bool expects_trap; // It has run an int3 of ours, and the signal is still to come.
-	bool wants_memory; // Its request waits for a stop.
-	bool must_leave; // To be detached alone.
-	bool must_step; // Its next instruction has no translation, and is to run in place.
-	bool stepping;
-	bool step_is_uncounted;
-	// It runs, with signals blocked, until the agent parks it.
-	bool steering;
-	bool carrier_sent; // The signal in whose place `held` will be delivered.
-	uint64_t own_mask; // While we have changed it.
-	siginfo_t held; // si_signo is 0 if there is none.
-	int64_t next_look; // At how it is getting on; see stuck.h.
-	unsigned looks;
-
 	GArray *suspensions;
 	bool returning_to_call; // From the handler of the last suspension.
 	int64_t deadline; // Of a timed system call that our stops have restarted, or 0.
-	struct trap_mask trap_mask;
-	struct storm storm;
+	struct signal_flood flood;
+
 	uint64_t stack_top;
+	struct pool_channel *channel;
+	uint32_t slot; // NO_ID without an agent.
 	pid_t shares_fs_with; // The creator whose FS base it has too, or 0.
 	uint32_t fs_sharers; // How many threads share its own.
 
-	struct pool_channel *channel;
-	uint32_t slot; // NO_ID without an agent.
-	struct trap_recorder *recorder; // With ENGINE_TRAPS.
+	// The rest is for traps.
+	struct trap_recorder *recorder;
+	struct trap_mask trap_mask;
+	bool was_placed_after_trap; // Since its last trap, we have set its pc one byte past one.
+	bool expects_trap; // It has run an int3 of ours, and the signal is still to come.
 };
+
+static inline bool thread_is_outside(const struct thread *thread)
+{
+	return thread->state == THREAD_OUTSIDE || thread->state == THREAD_STEPPING ||
+	       thread->state == THREAD_FROZEN;
+}
 
 struct space {
 	struct supervisor *supervisor;
@@ -108,7 +135,7 @@ struct space {
 	enum engine engine;
 	bool unwanted; // To be let go unreported, as by --no-follow.
 	bool gave_up; // See space_give_up().
-	bool agent_is_stuck; // Threads are let go inside it, so it must stay mapped.
+	bool has_lost_threads; // They may be in our code, so it must stay mapped.
 	uint64_t vetted_filters; // How many seccomp filters are known to allow our system calls.
 	bool hides_rseq; // It has run from the cache since its exec, and was refused rseq.
 	bool ignores_sigtrap; // As the program believes.
@@ -116,11 +143,12 @@ struct space {
 	struct layout *layout;
 	struct layout_observer observer;
 	struct unwinder *unwinder;
-	uint64_t syscall_instruction;
 	GPtrArray *threads;
 
 	unsigned jobs;
+	int64_t jobs_since; // When the threads were first asked to stop for them, or 0.
 	bool freezing;
+	int64_t stall_check; // When to look for threads that hold the freeze up.
 	bool report_taken; // It stays frozen until the others have been seen too.
 	unsigned vforks; // Threads that wait for a vfork child, and so cannot be frozen.
 	unsigned postponements;
@@ -148,6 +176,7 @@ struct supervisor {
 	int wake_fd;
 	GHashTable *threads; // By tid.
 	GHashTable *early_stops; // Wait statuses by tid, of children that no parent has reported.
+	GHashTable *strays; // Tids of lost threads that are to be let go if they ever stop.
 	GArray *deferred; // Of struct wait_result, met while waiting for something else.
 	GPtrArray *spaces;
 	uint32_t process_count;

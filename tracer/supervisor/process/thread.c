@@ -1,10 +1,13 @@
+// Makes the ptrace requests for one thread, and tells the command of it.
 #include "tracer/supervisor/process/thread.h"
 
 #include <sys/ptrace.h>
+#include <sys/syscall.h>
 
 #include "tracer/base/procfs.h"
 #include "tracer/protocol/pool.h"
 #include "tracer/supervisor/process/uplink.h"
+#include "unwind/unwind_rule.h"
 
 // The kernel's own codes for an interrupted system call.
 enum { ERESTARTSYS = 512, ENOIOCTLCMD = 515, ERESTART_RESTARTBLOCK = 516 };
@@ -97,6 +100,13 @@ bool thread_fetch_registers(struct thread *thread)
 	return ptrace(PTRACE_GETREGS, thread->tid, 0, &thread->regs) == 0;
 }
 
+void thread_flush_registers(struct thread *thread)
+{
+	if (thread->regs_changed && thread->state != THREAD_LOST)
+		ptrace(PTRACE_SETREGS, thread->tid, 0, &thread->regs);
+	thread->regs_changed = false;
+}
+
 register_word *thread_register(struct thread *thread, enum gpr reg)
 {
 	struct user_regs_struct *r = &thread->regs;
@@ -126,6 +136,13 @@ bool restart_is_pending(const struct thread *thread)
 	       error != ENOIOCTLCMD;
 }
 
+void apply_restart(struct user_regs_struct *regs)
+{
+	regs->rax = -regs->rax == ERESTART_RESTARTBLOCK ? SYS_restart_syscall : regs->orig_rax;
+	regs->orig_rax = -1;
+	regs->rip -= SYSCALL_LENGTH;
+}
+
 uint64_t thread_mask(const struct thread *thread)
 {
 	uint64_t mask = 0;
@@ -136,6 +153,13 @@ uint64_t thread_mask(const struct thread *thread)
 void thread_set_mask(const struct thread *thread, uint64_t mask)
 {
 	ptrace(PTRACE_SETSIGMASK, thread->tid, sizeof(mask), &mask);
+}
+
+bool thread_is_dying(const struct thread *thread)
+{
+	siginfo_t stop;
+	return ptrace(PTRACE_GETSIGINFO, thread->tid, 0, &stop) != 0 ||
+	       stop.si_code >> 8 == PTRACE_EVENT_EXIT;
 }
 
 unsigned long thread_event_message(const struct thread *thread)
@@ -150,43 +174,42 @@ void thread_interrupt(const struct thread *thread)
 	ptrace(PTRACE_INTERRUPT, thread->tid, 0, 0);
 }
 
-static void restart_with(struct thread *thread, int request, long signal)
+static bool wants_event_stop(const struct thread *thread)
 {
-	if (thread->regs_changed)
-		ptrace(PTRACE_SETREGS, thread->tid, 0, &thread->regs);
-	thread->regs_changed = false;
-	ptrace(request, thread->tid, 0, signal);
+	switch (thread->state) {
+	case THREAD_EXITING:
+	case THREAD_STEPPING:
+		return false;
+	case THREAD_SEEKING:
+		return thread->needs & NEEDS_SYSCALLS;
+	default:
+		// In a group stop, it runs only to finish our business, and must then stop again.
+		return !thread->expects_trap &&
+		       (thread->state != THREAD_RUNNING || thread->needs || thread->group_stopped ||
+			(thread->space && thread->space->freezing));
+	}
 }
 
-void thread_resume(struct thread *thread, int signal)
+static enum __ptrace_request how_to_run(const struct thread *thread)
 {
-	const struct space *space = thread->space;
-	// In a group stop, it runs only to finish our business, and must then be stopped again.
-	bool is_wanted = !thread->exiting &&
-			 (thread->outside || thread->must_step || thread->group_stopped ||
-			  thread->must_leave || (space && space->freezing));
-	bool follows_syscalls = thread->steering || thread->suspensions->len || thread->deadline ||
-				thread->storm.signal || (space && space->engine == ENGINE_TRAPS);
-	if (thread->wants_memory ||
-	    (is_wanted && !thread->steering && !thread->stepping && !thread->expects_trap))
+	if (thread->state == THREAD_STEPPING)
+		return PTRACE_SINGLESTEP;
+	bool follows_syscalls = thread->state == THREAD_SEEKING || thread->suspensions->len ||
+				thread->deadline || thread->flood.signal ||
+				(thread->space && thread->space->engine == ENGINE_TRAPS);
+	return follows_syscalls ? PTRACE_SYSCALL : PTRACE_CONT;
+}
+
+bool thread_resume(struct thread *thread, struct resumption resumption)
+{
+	thread_flush_registers(thread);
+	if (resumption.kind == RESUME_HOLD)
+		return true;
+	if (resumption.kind == RESUME_DETACH)
+		return ptrace(PTRACE_DETACH, thread->tid, 0, 0) == 0;
+	if (resumption.kind == RESUME_RELEASE && thread->group_stopped)
+		return ptrace(PTRACE_LISTEN, thread->tid, 0, 0) == 0;
+	if (wants_event_stop(thread))
 		thread_interrupt(thread);
-	restart_with(thread,
-		     thread->stepping	? PTRACE_SINGLESTEP
-		     : follows_syscalls ? PTRACE_SYSCALL
-					: PTRACE_CONT,
-		     signal);
-}
-
-void thread_release(struct thread *thread)
-{
-	thread->frozen = false;
-	if (thread->group_stopped)
-		restart_with(thread, PTRACE_LISTEN, 0);
-	else
-		thread_resume(thread, 0);
-}
-
-void thread_detach(struct thread *thread)
-{
-	restart_with(thread, PTRACE_DETACH, 0);
+	return ptrace(how_to_run(thread), thread->tid, 0, (long)resumption.signal) == 0;
 }

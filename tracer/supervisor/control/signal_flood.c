@@ -1,4 +1,4 @@
-#include "tracer/supervisor/control/storm.h"
+#include "tracer/supervisor/control/signal_flood.h"
 
 #include "tracer/base/procfs.h"
 #include "tracer/supervisor/process/thread.h"
@@ -21,36 +21,36 @@ static bool can_wait(const siginfo_t *info)
 				       !(signal_bit(info->si_signo) & urgent));
 }
 
-bool storm_defers(struct thread *thread, const siginfo_t *info)
+bool flood_defers(struct thread *thread, const siginfo_t *info)
 {
 	uint64_t registers[GPR_COUNT], position = thread->regs.rip;
 	thread_registers(thread, registers);
 	for (enum gpr reg = 0; reg < GPR_COUNT; reg++)
 		position = stack_hash_step(position, registers[reg]);
 	bool is_stuck =
-		position == thread->storm.position && !is_in_syscall(thread) && can_wait(info);
-	thread->storm.position = is_stuck ? 0 : position;
+		position == thread->flood.position && !is_in_syscall(thread) && can_wait(info);
+	thread->flood.position = is_stuck ? 0 : position;
 	if (!is_stuck)
 		return false;
-	thread->storm.signal = info->si_signo;
-	thread->storm.until = g_get_monotonic_time() + RESPITE;
+	thread->flood.signal = info->si_signo;
+	thread->flood.until = g_get_monotonic_time() + RESPITE;
 	thread_set_mask(thread, thread_mask(thread) | signal_bit(info->si_signo));
-	wake_at(thread->space->supervisor, thread->storm.until);
+	wake_at(thread->space->supervisor, thread->flood.until);
 	return true;
 }
 
-void storm_relent(struct thread *thread, bool now)
+void flood_relent(struct thread *thread, bool now)
 {
-	if (!thread->storm.signal || (!now && g_get_monotonic_time() < thread->storm.until))
+	if (!thread->flood.signal || (!now && g_get_monotonic_time() < thread->flood.until))
 		return;
-	thread_set_mask(thread, thread_mask(thread) & ~signal_bit(thread->storm.signal));
-	thread->storm.signal = 0;
+	thread_set_mask(thread, thread_mask(thread) & ~signal_bit(thread->flood.signal));
+	thread->flood.signal = 0;
 }
 
-void storm_check_deadline(struct thread *thread, int64_t now)
+void flood_check_deadline(struct thread *thread, int64_t now)
 {
-	if (thread->storm.signal && now >= thread->storm.until)
+	if (thread->flood.signal && now >= thread->flood.until)
 		thread_interrupt(thread);
-	if (thread->storm.signal)
-		wake_at(thread->space->supervisor, MAX(thread->storm.until, now + RESPITE));
+	if (thread->flood.signal)
+		wake_at(thread->space->supervisor, MAX(thread->flood.until, now + RESPITE));
 }

@@ -7,7 +7,7 @@
 #include "tracer/supervisor/process/state.h"
 
 // The thread is outside. True if the signal is now blocked, so that passing it on puts it back.
-bool storm_defers(struct thread *thread, const siginfo_t *info);
+bool flood_defers(struct thread *thread, const siginfo_t *info);
 // At any stop. With `now`, or when the moment is over, unblocks the signal.
-void storm_relent(struct thread *thread, bool now);
-void storm_check_deadline(struct thread *thread, int64_t now);
+void flood_relent(struct thread *thread, bool now);
+void flood_check_deadline(struct thread *thread, int64_t now);

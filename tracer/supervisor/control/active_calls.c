@@ -1,4 +1,4 @@
-#include "tracer/supervisor/control/calls.h"
+#include "tracer/supervisor/control/active_calls.h"
 
 #include "tracer/supervisor/breakpoints/trap_recorder.h"
 #include "tracer/supervisor/process/agent_link.h"
