@@ -55,6 +55,7 @@ class StressProgram:
 
     def check_part(self, report, mode):
         notes = [self.exceptions["note"]] if "note" in self.exceptions else []
+        notes += ["could not be checked"] * ("kills" in self.exceptions)
         for process in report.processes:
             check_process(process, mode, notes + ["Tracing stopped"] * self.may_be_let_go())
             for site in [] if "leaks" in self.exceptions else process.sites:
