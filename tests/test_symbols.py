@@ -1,15 +1,12 @@
 """Names and lines are found wherever they are kept, and damage costs only names."""
 
-import functools
-import http.server
-import re
 import shutil
-import threading
 from pathlib import Path
 
 import pytest
 
 import harness
+from debuginfod_server import Debuginfod
 from harness import PROGRAMS, ROOT, build
 from leaking import (
     SOURCE,
@@ -91,36 +88,13 @@ def test_no_symbols_gives_module_and_offset(program, mode):
     assert f"program+{frame['offset']}" in harness.tracer(*harness.MODES[mode], program).stderr
 
 
-@pytest.fixture
-def debuginfod(program):
-    """Strips the program and serves its debug file. Gives the server's address and requests."""
-    build_id = re.search(r"Build ID: (\w+)", harness.run(["readelf", "-n", program]).stdout)[1]
-    place = f"served/buildid/{build_id}"
-    shell(
-        f"mkdir -p {place}; objcopy --only-keep-debug program {place}/debuginfo; strip program",
-        program.parent,
-    )
-    requests = []
-
-    class Handler(http.server.SimpleHTTPRequestHandler):
-        def log_message(self, *_):
-            requests.append(self.path)
-
-    handler = functools.partial(Handler, directory=program.parent / "served")
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        yield f"http://127.0.0.1:{server.server_port}", requests
-        server.shutdown()
-
-
-def test_debuginfod_only_when_asked(program, debuginfod, mode, tmp_path):
-    url, requests = debuginfod
-    env = {"DEBUGINFOD_CACHE_PATH": str(tmp_path / "cache"), "no_proxy": "127.0.0.1"}
-    assert not nodes_site(harness.trace(program, mode=mode, env=env)).functions[0]
-    assert not requests and not (tmp_path / "cache").exists()
-    result = harness.trace(program, mode=mode, env={**env, "DEBUGINFOD_URLS": url})
-    check_portable_leak(result, mode, launched)
-    assert requests
+def test_debuginfod_only_when_asked(program, mode, tmp_path):
+    with Debuginfod(program) as server:
+        unset = {**server.env, "DEBUGINFOD_URLS": ""}
+        assert not nodes_site(harness.trace(program, mode=mode, env=unset)).functions[0]
+        assert not server.requests and not (tmp_path / "cache").exists()
+        check_portable_leak(harness.trace(program, mode=mode, env=server.env), mode, launched)
+        assert server.requests
 
 
 @pytest.mark.parametrize("script", ["rm program", "cp /bin/true other; mv other program"])

@@ -1,7 +1,6 @@
 // Searches for separate debug files in the places that gdb's manual lists.
 #include "unwind/debug_file.h"
 
-#include <dlfcn.h>
 #include <elfutils/libdwelf.h>
 #include <libdeflate.h>
 #include <lzma.h>
@@ -102,32 +101,20 @@ struct elf_file *debug_file_find_shared(const struct module *module, const char 
 	return open_first(module, paths, &(struct identity){ .build_id = build_id });
 }
 
-struct elf_file *debug_file_download(const char *build_id)
+struct elf_file *debug_file_download(struct module *module, enum downloaded_file which,
+				     const char *build_id)
 {
-	const char *urls = g_getenv("DEBUGINFOD_URLS");
+	struct download **download = &module->downloads[which];
 
-	if (!urls || !*urls || !*build_id)
+	if (!*download)
+		*download = download_start(build_id);
+	if (!*download)
 		return NULL;
-
-	// Loaded on demand: with curl and its thirty libraries it would slow down every start.
-	void *library = dlopen("libdebuginfod.so.1", RTLD_LAZY | RTLD_NODELETE);
-
-	if (!library)
+	if (!download_await(*download, &(int64_t){ 0 })) {
+		module->awaited = *download;
 		return NULL;
-
-	void *(*begin)(void) = dlsym(library, "debuginfod_begin");
-	int (*find)(void *client, const char *build_id, int zero_for_hex, char **ret_path) =
-		dlsym(library, "debuginfod_find_debuginfo");
-	void (*end)(void *client) = dlsym(library, "debuginfod_end");
-	void *client = begin();
-	int fd = -1;
-
-	if (client) {
-		fd = find(client, build_id, 0, NULL);
-		end(client);
 	}
-	dlclose(library);
-	return open_matching(fd, &(struct identity){ .build_id = build_id });
+	return open_matching(download_open(*download), &(struct identity){ .build_id = build_id });
 }
 
 struct elf_file *debug_file_unpack_mini(const struct elf_file *file)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "unwind/elf_file.h"
-#include "unwind/module.h"
+#include "unwind/module_private.h"
 
 // By build id or .gnu_debuglink, below the target's root and then below ours.
 struct elf_file *debug_file_find(const struct module *module);
@@ -11,8 +11,10 @@ struct elf_file *debug_file_find(const struct module *module);
 struct elf_file *debug_file_find_shared(const struct module *module, const char *name,
 					const char *build_id);
 
-// Asks the servers in DEBUGINFOD_URLS; does nothing if that is unset.
-struct elf_file *debug_file_download(const char *build_id);
+// Asks the servers in DEBUGINFOD_URLS, if that is set, and never waits: a download that has not
+// ended becomes the module's `awaited`.
+struct elf_file *debug_file_download(struct module *module, enum downloaded_file which,
+				     const char *build_id);
 
 // The symbols-only file in .gnu_debugdata, known as MiniDebugInfo.
 struct elf_file *debug_file_unpack_mini(const struct elf_file *file);

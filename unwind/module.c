@@ -39,6 +39,8 @@ void module_unref(struct module *module)
 	if (!module || !g_atomic_ref_count_dec(&module->references))
 		return;
 	symbolizer_destroy(module->symbolizer);
+	for (size_t i = 0; i < DOWNLOADED_FILE_COUNT; i++)
+		download_release(module->downloads[i]);
 	g_clear_pointer(&module->unwind_rules, g_hash_table_unref);
 	stack_effects_destroy(module->stack_effects);
 	cfi_destroy(module->cfi);

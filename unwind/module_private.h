@@ -3,10 +3,13 @@
 
 #include <glib.h>
 
+#include "unwind/download.h"
 #include "unwind/elf_file.h"
 #include "unwind/module.h"
 #include "unwind/symbol_table.h"
 #include "unwind/unwind_rule.h"
+
+enum downloaded_file { OWN_DEBUG_FILE, SHARED_DEBUG_FILE, DOWNLOADED_FILE_COUNT };
 
 struct module {
 	gatomicrefcount references;
@@ -25,6 +28,8 @@ struct module {
 	GHashTable *unwind_rules;
 	struct stack_effects *stack_effects;
 	struct symbolizer *symbolizer;
+	struct download *downloads[DOWNLOADED_FILE_COUNT];
+	struct download *awaited; // The one that `symbolizer` was made without, or NULL.
 	bool has_read_dynamic_symbols;
 	bool has_sought_debug_file;
 	bool has_sought_mini_debug_file;

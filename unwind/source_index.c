@@ -79,8 +79,9 @@ static void attach_shared_info(struct source_index *index)
 		return;
 
 	g_autofree char *build_id = format_build_id(bytes, size);
-	struct elf_file *file = debug_file_find_shared(index->module, name, build_id)
-					?: debug_file_download(build_id);
+	struct elf_file *file =
+		debug_file_find_shared(index->module, name, build_id)
+			?: debug_file_download(index->module, SHARED_DEBUG_FILE, build_id);
 
 	index->shared_info = debug_info_open(file, DEBUG_FOR_SOURCE);
 	elf_file_close(file);
@@ -95,7 +96,7 @@ static struct debug_info *open_info(struct module *module)
 	if (info)
 		return info;
 	if (!module_debug_file(module))
-		module->debug_file = debug_file_download(module->build_id);
+		module->debug_file = debug_file_download(module, OWN_DEBUG_FILE, module->build_id);
 	return debug_info_open(module->debug_file, DEBUG_FOR_SOURCE);
 }
 
@@ -115,7 +116,10 @@ struct source_index *source_index_create(struct module *module)
 	index->function_dies = g_ptr_array_new_with_free_func(g_free);
 	index->full_paths = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 	attach_shared_info(index);
-	index_units(index);
+	if (module->awaited)
+		g_clear_pointer(&index, source_index_destroy);
+	else
+		index_units(index);
 	return index;
 }
 

@@ -10,12 +10,15 @@ struct symbolizer {
 	struct source_index *source; // NULL without DWARF.
 	struct symbol_index *symbols;
 	GHashTable *demangled; // By the address of the mangled name.
+	struct symbolizer *earlier; // From before a download ended. Its strings may be in use.
 };
 
 static struct symbolizer *symbolizer_create(struct module *module)
 {
 	struct symbolizer *symbolizer = g_new(struct symbolizer, 1);
 
+	symbolizer->earlier = module->symbolizer;
+	module->awaited = NULL;
 	// DWARF first: a debug file that it downloads has symbols too.
 	symbolizer->source = source_index_create(module);
 	symbolizer->symbols = symbol_index_create(module);
@@ -30,6 +33,7 @@ void symbolizer_destroy(struct symbolizer *symbolizer)
 	g_hash_table_unref(symbolizer->demangled);
 	symbol_index_destroy(symbolizer->symbols);
 	source_index_destroy(symbolizer->source);
+	symbolizer_destroy(symbolizer->earlier);
 	g_free(symbolizer);
 }
 
@@ -44,12 +48,37 @@ static const char *demangled(struct symbolizer *symbolizer, const char *symbol)
 	return name;
 }
 
+// The lock is given up during a wait, so that a patient thread does not hold up a hurried one.
+static void await_downloads(struct module *module, int64_t *patience)
+{
+	for (struct download *download; (download = module->awaited);) {
+		g_rec_mutex_unlock(&module->lock);
+
+		bool has_ended = download_await(download, patience);
+
+		g_rec_mutex_lock(&module->lock);
+		if (!has_ended)
+			return;
+		if (module->awaited == download)
+			module->symbolizer = symbolizer_create(module);
+	}
+}
+
 size_t symbolize(struct module *module, uint64_t offset, struct location ret[MAX_INLINE_DEPTH])
+{
+	return symbolize_within(module, offset, NULL, ret);
+}
+
+size_t symbolize_within(struct module *module, uint64_t offset, struct download_budget *budget,
+			struct location ret[MAX_INLINE_DEPTH])
 {
 	G_GNUC_UNUSED g_autoptr(GRecMutexLocker) locker = g_rec_mutex_locker_new(&module->lock);
 
 	if (!module->symbolizer)
 		module->symbolizer = symbolizer_create(module);
+	await_downloads(module, budget ? &budget->microseconds : NULL);
+	if (budget)
+		budget->fell_short = module->awaited;
 
 	struct symbolizer *symbolizer = module->symbolizer;
 	size_t count = symbolizer->source ? source_index_find(symbolizer->source, offset, ret) : 0;

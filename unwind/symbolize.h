@@ -21,3 +21,15 @@ enum { MAX_INLINE_DEPTH = 128 };
 // Describes the instruction that holds `offset`, innermost first; for a return address pass
 // one less. Returns how many locations it wrote: at least one.
 size_t symbolize(struct module *module, uint64_t offset, struct location ret[MAX_INLINE_DEPTH]);
+
+enum { DOWNLOAD_PATIENCE = 200000 }; // Microseconds: enough for files that are in the local cache.
+
+// How long a caller may still wait for debuginfod servers, as it must not while a target waits too.
+struct download_budget {
+	int64_t microseconds;
+	bool fell_short; // The last answer lacks a file that is still on its way.
+};
+
+// As symbolize(), which waits for as long as it takes. So does this, if `budget` is NULL.
+size_t symbolize_within(struct module *module, uint64_t offset, struct download_budget *budget,
+			struct location ret[MAX_INLINE_DEPTH]);

@@ -90,6 +90,8 @@ void host_alert_reader(struct recorder *recorder)
 
 bool host_wait_for_reader(struct recorder *recorder)
 {
+	if (load_acquire(&pool()->reserves_are_open) && load_acquire(&thread_of(recorder)->stop))
+		return false;
 	ring(&pool()->records, true);
 	doze(&recorder->ring.channel->writer_waits, 1);
 	return supervisor_lives();

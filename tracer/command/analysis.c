@@ -137,6 +137,7 @@ struct analysis *analysis_new(const struct options *options, GError **error)
 		return NULL;
 	}
 	open_sinks(analysis);
+	catalog_renew_names(model_catalog(analysis->model), options->tracing.attach);
 	return analysis;
 }
 
@@ -225,6 +226,7 @@ static void write_interim_report(struct analysis *analysis)
 	if (!analysis_flush(analysis) || !has_begun(analysis) || report->sink ||
 	    (!analysis->options->report.format->appendable && !output_path(report->output)))
 		return;
+	catalog_renew_names(model_catalog(analysis->model), analysis->options->tracing.attach);
 	struct profile *profile = profile_build(analysis->model, analysis->suppressions);
 	// What has not been measured yet may be by the final report, which does check.
 	write_profile(analysis, profile, NULL);
@@ -279,16 +281,22 @@ void analysis_consume(struct analysis *analysis, const struct event *event)
 }
 
 void analysis_check_leaks(struct analysis *analysis, uint32_t process,
-			  const struct snapshot *snapshot)
+			  const struct snapshot *snapshot, bool (*release)(void *), void *context)
 {
 	g_autoptr(GError) error = NULL;
 	struct event event = { .type = EVENT_VERDICT, .process = process };
-	if (!leak_check(analysis->model, process, snapshot, &event.verdict, &error)) {
-		add_note(analysis, process, (struct note){ .text = error->message });
-		return;
-	}
-	analysis_consume(analysis, &event);
-	verdict_clear(&event.verdict);
+	bool checked = leak_check(analysis->model, process, snapshot, &event.verdict, &error);
+	const char *failure = checked ? NULL : error->message;
+	if (!release(context))
+		failure =
+			"A leak check gave no verdict, because the command was stopped or blocked "
+			"and the process was not kept waiting for it.";
+	if (failure)
+		add_note(analysis, process, (struct note){ failure, .voids_verdict = true });
+	else
+		analysis_consume(analysis, &event);
+	if (checked)
+		verdict_clear(&event.verdict);
 }
 
 void analysis_progress(const struct analysis *analysis, uint64_t *ret_allocations,
@@ -378,6 +386,7 @@ bool analysis_finish(struct analysis *analysis, enum judgement *ret_judgement, G
 {
 	*ret_judgement = JUDGED_CLEAN;
 	backlogs_wind_down(analysis->backlogs);
+	catalog_renew_names(model_catalog(analysis->model), false);
 	if (has_begun(analysis)) {
 		flush_channels(analysis, true);
 		*ret_judgement = write_final_report(analysis);

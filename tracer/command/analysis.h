@@ -33,9 +33,10 @@ bool analysis_read_traces(struct analysis *analysis, GError **error);
 // An event that makes no sense is dropped, and the report says so.
 void analysis_consume(struct analysis *analysis, const struct event *event);
 
-// Finds which live blocks of `process` are reachable, and consumes the verdict. The target waits.
+// Finds which live blocks of `process` are reachable, and consumes the verdict. The target waits
+// until `release` is called, which returns whether it has held still all along.
 void analysis_check_leaks(struct analysis *analysis, uint32_t process,
-			  const struct snapshot *snapshot);
+			  const struct snapshot *snapshot, bool (*release)(void *), void *context);
 
 // Call when the stream pauses, at least ten times a second: buffered output goes out.
 // False once an output has failed; tracing should then end.

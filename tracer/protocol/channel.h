@@ -24,6 +24,9 @@ struct pool_header {
 	// Polling for an answer would only delay it if this is set, or on this processor.
 	uint32_t is_crowded;
 	uint32_t supervisor_processor;
+	// The command has stalled. A thread that is asked to stop finishes its call without
+	// waiting.
+	uint32_t reserves_are_open;
 };
 
 enum request {
@@ -68,6 +71,9 @@ struct channel {
 	uint32_t released; // The command has drained a finished thread's ring.
 	struct mailbox mailbox;
 };
+
+// A writer waits before it reaches the last part of its ring, which has room for any one call.
+enum { RING_RESERVE_FRACTION = 8 };
 
 // A record is a header word, the time-stamp counter, and the words listed here.
 enum record_type {

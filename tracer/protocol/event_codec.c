@@ -191,6 +191,8 @@ static void code_note(struct wire *wire, struct event *event)
 {
 	WIRE_STRING(event->note.text);
 	WIRE_FLAG(event->note.blind);
+	if (wire_has_version(wire, 2))
+		WIRE_FLAG(event->note.voids_verdict);
 }
 
 static void code_end(struct wire *wire, struct event *event)

@@ -17,7 +17,8 @@ enum message_type {
 	MESSAGE_CHANNEL, // `event.thread` writes to `channel`.
 	MESSAGE_CHANNEL_END, // `event.thread` has finished.
 	MESSAGE_FATAL_CALL, // `fatal`.
-	// `snapshot`, with the process's memory and page map. The process waits for ORDER_GO_ON.
+	// `snapshot`, with the process's memory and page map. The process waits; see
+	// `held_snapshot`.
 	MESSAGE_SNAPSHOT,
 	MESSAGE_STOPPED, // The launched program has been stopped by signal `number`.
 	MESSAGE_CONTINUED,
@@ -68,12 +69,28 @@ struct message_queue {
 	uint64_t head CACHE_ALIGNED;
 	uint64_t tail CACHE_ALIGNED;
 	bool writer_waits; // For ORDER_SEND_MORE.
+	uint64_t turns; // Of the command's loop, as a sign of life.
+	// The `ticks` of the snapshot whose process holds still, or 0. The command clears it when
+	// it has read all, and sends ORDER_GO_ON. If the supervisor has cleared it first, the
+	// process has run on and what was read is void.
+	uint64_t held_snapshot CACHE_ALIGNED;
+	// Unless it is 0, messages from this time on are kept back. A later record may depend on
+	// them, and is read only when a message's `ticks` say so.
+	uint64_t horizon;
 	uint8_t bytes[MESSAGE_QUEUE_SIZE] CACHE_ALIGNED;
 };
+
+// True for the one side that ends the pause of the snapshot that was sent at `ticks`.
+static inline bool end_pause(struct message_queue *queue, uint64_t ticks)
+{
+	return __atomic_compare_exchange_n(&queue->held_snapshot, &ticks, 0, false,
+					   __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
+}
 
 struct link_ends {
 	struct message_queue *queue;
 	// It carries the orders and the messages' descriptors, and tells each of the other's death.
 	int socket;
 	int wake_fd; // An eventfd. The command reads messages only when woken, or now and then.
+	pid_t hurried_command; // The command, if the target must not wait long for it; or 0.
 };

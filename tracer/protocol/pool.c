@@ -1,3 +1,4 @@
+// Sizes the channels, and hands them out from the shared file.
 #include "tracer/protocol/pool.h"
 
 #include <fcntl.h>
@@ -33,10 +34,11 @@ static void destroy_channel(void *pointer)
 	g_free(channel);
 }
 
-struct pool *pool_create(int fd, int wake_fd)
+struct pool *pool_create(int fd, int wake_fd, uint32_t depth)
 {
 	struct pool *pool = g_rc_box_new0(struct pool);
 	pool->fd = fd;
+	pool->depth = depth;
 	pool->channels = g_ptr_array_new_with_free_func(destroy_channel);
 	// If the target could shrink the file, our next access would kill us.
 	if (fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK) == 0)
@@ -81,7 +83,10 @@ struct pool_channel *pool_open_channel(struct pool *pool)
 		}
 	}
 	struct pool_channel channel = { .offset = pool->size, .in_use = true };
-	channel.words = ring_words(pool);
+	// A stack takes half a word a frame, so the reserve holds the deepest twice over.
+	uint64_t least_words = UINT64_C(1)
+			       << g_bit_storage(RING_RESERVE_FRACTION * pool->depth - 1);
+	channel.words = MAX(ring_words(pool), least_words);
 	channel.shared = extend(pool, channel_size(channel.words));
 	if (!channel.shared)
 		return NULL;

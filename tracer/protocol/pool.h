@@ -20,11 +20,12 @@ struct pool {
 	GPtrArray *channels;
 	struct doorbell *doorbell;
 	bool calls_come_fast; // Neither traps nor counting slow the program.
+	uint32_t depth; // Of the stacks that are recorded.
 };
 
 // Takes `fd`, an empty file. Requests will wake `wake_fd`, unless it is -1.
 // NULL, with errno set, on failure.
-struct pool *pool_create(int fd, int wake_fd);
+struct pool *pool_create(int fd, int wake_fd, uint32_t depth);
 struct pool *pool_ref(struct pool *pool);
 void pool_unref(struct pool *pool);
 

@@ -9,7 +9,8 @@ enum { FREED = FAMILY_COUNT, STATE_SHIFT = 56, PREFETCH_WORDS = 64 };
 static __attribute__((noinline)) void pass_checkpoint(struct recorder *recorder)
 {
 	struct ring_writer *ring = &recorder->ring;
-	uint64_t stretch = (ring->mask + 1) / 4, room = ring->mask + 1 - stretch - RECORD_MAX_WORDS;
+	uint64_t size = ring->mask + 1, stretch = size / 4;
+	uint64_t room = size - size / RING_RESERVE_FRACTION - stretch - RECORD_MAX_WORDS;
 	if (ring->head - load_acquire(&ring->channel->tail) >= stretch / 2)
 		host_alert_reader(recorder);
 	while (ring->head - load_acquire(&ring->channel->tail) > room) {

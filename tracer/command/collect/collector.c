@@ -20,9 +20,12 @@ static void destroy_process(void *pointer)
 }
 
 void collector_start(struct collector *collector, struct analysis *analysis,
-		     struct tick_clock clock, int wake_fd)
+		     struct tick_clock clock, struct message_queue *queue, int wake_fd)
 {
-	*collector = (struct collector){ analysis, clock, wake_fd,
+	*collector = (struct collector){ analysis,
+					 clock,
+					 queue,
+					 wake_fd,
 					 g_hash_table_new_full(NULL, NULL, NULL, destroy_process),
 					 false };
 	analysis_consume(analysis,
@@ -127,6 +130,17 @@ static void take_event(struct collector *collector, struct message *message,
 		module_unref(event->module.file);
 }
 
+struct pause {
+	struct message_queue *queue;
+	uint64_t ticks;
+};
+
+static bool release_process(void *context)
+{
+	const struct pause *pause = context;
+	return end_pause(pause->queue, pause->ticks);
+}
+
 static void check_leaks(struct collector *collector, struct message *message,
 			const struct rings *rings)
 {
@@ -136,8 +150,12 @@ static void check_leaks(struct collector *collector, struct message *message,
 	snapshot->pagemap_fd = message->fds[1];
 	snapshot->allocator_memory = (const struct range *)(void *)allocator_memory->data;
 	snapshot->allocator_memory_count = allocator_memory->len;
+	struct pause pause = { collector->queue, message->ticks };
 	if (snapshot->memory_fd >= 0)
-		analysis_check_leaks(collector->analysis, message->event.process, snapshot);
+		analysis_check_leaks(collector->analysis, message->event.process, snapshot,
+				     release_process, &pause);
+	else
+		release_process(&pause);
 }
 
 void collector_take(struct collector *collector, struct message *message)

@@ -8,6 +8,7 @@
 struct collector {
 	struct analysis *analysis;
 	struct tick_clock clock;
+	struct message_queue *queue;
 	int wake_fd;
 	GHashTable *processes; // Those that have not ended, by id.
 	bool failed; // Some ring cannot be read, so tracing must end.
@@ -21,7 +22,7 @@ struct collected_process {
 
 // Starts the stream.
 void collector_start(struct collector *collector, struct analysis *analysis,
-		     struct tick_clock clock, int wake_fd);
+		     struct tick_clock clock, struct message_queue *queue, int wake_fd);
 // Ends the processes that are left, as when the supervisor has been killed.
 void collector_finish(struct collector *collector);
 

@@ -20,7 +20,8 @@ enum {
 	IDLE_SLEEP = 100000000,
 	BUSY_SLEEP = 200000,
 	STATUS_INTERVAL = 200000000,
-	NAMING_DELAY = 500000000
+	NAMING_DELAY = 500000000,
+	UNREAD_PATIENCE = 500000000
 };
 enum { BUSY_WORDS = 256, TURNS_PER_SIGNAL = 10 };
 
@@ -49,6 +50,7 @@ struct session {
 	// Times since the start; 0 for never.
 	uint64_t next_report;
 	uint64_t report_began; // Of the one that --interval has ordered, until it is written.
+	uint64_t last_unheld; // When no backlog was full.
 	uint64_t next_status;
 	uint64_t next_flush;
 	uint64_t name_survivors_at;
@@ -76,18 +78,19 @@ static void clear_status(struct session *session)
 static bool holds_back(const struct session *session)
 {
 	return !session->detaching && !session->supervisor_left &&
-	       backlogs_are_full(session->backlogs);
+	       backlogs_find_full(session->backlogs);
 }
 
 // A launched program may wait, as it would for its own output. A service that we came to may not.
 static void detach_if_unread(struct session *session)
 {
-	const char *unread = backlogs_find_unread(session->backlogs);
-	if (!unread || !session->options->attach)
+	const char *unread = backlogs_find_full(session->backlogs);
+	if (!unread || !session->options->attach ||
+	    elapsed(session) - session->last_unheld < UNREAD_PATIENCE)
 		return;
-	g_autofree char *text = g_strdup_printf(
-		"Detached early because nobody was reading %s, and the process had to wait.",
-		unread);
+	g_autofree char *text = g_strdup_printf("Detached early because nobody was reading %s fast "
+						"enough, and the process had to wait.",
+						unread);
 	GHashTableIter processes;
 	g_hash_table_iter_init(&processes, session->collector.processes);
 	for (void *id; g_hash_table_iter_next(&processes, &id, NULL);)
@@ -243,14 +246,19 @@ static void wait_for_work(struct session *session, uint64_t nanoseconds, bool he
 static uint64_t collect(struct session *session)
 {
 	uint64_t now = clock_calibrate(&session->collector.clock);
+	uint64_t horizon = __atomic_load_n(&session->inbox.queue->horizon, __ATOMIC_SEQ_CST);
 	take_messages(session);
-	return collector_drain(&session->collector, now, session->options->streaming);
+	return collector_drain(&session->collector, horizon ? MIN(now, horizon) : now,
+			       session->options->streaming);
 }
 
 static void run(struct session *session)
 {
 	for (;;) {
+		store_release(&session->inbox.queue->turns, session->inbox.queue->turns + 1);
 		bool held = holds_back(session);
+		if (!held)
+			session->last_unheld = elapsed(session);
 		uint64_t words = !held || session->spare_turns ? collect(session) : 0;
 		if (session->done || session->inbox.closed)
 			return;
@@ -323,10 +331,11 @@ bool live_trace(const struct tracing_options *options, struct analysis *analysis
 	sigset_t all, original;
 	sigfillset(&all);
 	sigprocmask(SIG_SETMASK, &all, &original);
+	struct link_ends ends = { queue, sockets[1], wake_fd, options->attach ? getpid() : 0 };
 	pid_t supervisor = fork();
 	if (supervisor == 0) {
 		close(sockets[0]);
-		supervise(options, (struct link_ends){ queue, sockets[1], wake_fd }, &original);
+		supervise(options, ends, &original);
 		_exit(0);
 	}
 	if (supervisor < 0)
@@ -346,7 +355,7 @@ bool live_trace(const struct tracing_options *options, struct analysis *analysis
 	inbox_init(&session.inbox, queue, sockets[0]);
 	raise_own_limits();
 	backlogs_start(session.backlogs);
-	collector_start(&session.collector, analysis, clock, wake_fd);
+	collector_start(&session.collector, analysis, clock, queue, wake_fd);
 	run(&session);
 	clear_status(&session);
 	collector_finish(&session.collector);

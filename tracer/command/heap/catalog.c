@@ -1,4 +1,5 @@
 // Stores the modules, allocators and frames of a trace, and reads their files on demand.
+// Keeps the definitions that all processes share, and names frames on demand.
 #include "tracer/command/heap/catalog.h"
 
 #include <inttypes.h>
@@ -12,6 +13,9 @@ struct catalog {
 	GPtrArray *allocators;
 	GPtrArray *frames;
 	GStringChunk *strings;
+	bool is_hurried;
+	struct download_budget budget;
+	GPtrArray *provisional; // The frames that were named while a download was under way.
 };
 
 struct module_entry {
@@ -36,10 +40,11 @@ static void free_frame(void *data)
 
 struct catalog *catalog_new(void)
 {
-	struct catalog *catalog = g_new(struct catalog, 1);
+	struct catalog *catalog = g_new0(struct catalog, 1);
 	catalog->modules = g_ptr_array_new_with_free_func(free_module);
 	catalog->allocators = g_ptr_array_new_with_free_func(g_free);
 	catalog->frames = g_ptr_array_new_with_free_func(free_frame);
+	catalog->provisional = g_ptr_array_new();
 	catalog->strings = g_string_chunk_new(4096);
 	return catalog;
 }
@@ -51,6 +56,7 @@ void catalog_free(struct catalog *catalog)
 	g_ptr_array_unref(catalog->modules);
 	g_ptr_array_unref(catalog->allocators);
 	g_ptr_array_unref(catalog->frames);
+	g_ptr_array_unref(catalog->provisional);
 	g_string_chunk_free(catalog->strings);
 	g_free(catalog);
 }
@@ -163,7 +169,10 @@ const struct frame_info *catalog_symbolize(struct catalog *catalog, uint32_t id)
 		frame->module == NO_ID ? NULL : catalog_module(catalog, frame->module)->file;
 	struct location found[MAX_INLINE_DEPTH];
 	found[0] = (struct location){ 0 };
-	size_t count = file ? symbolize(file, frame_instruction(frame), found) : 1;
+	struct download_budget *budget = catalog->is_hurried ? &catalog->budget : NULL;
+	size_t count = file ? symbolize_within(file, frame_instruction(frame), budget, found) : 1;
+	if (file && budget && budget->fell_short)
+		g_ptr_array_add(catalog->provisional, frame);
 	frame->locations = g_memdup2(found, count * sizeof(*found));
 	frame->location_count = (uint32_t)count;
 	return frame;
@@ -180,6 +189,19 @@ const char *catalog_module_suppressions(struct catalog *catalog, uint32_t id)
 		entry->info.suppressions = catalog_intern_or_empty(catalog, text);
 	entry->has_sought_suppressions = true;
 	return entry->info.suppressions;
+}
+
+void catalog_renew_names(struct catalog *catalog, bool is_hurried)
+{
+	for (guint i = 0; i < catalog->provisional->len; i++) {
+		struct frame_info *frame = catalog->provisional->pdata[i];
+		g_free((void *)g_steal_pointer(&frame->locations));
+		frame->location_count = 0;
+	}
+	g_ptr_array_set_size(catalog->provisional, 0);
+	if (is_hurried && !catalog->is_hurried)
+		catalog->budget.microseconds = DOWNLOAD_PATIENCE;
+	catalog->is_hurried = is_hurried;
 }
 
 const char *catalog_module_path(const struct catalog *catalog, uint32_t module)

@@ -1,7 +1,8 @@
 // What all processes of a trace share: modules, allocator functions and frames, by their ids.
 //
-// A frame is symbolized when it is first asked for, and only once. What the catalog returns lives
-// as long as it does. Callers pass only ids below the counts; the model checks those in events.
+// A frame is symbolized when it is first asked for. What the catalog returns lives as long as it
+// does, but see catalog_renew_names(). Callers pass only ids below the counts; the model checks
+// those in events.
 #pragma once
 
 #include <glib.h>
@@ -37,6 +38,9 @@ const struct frame_info *catalog_symbolize(struct catalog *catalog, uint32_t id)
 // Returns the text of the module's EMBEDDED_SUPPRESSIONS function, which is read on first use. It
 // is NULL if there is none, and "" if only running the function could tell.
 const char *catalog_module_suppressions(struct catalog *catalog, uint32_t id);
+// A hurried catalog hardly waits for debuginfod, and names frames from what it has meanwhile. This
+// frees the locations of such frames, so that they are symbolized again.
+void catalog_renew_names(struct catalog *catalog, bool is_hurried);
 
 // NULL for NO_ID.
 const char *catalog_module_path(const struct catalog *catalog, uint32_t module);

@@ -218,6 +218,8 @@ static void add_note(struct heap *heap, const struct note *note)
 	if (!g_ptr_array_find(heap->notes, text, NULL))
 		g_ptr_array_add(heap->notes, (void *)text);
 	heap->blind |= note->blind;
+	if (note->voids_verdict)
+		g_clear_pointer(&heap->verdict, g_array_unref);
 }
 
 static bool finish(struct heap *heap, const struct process_end *end, GError **error)

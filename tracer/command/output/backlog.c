@@ -1,3 +1,4 @@
+// Queues what is written to pipes, sockets and terminals, and drains each on its own thread.
 #include "tracer/command/output/backlog.h"
 
 #include <errno.h>
@@ -25,7 +26,6 @@ struct backlog {
 	GQueue parts; // Of GBytes.
 	size_t size; // Not yet written.
 	size_t ceiling; // Above this size, a write waits.
-	gint64 progress_time; // When the reader last took something, or had nothing to take.
 	gint64 waited; // For the reader, since tracing ended.
 	int error;
 	bool closing;
@@ -58,7 +58,6 @@ static void write_part(struct backlog *backlog, GBytes *part)
 		g_mutex_lock(&backlog->lock);
 		backlog->error = error;
 		backlog->size -= size;
-		backlog->progress_time = g_get_monotonic_time();
 		g_mutex_unlock(&backlog->lock);
 	}
 	g_bytes_unref(part);
@@ -111,8 +110,6 @@ void backlog_write(struct backlog *backlog, const void *data, size_t size)
 	g_mutex_lock(&backlog->lock);
 	if (backlog->thread) {
 		await_reader(backlog, backlog->ceiling);
-		if (backlog->size == 0)
-			backlog->progress_time = g_get_monotonic_time();
 		backlog->size += size;
 		g_queue_push_tail(&backlog->parts, g_bytes_new(data, size));
 		g_cond_broadcast(&backlog->changed);
@@ -205,31 +202,19 @@ void backlogs_start(struct backlogs *backlogs)
 	}
 }
 
-static struct backlog *find_full(const struct backlogs *backlogs, gint64 no_progress_since)
+const char *backlogs_find_full(const struct backlogs *backlogs)
 {
 	for (guint i = 0; i < backlogs->all->len; i++) {
 		struct backlog *backlog = backlogs->all->pdata[i];
 		if (!backlog->thread)
 			continue;
 		g_mutex_lock(&backlog->lock);
-		bool found =
-			backlog->size >= CAPACITY && backlog->progress_time <= no_progress_since;
+		bool found = backlog->size >= CAPACITY;
 		g_mutex_unlock(&backlog->lock);
 		if (found)
-			return backlog;
+			return backlog->name;
 	}
 	return NULL;
-}
-
-bool backlogs_are_full(const struct backlogs *backlogs)
-{
-	return find_full(backlogs, G_MAXINT64);
-}
-
-const char *backlogs_find_unread(const struct backlogs *backlogs)
-{
-	const struct backlog *backlog = find_full(backlogs, g_get_monotonic_time() - PATIENCE);
-	return backlog ? backlog->name : NULL;
 }
 
 void backlogs_wind_down(struct backlogs *backlogs)

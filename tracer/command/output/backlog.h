@@ -20,9 +20,8 @@ struct backlog *backlogs_stderr(const struct backlogs *backlogs);
 
 // Starts the threads, which take the caller's signal mask. Until then, writes are made at once.
 void backlogs_start(struct backlogs *backlogs);
-bool backlogs_are_full(const struct backlogs *backlogs);
-// The name of one that is full and has not been read for a second, or NULL.
-const char *backlogs_find_unread(const struct backlogs *backlogs);
+// The name of one that is full, or NULL.
+const char *backlogs_find_full(const struct backlogs *backlogs);
 
 // Tracing is over, so a write may wait for room again. A wait of over a second, there or in
 // backlogs_finish(), unblocks the signals that end a program.

@@ -3,6 +3,7 @@
 
 #include "tracer/protocol/pool.h"
 #include "tracer/supervisor/breakpoints/breakpoints.h"
+#include "tracer/supervisor/process/freeze.h"
 #include "tracer/supervisor/process/registry.h"
 #include "tracer/supervisor/process/space.h"
 #include "tracer/supervisor/process/uplink.h"
@@ -56,7 +57,11 @@ bool host_wait_for_reader(struct recorder *recorder)
 	struct uplink *uplink = space_of(recorder)->supervisor->uplink;
 	uplink_push(uplink);
 	uplink_receive(uplink, 1);
-	return !uplink->closed;
+	if (uplink_may_wait(uplink))
+		return true;
+	// The freeze begins at once, since the ring's reserve has room for only one call.
+	space_request(space_of(recorder), JOB_DETACH);
+	return false;
 }
 
 bool host_is_threaded(const struct recorder *recorder)

@@ -17,6 +17,7 @@
 #include "tracer/supervisor/control/restart.h"
 #include "tracer/supervisor/control/safepoint.h"
 #include "tracer/supervisor/control/signal_flood.h"
+#include "tracer/supervisor/control/stall.h"
 #include "tracer/supervisor/control/stops.h"
 #include "tracer/supervisor/counters/harvest.h"
 #include "tracer/supervisor/process/registry.h"
@@ -159,6 +160,7 @@ static void run(struct supervisor *supervisor, int signal_fd)
 		if (now >= supervisor->timer)
 			run_timers(supervisor, now);
 		obey_orders(supervisor);
+		stall_check(supervisor, now);
 		advance_jobs(supervisor);
 		if (worked) {
 			crowding_update(&supervisor->crowding, now);
@@ -181,7 +183,7 @@ static void run(struct supervisor *supervisor, int signal_fd)
 
 void supervise(const struct tracing_options *options, struct link_ends ends, const sigset_t *mask)
 {
-	struct uplink uplink = { ends, false, g_byte_array_new() };
+	struct uplink uplink = { ends, .orders = g_byte_array_new() };
 	struct program program = { .command_pid = getppid() };
 	struct supervisor supervisor = {
 		.options = options,

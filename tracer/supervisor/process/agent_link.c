@@ -85,7 +85,9 @@ static bool map_agent(struct injection *injection, struct space *space)
 		return false;
 	fd = map_new_file(injection, name_address, link->base + POOL_OFFSET, link->pool_window,
 			  false);
-	space->pool = fd >= 0 ? pool_create(fd, space->supervisor->wake_fd) : NULL;
+	const struct supervisor *supervisor = space->supervisor;
+	space->pool =
+		fd >= 0 ? pool_create(fd, supervisor->wake_fd, supervisor->options->depth) : NULL;
 	if (space->pool)
 		space->pool->calls_come_fast = !link->counts_accesses;
 	return space->pool;

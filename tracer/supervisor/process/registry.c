@@ -1,3 +1,4 @@
+// Numbers modules, allocators and frames, and defines each to the command when it is first met.
 #include "tracer/supervisor/process/registry.h"
 
 #include <fcntl.h>
@@ -18,6 +19,7 @@ struct registry {
 	uint32_t allocator_count;
 	uint32_t frame_count;
 	struct map custom_allocators;
+	int64_t download_wait; // In microseconds, so far.
 	struct remote_frame unwound[MAX_DEPTH];
 	uint32_t stack[MAX_DEPTH];
 };
@@ -104,10 +106,29 @@ static bool matches(const char *pattern, const char *function)
 	return !fnmatch(pattern, function, 0) || !fnmatch(with_parameters, function, 0);
 }
 
-static bool is_watched(const GPtrArray *patterns, struct module *module, uint64_t offset)
+// The thread waits meanwhile, so an attached one is not kept for a debuginfod server.
+static size_t find_names(struct space *space, struct module *module, uint64_t offset,
+			 struct location ret[MAX_INLINE_DEPTH])
 {
+	if (!space->supervisor->options->attach)
+		return symbolize(module, offset, ret);
+	struct registry *registry = space->supervisor->registry;
+	struct download_budget budget = { DOWNLOAD_PATIENCE - registry->download_wait, false };
+	size_t count = symbolize_within(module, offset, &budget, ret);
+	registry->download_wait = DOWNLOAD_PATIENCE - budget.microseconds;
+	if (budget.fell_short)
+		space_note(space, false,
+			   "The debug information of %s had not come from debuginfod in time for "
+			   "--watch, which may have missed blocks.",
+			   module_path(module));
+	return count;
+}
+
+static bool is_watched(struct space *space, struct module *module, uint64_t offset)
+{
+	const GPtrArray *patterns = space->supervisor->options->watch_patterns;
 	struct location locations[MAX_INLINE_DEPTH];
-	size_t count = module && patterns->len ? symbolize(module, offset, locations) : 0;
+	size_t count = module && patterns->len ? find_names(space, module, offset, locations) : 0;
 	for (size_t i = 0; i < count; i++) {
 		FOR_EACH(const char *, pattern, patterns)
 		{
@@ -148,8 +169,7 @@ struct known_frame registry_frame(struct space *space, uint64_t pc, bool exact)
 	uint64_t *entry =
 		frame_entry(space->supervisor, image ? registry_module(space, module)->id : NO_ID,
 			    offset, exact);
-	if (!(*entry & FRAME_IS_KNOWN) &&
-	    is_watched(space->supervisor->options->watch_patterns, module, offset - !exact))
+	if (!(*entry & FRAME_IS_KNOWN) && is_watched(space, module, offset - !exact))
 		*entry |= FRAME_IS_WATCHED;
 	*entry |= FRAME_IS_KNOWN;
 	return (struct known_frame){ (*entry >> FRAME_ID_SHIFT) - 1, *entry & FRAME_IS_WATCHED };

@@ -188,6 +188,7 @@ struct supervisor {
 	struct crowding crowding;
 	int64_t start_time;
 	int64_t next_checkpoint;
+	int64_t next_stall_check;
 };
 
 struct wait_result {

@@ -2,9 +2,45 @@
 #include "tracer/supervisor/process/uplink.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
+#include <unistd.h>
+
+static bool is_out_of_patience(struct uplink *uplink)
+{
+	const struct link_ends *ends = &uplink->ends;
+	return ends->hurried_command && patience_is_over(&uplink->patience, ends->hurried_command,
+							 load_acquire(&ends->queue->turns));
+}
+
+bool uplink_may_wait(struct uplink *uplink)
+{
+	uplink->stalled = uplink->stalled || is_out_of_patience(uplink);
+	return !uplink->stalled && !uplink->closed;
+}
+
+static void start_keeping_back(struct uplink *uplink)
+{
+	uplink->kept_bytes = g_byte_array_new();
+	uplink->kept_fds = g_array_new(false, false, sizeof(int));
+	__atomic_store_n(&uplink->ends.queue->horizon, ordered_ticks(), __ATOMIC_SEQ_CST);
+}
+
+static bool may_send(const struct uplink *uplink)
+{
+	return !uplink->closed && !uplink->kept_bytes;
+}
+
+static void await_command(struct uplink *uplink, int milliseconds)
+{
+	uplink_push(uplink);
+	if (uplink_may_wait(uplink))
+		uplink_receive(uplink, milliseconds);
+	else if (!uplink->closed)
+		start_keeping_back(uplink);
+}
 
 static void send_fds(struct uplink *uplink, const int *fds, size_t count)
 {
@@ -17,12 +53,14 @@ static void send_fds(struct uplink *uplink, const int *fds, size_t count)
 				 .msg_iovlen = 1,
 				 .msg_control = &control,
 				 .msg_controllen = CMSG_SPACE(sizeof(int) * count) };
-	while (!uplink->closed &&
+	while (may_send(uplink) &&
 	       sendmsg(uplink->ends.socket, &header, MSG_DONTWAIT | MSG_NOSIGNAL) < 0) {
 		uplink->closed = errno != EAGAIN && errno != ETOOMANYREFS;
-		uplink_push(uplink);
-		uplink_receive(uplink, 1);
+		await_command(uplink, 1);
 	}
+	for (size_t i = 0; uplink->kept_fds && i < count; i++)
+		g_array_append_vals(uplink->kept_fds, &(int){ fcntl(fds[i], F_DUPFD_CLOEXEC, 0) },
+				    1);
 }
 
 static size_t room_in(const struct message_queue *queue)
@@ -33,15 +71,15 @@ static size_t room_in(const struct message_queue *queue)
 static void await_room(struct uplink *uplink)
 {
 	__atomic_store_n(&uplink->ends.queue->writer_waits, true, __ATOMIC_SEQ_CST);
-	uplink_push(uplink);
 	if (!room_in(uplink->ends.queue))
-		uplink_receive(uplink, -1);
+		await_command(uplink, PATIENCE_LOOK_INTERVAL / 1000);
 }
 
 static void send_bytes(struct uplink *uplink, const void *data, size_t size)
 {
 	struct message_queue *queue = uplink->ends.queue;
-	for (size_t done = 0; done < size && !uplink->closed;) {
+	size_t done = 0;
+	while (done < size && may_send(uplink)) {
 		size_t room = room_in(queue), at = queue->head % MESSAGE_QUEUE_SIZE;
 		size_t part = MIN(size - done, MIN(room, MESSAGE_QUEUE_SIZE - at));
 		memcpy(queue->bytes + at, (const uint8_t *)data + done, part);
@@ -52,12 +90,34 @@ static void send_bytes(struct uplink *uplink, const void *data, size_t size)
 		else if (room >= MESSAGE_QUEUE_SIZE / 2 && room - part < MESSAGE_QUEUE_SIZE / 2)
 			uplink_push(uplink);
 	}
+	if (uplink->kept_bytes)
+		g_byte_array_append(uplink->kept_bytes, (const uint8_t *)data + done, size - done);
+}
+
+// Every process has been let go, so the command may take its time.
+static void stop_hurrying(struct uplink *uplink)
+{
+	g_autoptr(GByteArray) bytes = g_steal_pointer(&uplink->kept_bytes);
+	g_autoptr(GArray) fds = g_steal_pointer(&uplink->kept_fds);
+	uplink->ends.hurried_command = 0;
+	uplink->stalled = false;
+	if (!bytes)
+		return;
+	for (guint i = 0; i < fds->len; i++) {
+		send_fds(uplink, &g_array_index(fds, int, i), 1);
+		close(g_array_index(fds, int, i));
+	}
+	send_bytes(uplink, bytes->data, bytes->len);
 }
 
 void uplink_send(struct uplink *uplink, struct message message)
 {
 	enum { USUAL_SIZE = 128 };
 	message.ticks = ordered_ticks();
+	if (message.type == MESSAGE_SNAPSHOT)
+		store_release(&uplink->ends.queue->held_snapshot, message.ticks);
+	if (message.type == MESSAGE_DONE)
+		stop_hurrying(uplink);
 	g_autoptr(GByteArray) bytes = g_byte_array_sized_new(USUAL_SIZE);
 	message_code(&(struct wire){ .out = bytes, .on_link = true }, &message);
 	if (message.fd_count)
@@ -90,9 +150,10 @@ void uplink_receive(struct uplink *uplink, int timeout_milliseconds)
 
 bool uplink_may_go_on(struct uplink *uplink)
 {
-	for (size_t i = 0; i < uplink->orders->len; i++) {
-		if (uplink->orders->data[i] == ORDER_GO_ON)
-			return g_byte_array_remove_index(uplink->orders, i);
-	}
-	return uplink->closed;
+	struct message_queue *queue = uplink->ends.queue;
+	uint64_t held = load_acquire(&queue->held_snapshot);
+	if (held && !uplink->closed && !uplink->stalled && !is_out_of_patience(uplink))
+		return false;
+	end_pause(queue, held);
+	return true;
 }
