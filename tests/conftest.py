@@ -11,6 +11,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 import harness  # noqa: E402
+from browser import browser, show  # noqa: E402, F401
 
 SUMMARY = pytest.StashKey[str]()
 

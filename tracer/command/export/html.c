@@ -1,3 +1,4 @@
+// Puts the page's skeleton, style, data and scripts together into one file.
 #include "tracer/command/export/html.h"
 
 #include <string.h>
@@ -8,20 +9,24 @@
 EMBED_TEXT(page_skeleton, "tracer/command/export/page/page.html");
 EMBED_TEXT(page_style, "tracer/command/export/page/page.css");
 EMBED_TEXT(page_dom, "tracer/command/export/page/dom.js");
+EMBED_TEXT(page_choices, "tracer/command/export/page/choices.js");
 EMBED_TEXT(page_units, "tracer/command/export/page/units.js");
 EMBED_TEXT(page_profile, "tracer/command/export/page/profile.js");
 EMBED_TEXT(page_table, "tracer/command/export/page/table.js");
+EMBED_TEXT(page_stacks, "tracer/command/export/page/stacks.js");
 EMBED_TEXT(page_summary, "tracer/command/export/page/summary.js");
 EMBED_TEXT(page_timeline, "tracer/command/export/page/timeline.js");
 EMBED_TEXT(page_findings, "tracer/command/export/page/findings.js");
+EMBED_TEXT(page_call_tree, "tracer/command/export/page/call_tree.js");
 EMBED_TEXT(page_flame, "tracer/command/export/page/flame.js");
 EMBED_TEXT(page_heat, "tracer/command/export/page/heat.js");
 EMBED_TEXT(page_main, "tracer/command/export/page/main.js");
 
 // Each needs only those before it.
 static const char *const scripts[] = {
-	page_dom,      page_units,    page_profile, page_table, page_summary,
-	page_timeline, page_findings, page_flame,   page_heat,	page_main,
+	page_choices, page_dom,	    page_units,	   page_profile,  page_table,
+	page_stacks,  page_summary, page_timeline, page_findings, page_call_tree,
+	page_flame,   page_heat,    page_main,
 };
 
 // Copies the skeleton up to the next `marker`, and returns what follows that.

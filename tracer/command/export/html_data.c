@@ -13,7 +13,9 @@
 #include "tracer/command/report/json_findings.h"
 
 enum {
-	LOCATION_NUMBERS = 6, // Name, short name, file, line, module, inlined.
+	LOCATION_NUMBERS = 6, // Name, short name, file, line, module, flags.
+	INLINED_FLAG = 1,
+	LIBRARY_FLAG = 2,
 	NODE_NUMBERS = 2, // Parent, location.
 	SECTION_ROWS = 100,
 };
@@ -48,9 +50,12 @@ static uint64_t first_location(struct page_data *data, const struct frame_info *
 		uint32_t name = string_table_add_name(strings, data->catalog, frame, location);
 		g_autofree char *brief = location->function ? short_name(location->function) : NULL;
 		uint32_t short_form = string_table_add(strings, brief);
+		bool library = blame_is_library(
+			data->finder->blame, (struct place){ .frame = frame->id, .location = i });
+		uint32_t flags = location->inlined * INLINED_FLAG | library * LIBRARY_FLAG;
 		const uint32_t numbers[LOCATION_NUMBERS] = {
 			name,		short_form, string_table_add(strings, location->file),
-			location->line, module,	    location->inlined
+			location->line, module,	    flags
 		};
 		g_array_append_vals(data->locations, numbers, LOCATION_NUMBERS);
 	}
@@ -185,6 +190,7 @@ static void put_life(struct page_data *data, const struct profile_process *proce
 	struct json_writer *json = data->json;
 	size_t arguments = g_strv_length((char **)process->command);
 	json_number(json, "pid", process->pid);
+	json_number(json, "parentPid", process->parent_pid);
 	PUT_ARRAY(data, "command", process->command, arguments, put_argument);
 	json_string(json, "mode", trace_mode_name(process->mode));
 	json_string(json, "origin", process_origin_name(process->origin));

@@ -1,4 +1,5 @@
 // Building the page. Strings only ever become text nodes, so names from the target stay plain text.
+/* global recall, remember */
 /* exported byId, element, fill, place, showTabs, showTooltip, hideTooltip */
 
 function byId(id) {
@@ -26,8 +27,8 @@ function place(target, style) {
   return target;
 }
 
-// A tab has a `label`, and if it cannot be chosen, the reason in `unavailable`.
-// Calls `choose` with the first choice at once.
+// A tab has a `key`, a `label`, and if it cannot be chosen, the reason in `unavailable`. Calls
+// `choose` at once with the tab that the reader chose last, or else with `first`.
 function showTabs(parent, tabs, first, choose) {
   const select = (chosen) => {
     buttons.forEach((button, i) => button.setAttribute("aria-pressed", tabs[i] === chosen));
@@ -37,10 +38,13 @@ function showTabs(parent, tabs, first, choose) {
     Object.assign(element("button", tab.label), {
       disabled: Boolean(tab.unavailable),
       title: tab.unavailable || "",
-      onclick: () => select(tab),
+      onclick: () => {
+        remember(parent.id, tab.key);
+        select(tab);
+      },
     }));
   fill(parent, buttons);
-  select(first);
+  select(tabs.find((tab) => tab.key === recall(parent.id) && !tab.unavailable) || first);
 }
 
 function showTooltip(event, title, ...lines) {

@@ -1,7 +1,7 @@
 // The heat map of heap pages, in order of address. A blank cell stands for any run of pages that
 // were never accessed. In a very large heap, each cell holds several neighbouring pages.
 /* global byId, element, fill, place, showTabs, showTooltip, hideTooltip, shortCount, size, plural,
-   rankBy, profile, amountOf, countOf, whyNoAccesses, showSites, numberColumn */
+   sum, rankBy, profile, amountOf, countOf, whyNoAccesses, accessScope, showSites, numberColumn */
 /* exported HeatMap */
 
 const PAGE_SIZE = 4096;
@@ -13,12 +13,15 @@ const HEAT_LEVELS = 8; // As many as page.css has colours.
 
 const accesses = (counts) => counts.loads + counts.stores;
 const HEAT_METRICS = [
-  { label: "Both", value: accesses },
-  { label: "Loads", value: (counts) => counts.loads },
-  { label: "Stores", value: (counts) => counts.stores },
+  { key: "both", label: "Both", value: accesses },
+  { key: "loads", label: "Loads", value: (counts) => counts.loads },
+  { key: "stores", label: "Stores", value: (counts) => counts.stores },
 ];
-const ACCESS_COLUMNS = HEAT_METRICS.slice(1)
-  .map(({ label, value }) => numberColumn(label, value, countOf));
+const HEAT_COLUMNS = [
+  numberColumn("Allocated", (line) => sum(line.sites, (site) => site.bytes_allocated), amountOf),
+  ...HEAT_METRICS.slice(1).map(({ label, value }) =>
+    numberColumn(`${label}, all pages`, (line) => sum(line.sites, value), countOf)),
+];
 
 const addressOf = (pageNumber) => `0x${pageNumber.toString(16)}000`;
 
@@ -57,12 +60,15 @@ class HeatMap {
     for (const id of ["heat-metrics", "heat-legend", "heat-view", "heat-page", "heat-sites"]) {
       byId(id).hidden = !this.cells.length;
     }
-    byId("heat-status").textContent = whyNoAccesses(process) || this.describeMap(process);
+    byId("heat-status").textContent = whyNoAccesses(process) ||
+      `${this.describeMap(process)} ${accessScope(process)}`;
     if (!this.cells.length) return;
-    this.selected = null;
     showTabs(byId("heat-metrics"), HEAT_METRICS, HEAT_METRICS[0], (metric) => {
       this.metric = metric;
+      const heat = (index) => (this.cells[index] ? metric.value(this.cells[index]) : -1);
+      this.selected = this.cells.reduce((best, _, at) => (heat(at) > heat(best) ? at : best), 0);
       this.draw();
+      this.select(this.selected);
     });
   }
 
@@ -134,7 +140,13 @@ class HeatMap {
       context.fillRect(...this.cornerOf(i), inner, inner);
     });
     this.drawAddresses(context, style);
-    this.select(this.selected === null ? heats.indexOf(most) : this.selected);
+    this.placeCursor();
+  }
+
+  placeCursor() {
+    const [left, top] = this.cornerOf(this.selected);
+    const side = `${this.side}px`;
+    place(byId("heat-cursor"), { left: `${left}px`, top: `${top}px`, width: side, height: side });
   }
 
   nameOf(cell) {
@@ -167,15 +179,14 @@ class HeatMap {
     event.preventDefault();
     const index = this.selected + move;
     this.select(this.cells[index] ? index : index + Math.sign(move));
+    byId("heat-cursor").scrollIntoView({ block: "nearest" });
   }
 
   select(index) {
     const cell = this.cells[index];
     if (!cell) return;
     this.selected = index;
-    const [left, top] = this.cornerOf(index);
-    const side = `${this.side}px`;
-    place(byId("heat-cursor"), { left: `${left}px`, top: `${top}px`, width: side, height: side });
+    this.placeCursor();
 
     const sites = this.sitesOf(cell);
     const owners = sites.length ? `in blocks of ${plural(sites.length, "site")}`
@@ -183,9 +194,6 @@ class HeatMap {
     fill(byId("heat-page"), [
       this.nameOf(cell), element("span.muted", ` ${this.describe(cell)}, ${owners}`),
     ]);
-    showSites(byId("heat-sites"), sites, [
-      numberColumn("Allocated", (site) => site.bytes_allocated, amountOf),
-      ...ACCESS_COLUMNS.map((column) => ({ ...column, title: `${column.title}, all pages` })),
-    ]);
+    showSites(byId("heat-sites"), sites, this.metric.value, HEAT_COLUMNS);
   }
 }

@@ -1,4 +1,4 @@
-// Shows one process at a time, beginning with the one that most needs a look.
+// Shows one process at a time, beginning with the program that was run.
 /* global byId, profile, showSummary, showProcesses, showTimeline, showFindings, FlameGraph,
    HeatMap */
 

@@ -1,6 +1,6 @@
 // What was traced, how it ended, the verdict and the totals, and what could not be seen.
-/* global byId, element, fill, shortCount, duration, plural, profile, amountOf,
-   countOf, sectionsOf, whyNoAccesses, showTable, numberColumn */
+/* global byId, element, fill, recall, remember, shortCount, duration, plural, profile, signed,
+   amountOf, countOf, changeOf, sectionsOf, whyNoAccesses, showTable, changeColumn */
 /* exported showSummary, showProcesses */
 
 function describeEnd(process) {
@@ -14,12 +14,18 @@ function describeEnd(process) {
   }[process.end];
 }
 
+function describeMode({ mode, selective }) {
+  if (mode !== "watch") return `traced with --${mode}`;
+  return selective ? "accesses counted for chosen blocks" : "";
+}
+
 function describeLife(process) {
   return [
     `pid ${process.pid}`,
+    process.parentPid && `child of ${process.parentPid}`,
     { fork: "forked", attach: "attached" }[process.origin],
     `${describeEnd(process)} after ${duration(process.endTime - process.startTime)}`,
-    `${process.mode} mode`,
+    describeMode(process),
   ].filter(Boolean).join(" · ");
 }
 
@@ -34,16 +40,18 @@ function showVerdict(process) {
 }
 
 function showTotals(process) {
-  const big = (value) => (Math.abs(value) < 1e7 ? countOf(value) : shortCount(value));
+  const big = signed(shortCount);
+  const bytes = (value) => changeOf(value, amountOf(value));
+  const number = (value) => changeOf(value, big(value));
   const scope = process.selective ? " in the chosen blocks" : "";
-  const accesses = (value, bytes) =>
-    whyNoAccesses(process) ? ["–", "not measured"] : [big(value), amountOf(bytes) + scope];
+  const accesses = (value, moved) =>
+    whyNoAccesses(process) ? ["–", "not measured"] : [number(value), amountOf(moved) + scope];
   const peakTime = duration(Math.max(0, process.peakTime - process.startTime));
   const tiles = [
-    ["Peak", amountOf(process.peak_bytes), profile.base ? "" : `at ${peakTime}`],
-    ["Allocated", amountOf(process.bytes_allocated), "in all"],
-    ["Allocations", big(process.allocations), plural(process.frees, "free", big)],
-    ["Not freed", amountOf(process.live_bytes), plural(process.live_blocks, "block", big)],
+    ["Peak", bytes(process.peak_bytes), profile.base ? "" : `at ${peakTime}`],
+    ["Allocated", bytes(process.bytes_allocated), "in all"],
+    ["Allocations", number(process.allocations), plural(process.frees, "free", big)],
+    ["Not freed", bytes(process.live_bytes), plural(process.live_blocks, "block", big)],
     ["Loads", ...accesses(process.loads, process.bytes_loaded)],
     ["Stores", ...accesses(process.stores, process.bytes_stored)],
   ];
@@ -56,31 +64,54 @@ function showCoverage(process) {
   const notes = rows.filter((row) => row.tone !== "neutral");
   byId("notes").hidden = !notes.length;
   fill(byId("note-list"), notes.map((row) => element("li", row.remark)));
-  byId("coverage").textContent =
-    rows.filter((row) => row.tone === "neutral").map((row) => row.remark).join(" ");
+  const remarks = rows.filter((row) => row.tone === "neutral");
+  fill(byId("coverage"), remarks.map((row) => element("p", row.remark)));
 }
 
 function showSummary(process) {
-  document.title = `${process.command} · ptrace-mtrace`;
-  Object.assign(byId("command"), { textContent: process.command, title: process.command });
+  document.title = `${process.shortCommand} · ptrace-mtrace`;
+  Object.assign(byId("command"), { textContent: process.shortCommand, title: process.command });
   byId("life").textContent = describeLife(process);
   showVerdict(process);
   showTotals(process);
   showCoverage(process);
 }
 
+// The program that was run is the last that the first process executed: env or sh may come first.
+function programOf(processes) {
+  const inOrder = [...processes].sort((a, b) => a.index - b.index);
+  const own = inOrder.filter((process) => process.pid === inOrder[0].pid);
+  return own.find((process) => process.end !== "exec") || own[own.length - 1];
+}
+
+// Lists the program that was run, and then the others as they need a look. Calls `choose` at once.
 function showProcesses(processes, choose) {
+  const program = programOf(processes);
+  const chosen = processes.find(({ index }) => String(index) === recall("process")) || program;
   byId("processes").hidden = processes.length < 2;
-  byId("process-summary").textContent = profile.verdict.text;
+  const { tone, text } = profile.verdict;
+  Object.assign(byId("process-summary"), { textContent: text, className: tone });
+  const commandCell = (process) => element("div.command",
+    process === program && element("span.badge", "the program"),
+    Object.assign(element("span.name", process.shortCommand), { title: process.command }));
   const verdictCell = ({ verdict }) =>
     Object.assign(element(`span.${verdict.tone}`, verdict.brief), { title: verdict.text });
   const columns = [
-    { title: "Command", cell: (process) => element("span.name", process.command) },
+    { title: "Command", cell: commandCell },
     { title: "Pid", style: "number", cell: (process) => String(process.pid) },
     { title: "End", style: "words", cell: describeEnd },
-    numberColumn("Allocations", (process) => process.allocations, countOf),
-    numberColumn("Peak", (process) => process.peak_bytes, amountOf),
-    { title: "Leaked", style: "number", cell: verdictCell },
+    changeColumn("Allocations", (process) => process.allocations, countOf),
+    changeColumn("Peak", (process) => process.peak_bytes, amountOf),
+    { title: "Lost + indirect", style: "number", cell: verdictCell },
   ];
-  showTable(byId("process-table"), processes, { columns, choose, rows: 8 });
+  const listed = [program, ...processes.filter((process) => process !== program)];
+  showTable(byId("process-table"), listed, {
+    columns,
+    chosen,
+    choose: (process) => {
+      remember("process", process.index);
+      choose(process);
+    },
+  });
+  choose(chosen);
 }

@@ -5,6 +5,7 @@
 // The most steps on each axis.
 const LEVELS = 5;
 const MOMENTS = 6;
+const KEY_STEP = 4; // In samples, of which there are a few hundred.
 
 // 1, 2, 5, 10, 20... of some unit, in nanoseconds. Long runs count in minutes.
 function timeStep(span) {
@@ -47,12 +48,20 @@ function showTimeline(process) {
     place(byId("timeline-marker"), { left: `${x(sample)}%`, top: `${y(sample)}%` });
     byId("timeline-reading").textContent = reading;
   };
+  let current = highest;
+  const read = (sample) => {
+    current = sample;
+    mark(sample, `${size(sample.peak)} at ${duration(sample.time - process.startTime)}`);
+  };
   const plot = byId("timeline-plot");
   plot.onpointermove = (event) => {
     const { left, width } = plot.getBoundingClientRect();
     const position = (100 * (event.clientX - left)) / width;
-    const sample = samples.find((each) => x(each) >= position) || samples[samples.length - 1];
-    mark(sample, `${size(sample.peak)} at ${duration(sample.time - process.startTime)}`);
+    read(samples.find((each) => x(each) >= position) || samples[samples.length - 1]);
+  };
+  plot.onkeydown = (event) => {
+    const step = { ArrowLeft: -KEY_STEP, ArrowRight: KEY_STEP }[event.key];
+    if (step) read(samples[samples.indexOf(current) + step] || current);
   };
   plot.onpointerleave = () => mark(highest, `peak ${size(highest.peak)}`);
   plot.onpointerleave();

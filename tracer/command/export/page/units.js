@@ -35,7 +35,8 @@ function duration(nanoseconds) {
 }
 
 function percent(part, whole) {
-  return `${(whole ? (100 * part) / whole : 0).toFixed(1)}%`;
+  const share = whole ? (100 * part) / whole : 0;
+  return share > 0 && share < 0.05 ? "<0.1%" : `${share.toFixed(1)}%`;
 }
 
 function plural(value, noun, write = count) {
