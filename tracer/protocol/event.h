@@ -76,6 +76,8 @@ struct process_info {
 	const char *command; // The arguments, each ended by a NUL.
 	uint32_t command_size;
 	pid_t parent_pid; // 0 for the first process of a trace.
+	uint64_t rss; // Resident bytes, without the tracer's own; 0 if they were not measured.
+	bool skips_leak_check; // --no-leak-check
 };
 
 struct image_info {
@@ -172,6 +174,46 @@ struct verdict {
 	uint64_t resident_heap_bytes;
 };
 
+enum rss_part { RSS_LIVE, RSS_FREE, RSS_MAPPED, RSS_STACKS, RSS_FILES, RSS_OTHER, RSS_PART_COUNT };
+
+#define MAX_RSS (UINT64_C(1) << 56)
+
+// What one site of MAPPING_ALLOCATOR has mapped.
+struct mapping_group {
+	uint32_t site;
+	uint64_t calls;
+	uint64_t live_bytes;
+	uint64_t resident_bytes;
+	bool counted; // The accesses to all its mappings were.
+};
+
+// Where a process's RSS is. It holds until the process's next call.
+struct memory_usage {
+	bool at_start; // It was measured just after an attach, and only the parts matter.
+	uint64_t parts[RSS_PART_COUNT];
+	uint64_t seen_bytes; // Of the live part, what is in blocks that we saw allocated.
+	uint64_t heap_bytes; // The pages that are the allocator's or hold a block.
+	const struct mapping_group *groups;
+	size_t group_count;
+	// The rest tells why the free part is kept.
+	uint64_t free_page_bytes; // On pages without a live byte.
+	bool is_glibc;
+	uint32_t thread_arenas; // Those with much free memory.
+	uint64_t thread_arena_free_bytes;
+	uint32_t pinning_site; // Its blocks have the most empty pages just below them.
+	uint64_t pinned_bytes; // Those pages; 0 if there is no such site.
+};
+
+// A signal that the process's own fault raised has ended it.
+struct crash_info {
+	int signal;
+	uint32_t thread;
+	bool has_address;
+	uint64_t address;
+	bool is_stack_overflow;
+	struct site_info stack; // It has no id and no allocator.
+};
+
 enum end_kind { END_RUNNING, END_EXIT, END_SIGNAL, END_EXEC, END_DETACHED };
 
 struct process_end {
@@ -203,6 +245,8 @@ enum event_type {
 	EVENT_VERDICT,
 	EVENT_NOTE,
 	EVENT_END,
+	EVENT_MEMORY,
+	EVENT_CRASH,
 	// Trace files hold these values, so a new event goes here, and gets a row in event_codec.c.
 	EVENT_TYPE_COUNT,
 };
@@ -226,5 +270,7 @@ struct event {
 		struct verdict verdict;
 		struct note note;
 		struct process_end end;
+		struct memory_usage memory;
+		struct crash_info crash;
 	};
 };

@@ -66,8 +66,11 @@ static void code_process(struct wire *wire, struct event *event)
 	WIRE_UP_TO(process->mode, MODE_NO_AGENT);
 	WIRE_FLAG(process->selective);
 	WIRE_TEXT(process->command, process->command_size);
-	if (wire_has_version(wire, 2))
-		WIRE_PID(process->parent_pid);
+	if (!wire_has_version(wire, 2))
+		return;
+	WIRE_PID(process->parent_pid);
+	WIRE_NUMBER(process->rss);
+	WIRE_FLAG(process->skips_leak_check);
 }
 
 static void code_report(struct wire *wire, struct event *event)
@@ -202,6 +205,45 @@ static void code_end(struct wire *wire, struct event *event)
 	WIRE_UP_TO(event->end.code, MAX_EXIT_CODE);
 }
 
+static void code_mapping_group(struct wire *wire, void *element)
+{
+	struct mapping_group *group = element;
+	WIRE_ID(group->site, ID_SITE);
+	WIRE_NUMBER(group->calls);
+	WIRE_NUMBER(group->live_bytes);
+	WIRE_NUMBER(group->resident_bytes);
+	WIRE_FLAG(group->counted);
+}
+
+static void code_memory(struct wire *wire, struct event *event)
+{
+	struct memory_usage *usage = &event->memory;
+	WIRE_FLAG(usage->at_start);
+	for (enum rss_part part = 0; part < RSS_PART_COUNT; part++)
+		WIRE_NUMBER(usage->parts[part]);
+	WIRE_NUMBER(usage->seen_bytes);
+	WIRE_NUMBER(usage->heap_bytes);
+	WIRE_ARRAY(usage->groups, usage->group_count, MAX_TABLE_ROWS, code_mapping_group);
+	WIRE_NUMBER(usage->free_page_bytes);
+	WIRE_FLAG(usage->is_glibc);
+	WIRE_UP_TO(usage->thread_arenas, UINT32_MAX);
+	WIRE_NUMBER(usage->thread_arena_free_bytes);
+	WIRE_ID(usage->pinning_site, ID_SITE);
+	WIRE_NUMBER(usage->pinned_bytes);
+}
+
+static void code_crash(struct wire *wire, struct event *event)
+{
+	struct crash_info *crash = &event->crash;
+	WIRE_UP_TO(crash->signal, MAX_EXIT_CODE);
+	WIRE_ID(crash->thread, ID_THREAD);
+	WIRE_FLAG(crash->has_address);
+	WIRE_NUMBER(crash->address);
+	WIRE_FLAG(crash->is_stack_overflow);
+	WIRE_FLAG(crash->stack.truncated);
+	WIRE_ARRAY(crash->stack.frames, crash->stack.depth, MAX_DEPTH, code_stack_entry);
+}
+
 // clang-format off
 static void (*const codecs[])(struct wire *wire, struct event *event) = {
 	[EVENT_TRACE] = code_trace,
@@ -219,6 +261,8 @@ static void (*const codecs[])(struct wire *wire, struct event *event) = {
 	[EVENT_VERDICT] = code_verdict,
 	[EVENT_NOTE] = code_note,
 	[EVENT_END] = code_end,
+	[EVENT_MEMORY] = code_memory,
+	[EVENT_CRASH] = code_crash,
 };
 // clang-format on
 G_STATIC_ASSERT(G_N_ELEMENTS(codecs) == EVENT_TYPE_COUNT);

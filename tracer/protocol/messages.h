@@ -17,14 +17,21 @@ enum message_type {
 	MESSAGE_CHANNEL, // `event.thread` writes to `channel`.
 	MESSAGE_CHANNEL_END, // `event.thread` has finished.
 	MESSAGE_FATAL_CALL, // `fatal`.
-	// `snapshot`, with the process's memory and page map. The process waits; see
-	// `held_snapshot`.
+	// `snapshot`, with its memory and page map. `number` is a set of enum snapshot_use.
 	MESSAGE_SNAPSHOT,
 	MESSAGE_STOPPED, // The launched program has been stopped by signal `number`.
 	MESSAGE_CONTINUED,
 	MESSAGE_PROGRAM_ENDED, // With wait status `number`.
 	MESSAGE_FAILED, // With exit status `number`; `text` says why.
 	MESSAGE_DONE,
+};
+
+enum snapshot_use {
+	SNAPSHOT_MEASURED = 1, // For RSS.
+	SNAPSHOT_AT_START = 2,
+	SNAPSHOT_CHECKED = 4, // For leaks.
+	SNAPSHOT_HELD = 8, // The process waits; see `held_snapshot`.
+	SNAPSHOT_OF_COPY = 16, // A copy of the process is kept until ORDER_DROP_COPY.
 };
 
 enum { MAX_MESSAGE_FDS = 2 };
@@ -59,7 +66,7 @@ struct message {
 void message_code(struct wire *wire, struct message *message);
 
 // One byte each, from the command. A byte below ORDER_GO_ON is a signal to pass to the program.
-enum order { ORDER_GO_ON = 128, ORDER_REPORT, ORDER_DETACH, ORDER_SEND_MORE };
+enum order { ORDER_GO_ON = 128, ORDER_REPORT, ORDER_DETACH, ORDER_SEND_MORE, ORDER_DROP_COPY };
 
 enum { MESSAGE_QUEUE_SIZE = 128 << 10 };
 

@@ -24,5 +24,6 @@ struct tracing_options {
 	uint32_t depth;
 	bool follow;
 	bool force;
+	bool skips_leak_check;
 	bool streaming; // Events are written as they come: keep counters and thread names fresh.
 };
