@@ -79,6 +79,21 @@ int stack_effect(const struct insn *insn)
 	return opcode == 0x8f ? insn->memory[0].width : 0;
 }
 
+// Where the field of rsp's number extends the opcode or names a vector register, it means no rsp.
+bool may_use_stack_pointer(const struct insn *insn)
+{
+	const uint8_t *opcode = legacy_opcode(insn);
+	if (stack_effect(insn))
+		return true;
+	if (reg_field(insn) != GPR_RSP || (has_rex(insn) && opcode[-1] & 4))
+		return false;
+	if (insn->encoding != ENCODING_LEGACY)
+		return insn->memory[0].width <= 8;
+	if (*opcode == 0x0f)
+		return opcode[1] != 0xba && insn->memory[0].width <= 8;
+	return *opcode < 0x80 || (*opcode > 0x83 && *opcode < 0xc0);
+}
+
 bool adds_to_stack_pointer(const struct insn *insn)
 {
 	return insn->bytes[0] == 0x48 && (insn->bytes[1] | 2) == 0x83 && insn->bytes[2] == 0xc4;

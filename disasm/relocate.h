@@ -31,6 +31,9 @@ enum opcode stack_pointer_update(const struct insn *insn);
 // How far a push or a pop of a memory operand moves rsp; 0 for any other instruction.
 int stack_effect(const struct insn *insn);
 
+// Whether an instruction with a memory operand may use rsp in any other way too.
+bool may_use_stack_pointer(const struct insn *insn);
+
 bool adds_to_stack_pointer(const struct insn *insn);
 bool pops_register(const struct insn *insn);
 bool pops_flags(const struct insn *insn);

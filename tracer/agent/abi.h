@@ -62,6 +62,12 @@ static inline enum flavor key_flavor(uint64_t key)
 	return key >> FLAVOR_SHIFT;
 }
 
+static inline bool is_clone_call(uint64_t number)
+{
+	enum { CLONE = 56, FORK = 57, VFORK = 58, CLONE3 = 435 };
+	return number == CLONE || number == FORK || number == VFORK || number == CLONE3;
+}
+
 // Where translated code can be entered.
 struct entry {
 	uint64_t key;
@@ -89,7 +95,9 @@ static inline uint32_t entry_home(uint64_t key, unsigned log_length)
 
 struct cached_hook {
 	struct hook hook;
-	uint32_t bypass; // The offset of code that runs the function as if it had no breakpoint.
+	// The offset of a landing pad, and of code that runs the function as if it had no
+	// breakpoint.
+	uint32_t bypass;
 };
 
 // A string instruction or a gather, which the agent counts after it has run.
@@ -249,6 +257,8 @@ struct agent {
 	uint64_t first_thread;
 	uint64_t threads_end;
 	uint64_t thread_stride;
+	uint64_t clone_returns[CLONE_STUB_COUNT]; // The pc that follows each stub's call.
+	uint32_t clone_stubs_used;
 	uint64_t memo_seed; // Changing it voids what threads remember of stacks.
 	bool threaded;
 	bool hides_rseq;
@@ -309,8 +319,10 @@ struct agent_thread {
 	uint64_t self;
 	uint64_t spill;
 	uint64_t return_pc; // For LEAVE_BY_LANDING.
+	// The supervisor sets all from here to `signal_frame_pc` when it sends the thread in.
 	uint32_t stop; // The supervisor wants it parked.
 	uint32_t awaits_result; // The agent must see the end of this system call.
+	uint64_t owed_mask; // Its signal mask while the supervisor has changed that; else 0.
 	uint64_t key;
 	uint64_t program_gs;
 	uint64_t signal_frame_pc; // Where a signal frame holds our address instead of the next:
@@ -340,6 +352,7 @@ struct agent_thread {
 		uint64_t pc;
 		uint64_t target;
 	} inner_jumps[INNER_JUMP_COUNT] __attribute__((aligned(16)));
+	uint64_t held_signal[16]; // With `owed_mask`: a siginfo_t that it is yet to get, or zeros.
 	uint32_t spare_count;
 	uint32_t *spare_details[64]; // From pages that one block has since covered.
 	struct recorder recorder;
@@ -351,37 +364,10 @@ struct agent_thread {
 
 #define THREAD_FIELD(field) ((int32_t)offsetof(struct agent_thread, field) - THREAD_SIZE)
 
-// The agent's code begins with the offsets of these, in this order.
 enum gate {
-	// GS gates take their argument in r10, and the program's r10 and r11 from memory.
-	GATE_JUMP, // A pc.
-	GATE_HOOK, // The offset of a cached_hook.
-	GATE_SYSCALL, // The key of the instruction.
-	GATE_COUNT, // The offset of a counted_insn.
-	GATE_STALE, // The offset of a word that holds the key of code that has changed.
-	// Stack gates; see GATE_FRAME_SIZE.
-	GATE_INNER_JUMP, // A pc.
-	GATE_INNER_RETURN, // A pc that is still on the stack.
-	GATE_INNER_HOOK,
-	GATE_INNER_SYSCALL,
-	// Here every register is the program's, and the thread's `key` is its pc.
-	AT_RESUME,
-	AT_INNER_RESUME,
-	AT_SYSCALL, // And two bytes on, just after it.
-	AT_INNER_SYSCALL,
-	AT_SIGNAL_RETURN, // The pc is `pc_after_signal`.
-	// Up to the next of these, a jump within the allocator is bypassing the handlers. Nothing
-	// has changed yet, and the thread can be sent to the slow path instead.
-	AT_QUICK_JUMP,
-	AT_QUICK_RETURN,
-	AT_QUICK_END,
-	AT_SLOW_JUMP,
-	AT_SLOW_RETURN,
-	// From here to AT_END the thread is leaving; from AT_PARK on, it waits for the supervisor.
-	AT_LEAVE,
-	AT_PARK,
-	AT_END,
-	GATE_TABLE_LENGTH,
+#define GATE(name, label) name,
+#include "tracer/agent/gate_list.h"
+#undef GATE
 };
 
 #define CHECK_OFFSET(type, field, offset) \
@@ -392,6 +378,9 @@ CHECK_OFFSET(agent, threads_by_fs_address, AGENT_THREADS_BY_FS);
 CHECK_OFFSET(agent, first_thread, AGENT_FIRST_THREAD);
 CHECK_OFFSET(agent, threads_end, AGENT_THREADS_END);
 CHECK_OFFSET(agent, thread_stride, AGENT_THREAD_STRIDE);
+CHECK_OFFSET(agent, clone_returns, AGENT_CLONE_RETURNS);
+CHECK_OFFSET(agent_thread, owed_mask, THREAD_OWED_MASK);
+CHECK_OFFSET(agent_thread, program_gs, THREAD_PROGRAM_GS);
 CHECK_OFFSET(agent_thread, flags, THREAD_FLAGS);
 CHECK_OFFSET(agent_thread, target, THREAD_TARGET);
 CHECK_OFFSET(agent_thread, self, THREAD_SELF);
@@ -405,5 +394,5 @@ CHECK_OFFSET(agent_thread, quiet_depth, THREAD_QUIET_DEPTH);
 CHECK_OFFSET(agent_thread, inner_jumps, THREAD_INNER_JUMPS);
 CHECK_OFFSET(cached_hook, bypass, HOOK_BYPASS);
 _Static_assert(sizeof(struct agent) <= AGENT_DATA_SIZE, "AGENT_DATA_SIZE");
-_Static_assert(sizeof(struct agent_thread) + 16384 <= THREAD_SIZE, "room for the stack");
+_Static_assert(sizeof(struct agent_thread) + (128 << 10) <= THREAD_SIZE, "room for the stack");
 _Static_assert(sizeof(struct cell_counters) == SHADOW_FLAGS + 1, "flags below the offset");

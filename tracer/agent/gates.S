@@ -1,12 +1,15 @@
 // The ways into and out of the agent. A gate saves the program's registers in its struct
 // agent_thread, calls a handler on the agent's own stack, and leaves as the handler says.
 
+#include <asm/prctl.h>
 #include <asm/unistd.h>
 
 #include "tracer/agent/offsets.h"
 
 #define SLOT(offset) %gs:((offset) - THREAD_SIZE)
 #define AGENT(offset) agent + (offset)(%rip)
+
+#define RED_ZONE 128
 
 // Offsets of the saved registers.
 #define RAX 0
@@ -204,12 +207,37 @@
 	jz \slow
 	mov %rax, OLD_RCX
 	restore_from_frame
-	lea GATE_FRAME_SIZE + \popped(%rsp), %rsp
-	jmp *32 - GATE_FRAME_SIZE - \popped(%rsp)
+.if \popped
+	lea \popped(%rsp), %rsp
+.endif
+	jmp *32 - \popped(%rsp)
 .endm
 
 .macro stack_gate_frame
 	lea -GATE_FRAME_SIZE(%rsp), %rsp
+.endm
+
+.macro landing_pad
+0:	lea GATE_FRAME_SIZE(%rsp), %rsp
+.if . - 0b != LANDING_PAD_SIZE
+.error "LANDING_PAD_SIZE"
+.endif
+.endm
+
+// Makes a system call of ours on the program's stack, and changes no register or flag.
+.macro quiet_syscall number, first, second
+.irp register, rax, rcx, rdx, rsi, rdi, r10, r11
+	push %\register
+.endr
+	mov \second, %rsi
+	mov $\first, %edi
+	mov $0, %edx
+	mov $8, %r10d
+	mov $\number, %eax
+	syscall
+.irp register, r11, r10, rdi, rsi, rdx, rcx, rax
+	pop %\register
+.endr
 .endm
 
 .macro restore_all
@@ -226,12 +254,8 @@
 	.globl agent_code
 	.hidden agent_code
 agent_code:
-	.irp gate, jump, hook, system_call, count, stale, inner_jump, inner_return, inner_hook, \
-		inner_system_call, resume, inner_resume, at_syscall, at_inner_syscall, \
-		signal_return, quick_jump, quick_return, quick_end, slow_jump, slow_return, \
-		leaving, park, end
-	.long \gate - agent_code
-	.endr
+#define GATE(name, label) .long label - agent_code
+#include "tracer/agent/gate_list.h"
 
 	.p2align 4
 jump:
@@ -250,6 +274,7 @@ signal_return:
 	native_gs_gate on_signal_return
 at_syscall:
 	syscall
+after_syscall:
 	native_gs_gate on_syscall_done
 
 	.p2align 4
@@ -274,12 +299,47 @@ inner_system_call:
 inner_resume:
 	stack_gate_frame
 	stack_gate on_resume
+	landing_pad
 at_inner_syscall:
 	syscall
+after_inner_syscall:
 	stack_gate_frame
 	stack_gate on_syscall_done
 
-// A thread born after the supervisor's death has no state. It can only be at a breakpoint.
+// The supervisor moves a child out of here before it runs. One that does run has no state of its
+// own, and must not touch its parent's.
+	.balign CLONE_STUB_SIZE
+clone_stubs:
+.set stub, 0
+.rept CLONE_STUB_COUNT
+	landing_pad
+	syscall
+	mov %rax, %rcx
+	jrcxz 1f
+	jmp after_clone
+1:	mov AGENT(AGENT_CLONE_RETURNS + 8 * stub), %rcx
+	jmp release_child
+	.balign CLONE_STUB_SIZE
+.set stub, stub + 1
+.endr
+
+after_clone:
+	movzbl AGENT(AGENT_OWNS_GS), %ecx
+	jrcxz 1f
+	jmp after_syscall
+1:	jmp after_inner_syscall
+
+release_child:
+	lea -RED_ZONE(%rsp), %rsp
+	push %rcx
+	movzbl AGENT(AGENT_OWNS_GS), %ecx
+	jrcxz 1f
+	mov SLOT(THREAD_PROGRAM_GS), %rcx
+	quiet_syscall __NR_arch_prctl, ARCH_SET_GS, %rcx
+1:	mov (%rsp), %rcx
+	ret $RED_ZONE
+
+// A thread that the supervisor has let go alone has no state. It can only be at a breakpoint.
 unknown_thread:
 	lea agent_code(%rip), %r11
 	mov ARGUMENT, %rax
@@ -288,8 +348,7 @@ unknown_thread:
 	mov %rax, ARGUMENT
 	restore_from_frame
 	mov OLD_RCX, %rcx
-	lea GATE_FRAME_SIZE(%rsp), %rsp
-	jmp *-GATE_FRAME_SIZE(%rsp)
+	jmp *ARGUMENT
 
 // rbx is the thread and eax a LEAVE_ value. The supervisor sets `stop` only before `leaving`.
 	.p2align 4
@@ -302,7 +361,7 @@ leaving:
 	je leave_by_stack
 	cmp $LEAVE_BY_LANDING, %eax
 	je leave_by_landing
-	ja park
+	ja leave_rarely
 	// A real return keeps the processor's prediction of later ones right.
 	restore_all
 	restore RBX, %rbx
@@ -320,12 +379,31 @@ leave_by_gs:
 	restore RBX, %rbx
 	jmp *SLOT(THREAD_TARGET)
 leave_by_stack:
-	restore RSP, %rax
-	restore THREAD_TARGET, %rcx
-	mov %rcx, -GATE_FRAME_SIZE(%rax)
 	restore_all
+	stack_gate_frame
+	restore THREAD_TARGET, %r11
+	mov %r11, ARGUMENT
+	restore R11, %r11
 	restore RBX, %rbx
-	jmp *-GATE_FRAME_SIZE(%rsp)
+	jmp *ARGUMENT
+leave_rarely:
+	cmp $LEAVE_PARKED, %eax
+	je park
+	// Signals are unblocked only on the program's stack, where their handlers belong.
+	restore_all
+	lea -RED_ZONE(%rsp), %rsp
+	push THREAD_TARGET(%rbx)
+	push %rcx
+	restore THREAD_OWED_MASK, %rcx
+	jrcxz 1f
+	movq $0, THREAD_OWED_MASK(%rbx)
+	push %rcx
+	mov %rsp, %rcx
+	quiet_syscall __NR_rt_sigprocmask, 2, %rcx // SIG_SETMASK
+	pop %rcx
+1:	pop %rcx
+	restore RBX, %rbx
+	ret $RED_ZONE
 
 // The supervisor takes the thread from this sleep.
 park:

@@ -60,21 +60,26 @@ enum flavor current_flavor(const struct agent_thread *thread)
 	return agent.owns_gs ? FLAVOR_PROGRAM : FLAVOR_NATIVE;
 }
 
+// A copy of the allocator begins with a landing pad.
 HOT unsigned go_to_cache(struct agent_thread *thread, uint64_t offset)
 {
 	thread->target = agent_base() + offset;
-	return agent.owns_gs ? LEAVE_BY_GS : LEAVE_BY_STACK;
+	return key_flavor(thread->key) == FLAVOR_PROGRAM ? LEAVE_BY_GS : LEAVE_BY_STACK;
 }
 
-unsigned go_native(struct agent_thread *thread, uint64_t pc)
+COLD unsigned go_native(struct agent_thread *thread, uint64_t pc)
 {
 	if (agent.owns_gs)
 		kernel_call(SYS_arch_prctl, ARCH_SET_GS, thread->program_gs, 0, 0);
+	uint32_t held = thread->held_signal[0];
+	if (thread->owed_mask && held)
+		kernel_call(SYS_rt_tgsigqueueinfo, kernel_call(SYS_getpid, 0, 0, 0, 0), thread->tid,
+			    held, (uintptr_t)thread->held_signal);
 	thread->key = make_key(pc, FLAVOR_NATIVE);
 	thread->recorder.stack.depth = 0;
 	thread->stop = false;
 	thread->target = pc;
-	return LEAVE_BY_STACK;
+	return LEAVE_TO_ORIGINAL;
 }
 
 static COLD unsigned go_untranslated(struct agent_thread *thread, enum request request)
@@ -118,7 +123,7 @@ unsigned go_to(struct agent_thread *thread, uint64_t key)
 		return go_inside(thread, key);
 	if (key_flavor(key) == FLAVOR_NATIVE) {
 		thread->target = key_pc(key);
-		return LEAVE_BY_STACK;
+		return LEAVE_TO_ORIGINAL;
 	}
 	const struct entry *entry = find_entry(key);
 	if (!entry)
@@ -152,19 +157,12 @@ unsigned on_stale(struct agent_thread *thread, uint64_t offset)
 	return go_to_cache(thread, entry->offset);
 }
 
-static COLD unsigned bypass(struct agent_thread *thread, const struct cached_hook *cached)
-{
-	if (agent.owns_gs)
-		return go_native(thread, cached->hook.address);
-	thread->recorder.stack.depth = 0;
-	return go_to_cache(thread, cached->bypass);
-}
-
 unsigned on_hook(struct agent_thread *thread, uint64_t offset)
 {
 	const struct cached_hook *cached = pointer_to(agent_base() + offset);
-	if (!agent.supervised)
-		return bypass(thread, cached);
+	// A patch makes this test too, so it does not send the thread back here.
+	if (!supervisor_lives())
+		return go_native(thread, cached->hook.address);
 	if (cached->hook.role == ROLE_LOADER) {
 		// The function is empty: it exists for breakpoints.
 		ask(thread, REQUEST_LOADED, 0, 0);
@@ -172,7 +170,7 @@ unsigned on_hook(struct agent_thread *thread, uint64_t offset)
 	}
 	record_entry(&thread->recorder, &cached->hook, thread->registers);
 	unsigned how = go_inside(thread, make_key(cached->hook.address, FLAVOR_ENTERED));
-	return agent.supervised ? how : bypass(thread, cached);
+	return agent.supervised ? how : go_native(thread, cached->hook.address);
 }
 
 unsigned on_inner_jump(struct agent_thread *thread, uint64_t pc)
@@ -210,7 +208,9 @@ unsigned on_resume(struct agent_thread *thread)
 		unlock();
 	}
 	join_watch(thread);
-	return go_to(thread, thread->key);
+	// Its counters may be missing.
+	return agent.supervised ? go_to(thread, thread->key)
+				: go_native(thread, key_pc(thread->key));
 }
 
 unsigned on_parked(struct agent_thread *thread)

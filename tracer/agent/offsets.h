@@ -3,21 +3,25 @@
 
 // struct agent ends where the agent's code begins; the cache header follows that code.
 #define AGENT_DATA_SIZE 0x200000
-#define AGENT_CODE_SIZE 0x8000
+#define AGENT_CODE_SIZE 0x10000
 
 #define AGENT_OWNS_GS 0x1000
 #define AGENT_THREADS_BY_FS 0x1008
 #define AGENT_FIRST_THREAD 0x1010
 #define AGENT_THREADS_END 0x1018
 #define AGENT_THREAD_STRIDE 0x1020
+#define AGENT_CLONE_RETURNS 0x1028
 
-// struct agent_thread ends at the thread's GS base, and the agent's stack with it.
-#define THREAD_SIZE 0x50000
+// struct agent_thread ends at the thread's GS base, and the agent's stack with it. Once the
+// supervisor has died, a signal handler may run on that stack too.
+#define THREAD_SIZE 0x90000
 #define THREAD_FLAGS 128
 #define THREAD_TARGET 136
 #define THREAD_SELF 144
 #define THREAD_RETURN_PC 160
 #define THREAD_STOP 168
+#define THREAD_OWED_MASK 176
+#define THREAD_PROGRAM_GS 192
 #define THREAD_FS 448
 #define THREAD_TID 456
 #define THREAD_SHARES_FS 460
@@ -32,11 +36,21 @@
 // argument there. The gate uses the four words above it.
 #define GATE_FRAME_SIZE 168
 
-#define QUICK_EXIT_SIZE 7
+// Nothing that is still needed may lie below rsp, where a signal frame would land. So a stack gate
+// jumps to its target with the frame still in place, and a landing pad of this size drops it.
+#define LANDING_PAD_SIZE 8
+
+#define QUICK_EXIT_SIZE 4
+
+// A call that makes a thread or process runs from a stub of its own, so that a child whom the
+// supervisor never meets can tell where to go on.
+#define CLONE_STUB_COUNT 8
+#define CLONE_STUB_SIZE 64
 
 // How a handler wants its thread to leave the agent.
 #define LEAVE_BY_GS 0
 #define LEAVE_BY_STACK 1
 #define LEAVE_BY_RETURN 2
 #define LEAVE_BY_LANDING 3
-#define LEAVE_PARKED 4
+#define LEAVE_TO_ORIGINAL 4
+#define LEAVE_PARKED 5

@@ -1,4 +1,4 @@
-// Stands between translated code and the kernel. Every system call is made from one instruction in
+// Stands between translated code and the kernel. Every system call is made from
 // gates.S with the program's own registers; the few that concern us are seen before or after.
 #include <asm/prctl.h>
 #include <errno.h>
@@ -122,6 +122,20 @@ static bool is_own_call(const struct agent_thread *thread)
 	       (pc < agent.loader.start || pc >= agent.loader.end);
 }
 
+// A program has few such calls. If there are more, the stubs are used again in turn.
+static uint64_t clone_stub_for(uint64_t return_pc)
+{
+	uint64_t stub = 0;
+	while (stub < CLONE_STUB_COUNT && agent.clone_returns[stub] != return_pc)
+		stub++;
+	if (stub == CLONE_STUB_COUNT) {
+		stub = __atomic_fetch_add(&agent.clone_stubs_used, 1, __ATOMIC_RELAXED) %
+		       CLONE_STUB_COUNT;
+		agent.clone_returns[stub] = return_pc;
+	}
+	return gate_address(AT_CLONE_STUBS) + stub * CLONE_STUB_SIZE + LANDING_PAD_SIZE;
+}
+
 unsigned on_syscall(struct agent_thread *thread, uint64_t key)
 {
 	thread->key = key;
@@ -143,8 +157,13 @@ unsigned on_syscall(struct agent_thread *thread, uint64_t key)
 	long result;
 	if (agent.owns_gs && intercept(thread, &result))
 		return answer_for_kernel(thread, result);
-	thread->target = gate_address(agent.owns_gs ? AT_SYSCALL : AT_INNER_SYSCALL);
-	return agent.owns_gs ? LEAVE_BY_GS : LEAVE_BY_STACK;
+	thread->target = is_clone_call(thread->syscall_number)
+				 ? clone_stub_for(key_pc(key) + SYSCALL_LENGTH)
+				 : gate_address(agent.owns_gs ? AT_SYSCALL : AT_INNER_SYSCALL);
+	if (agent.owns_gs)
+		return LEAVE_BY_GS;
+	thread->target -= LANDING_PAD_SIZE;
+	return LEAVE_BY_STACK;
 }
 
 static void report_if_code(struct agent_thread *thread, uint64_t start, uint64_t size)

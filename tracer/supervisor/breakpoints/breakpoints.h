@@ -27,6 +27,8 @@ struct breakpoint {
 	uint8_t slot_code[MAX_SLOT_SIZE];
 	uint8_t slot_original[MAX_SLOT_SIZE];
 	GArray *slot_marks;
+	// For a patch, by the offset of each instruction that it cuts off: see patch_detour().
+	uint64_t detours[JUMP_SIZE];
 	struct insn insn; // Under a trap.
 };
 

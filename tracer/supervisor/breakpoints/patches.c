@@ -1,3 +1,4 @@
+// Finds out whether jumps fit over the allocator's entries, and writes them.
 #include "tracer/supervisor/breakpoints/patches.h"
 
 #include <sys/mman.h>
@@ -183,25 +184,94 @@ static uint64_t take_island_slot(struct injection *injection, uint64_t near)
 	return page;
 }
 
-// Returns the address of the code that takes the breakpoint to the agent.
-static uint64_t emit_hook(struct space *space, const struct plan *plan)
+// Runs the function as if it had no breakpoint. Returns the offset of its landing pad.
+static uint32_t emit_bypass(struct output *out, const struct plan *plan)
 {
-	struct cache *cache = space->agent->cache;
-	struct output *out = &cache->out;
-	struct cached_hook cached = { plan->breakpoint->hook, output_offset(out) };
+	uint32_t offset = output_offset(out);
+	emit_landing_pad(out, plan->breakpoint->address);
 	bool falls_through = true;
 	for (size_t i = 0; i < plan->count; i++) {
 		mark_boundary(out, plan->displaced[i].address);
 		falls_through = emit_displaced(out, &plan->displaced[i]);
 	}
-	if (falls_through)
+	if (falls_through) {
+		mark_boundary(out, insn_end(&plan->displaced[plan->count - 1]));
 		emit_far_jump(&out->code, insn_end(&plan->displaced[plan->count - 1]));
+	}
+	return offset;
+}
+
+static void emit_detours(struct cache *cache, const struct plan *plan)
+{
+	struct breakpoint *breakpoint = plan->breakpoint;
+	bool falls_through = false;
+	for (size_t i = 1; i < plan->count; i++) {
+		const struct insn *insn = &plan->displaced[i];
+		breakpoint->detours[insn->address - breakpoint->address] =
+			code_address(&cache->out.code);
+		mark_boundary(&cache->out, make_key(insn->address, FLAVOR_ALLOCATOR));
+		falls_through = emit_displaced_in_allocator(cache, insn);
+	}
+	if (falls_through)
+		allocator_exit(cache, insn_end(&plan->displaced[plan->count - 1]));
+}
+
+// Returns the address of the code that takes the breakpoint to the agent. Without a supervisor, a
+// signal handler may get here from the middle of the agent, so it must not enter again. No flag
+// changes:
+//
+//	lea	-168(%rsp), %rsp
+//	mov	%rcx, 8(%rsp)
+//	mov	supervised(%rip), %ecx
+//	jrcxz	1f
+//	movzbl	lifeline+3(%rip), %ecx	# FUTEX_OWNER_DIED
+//	jrcxz	2f
+// 1:	mov	8(%rsp), %rcx
+//	jmp	bypass
+// 2:	mov	8(%rsp), %rcx
+//	movq	$cached_hook, (%rsp)
+//	jmp	inner_hook
+static uint64_t emit_hook(struct space *space, const struct plan *plan)
+{
+	struct cache *cache = space->agent->cache;
+	struct output *out = &cache->out;
+	struct code *code = &out->code;
+	uint64_t lifeline = out->base + AGENT_CODE_SIZE + offsetof(struct cache_header, lifeline);
+	struct cached_hook cached = { plan->breakpoint->hook, emit_bypass(out, plan) };
+	emit_detours(cache, plan);
 	uint32_t offset = cache_add_data(cache, &cached, sizeof(cached));
 	*map_insert(&space->breakpoints->cached_hooks, cached.hook.address) = offset;
-	uint64_t address = code_address(&out->code);
+
+	uint64_t address = code_address(code);
 	mark_boundary(out, cached.hook.address);
+	emit_move_stack(code, -GATE_FRAME_SIZE);
+	mark_stack(out, GATE_FRAME_SIZE);
+	borrow_register(out, GPR_RCX, ON_STACK);
+	struct mark borrowing = out->state;
+	emit_memory(code, OP_LOAD32, GPR_RCX,
+		    based(GPR_RIP_RELATIVE, (int64_t)AGENT_ADDRESS(space->agent, supervised)));
+	uint8_t *unsupervised = emit_short_jump(code, IF_RCX_ZERO);
+	emit_memory(code, OP_ZERO_EXTEND8, GPR_RCX, based(GPR_RIP_RELATIVE, (int64_t)lifeline + 3));
+	uint8_t *supervised = emit_short_jump(code, IF_RCX_ZERO);
+	aim_short(code, unsupervised);
+	return_register(out);
+	emit_jump(code, ALWAYS, out->base + cached.bypass);
+	aim_short(code, supervised);
+	out->state = borrowing;
+	mark_stack(out, GATE_FRAME_SIZE);
+	return_register(out);
 	allocator_gate(cache, GATE_INNER_HOOK, offset);
 	return address;
+}
+
+uint64_t patch_detour(const struct space *space, uint64_t pc)
+{
+	for (size_t offset = 1; offset < JUMP_SIZE; offset++) {
+		const struct breakpoint *breakpoint = breakpoint_at(space, pc - offset);
+		if (breakpoint && breakpoint->length == JUMP_SIZE)
+			return breakpoint->detours[offset];
+	}
+	return 0;
 }
 
 static bool apply(struct injection *injection, const struct plan *plan)

@@ -149,12 +149,6 @@ static bool is_alone(const struct thread *thread, bool among_processes)
 	return true;
 }
 
-static bool is_clone_call(uint64_t number)
-{
-	return number == SYS_clone || number == SYS_clone3 || number == SYS_fork ||
-	       number == SYS_vfork;
-}
-
 struct resumption on_exit_stop(struct thread *thread)
 {
 	struct space *space = thread->space;

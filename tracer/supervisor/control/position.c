@@ -2,6 +2,7 @@
 #include "tracer/supervisor/control/position.h"
 
 #include "tracer/supervisor/breakpoints/breakpoints.h"
+#include "tracer/supervisor/breakpoints/patches.h"
 #include "tracer/supervisor/control/active_calls.h"
 #include "tracer/supervisor/counters/harvest.h"
 #include "tracer/supervisor/process/agent_link.h"
@@ -12,6 +13,23 @@ enum { LAHF_FLAGS = 0xd5, OVERFLOW_FLAG = 0x800 };
 
 // The part of a struct agent_thread that tells where its thread is.
 #define POSITION_SIZE offsetof(struct agent_thread, count_before)
+
+#define PRECEDES(first, second)                                       \
+	_Static_assert(offsetof(struct agent_thread, first) <         \
+			       offsetof(struct agent_thread, second), \
+		       #first " precedes " #second)
+
+PRECEDES(stop, awaits_result);
+PRECEDES(awaits_result, owed_mask);
+PRECEDES(owed_mask, key);
+PRECEDES(key, program_gs);
+PRECEDES(program_gs, signal_frame_pc);
+PRECEDES(signal_frame_pc, pc_after_signal);
+PRECEDES(pc_after_signal, probed_cells);
+PRECEDES(probed_cells, count_before);
+PRECEDES(spill, stop);
+
+enum urgency { AT_A_SAFE_PLACE, HERE_IF_POSSIBLE, FOR_GOOD };
 
 static uint64_t gate(const struct thread *thread, enum gate which)
 {
@@ -60,17 +78,24 @@ static void load_saved_state(struct thread *thread, const struct agent_thread *s
 static void leave_quick_gate(struct thread *thread)
 {
 	bool returns = thread->regs.rip >= gate(thread, AT_QUICK_RETURN);
-	uint64_t end = gate(thread, returns ? AT_QUICK_END : GATE_INNER_RETURN);
-	if (thread->regs.rip == end - QUICK_EXIT_SIZE)
-		thread->regs.rsp -= GATE_FRAME_SIZE + (returns ? 8 : 0);
+	if (thread->regs.rip == gate(thread, AT_QUICK_END) - QUICK_EXIT_SIZE)
+		thread->regs.rsp -= 8;
 	thread_set_pc(thread, gate(thread, returns ? AT_SLOW_RETURN : AT_SLOW_JUMP));
+}
+
+// The one that the thread is at or near, if any.
+static uint64_t syscall_instruction(const struct thread *thread)
+{
+	uint64_t offset = thread->regs.rip - gate(thread, AT_CLONE_STUBS);
+	if (offset / CLONE_STUB_SIZE < CLONE_STUB_COUNT)
+		return thread->regs.rip - offset % CLONE_STUB_SIZE + LANDING_PAD_SIZE;
+	return gate(thread, thread->space->engine == ENGINE_CACHE ? AT_SYSCALL : AT_INNER_SYSCALL);
 }
 
 static bool leave_agent(struct thread *thread, const struct agent_thread *saved)
 {
-	uint64_t pc = thread->regs.rip;
-	uint64_t syscall =
-		gate(thread, thread->space->engine == ENGINE_CACHE ? AT_SYSCALL : AT_INNER_SYSCALL);
+	uint64_t pc = thread->regs.rip, syscall = syscall_instruction(thread);
+	bool is_landing = pc == syscall - LANDING_PAD_SIZE && syscall != gate(thread, AT_SYSCALL);
 	if (is_between(thread, AT_QUICK_JUMP, GATE_INNER_RETURN) ||
 	    is_between(thread, AT_QUICK_RETURN, AT_QUICK_END)) {
 		leave_quick_gate(thread);
@@ -85,7 +110,7 @@ static bool leave_agent(struct thread *thread, const struct agent_thread *saved)
 	else if (pc == syscall || pc == gate(thread, AT_RESUME) ||
 		 pc == gate(thread, AT_INNER_RESUME))
 		thread->key = saved->key;
-	else if (is_between(thread, AT_LEAVE, AT_END))
+	else if (is_landing || is_between(thread, AT_LEAVE, AT_END))
 		load_saved_state(thread, saved);
 	else
 		return false;
@@ -157,7 +182,7 @@ static enum flavor flavor_of_calls(const struct thread *thread)
 	return thread->space->engine == ENGINE_CACHE ? FLAVOR_PROGRAM : FLAVOR_NATIVE;
 }
 
-static bool leave(struct thread *thread, bool for_good)
+static bool leave(struct thread *thread, enum urgency urgency)
 {
 	if (thread_is_outside(thread))
 		return true;
@@ -179,8 +204,15 @@ static bool leave(struct thread *thread, bool for_good)
 	} else if (thread->key != make_key(thread->regs.rip, FLAVOR_ENTERED)) {
 		thread->key = make_key(thread->regs.rip, flavor_of_calls(thread));
 	}
-	if (!left && !for_good)
+	if (!left && urgency != FOR_GOOD)
 		return false;
+	uint64_t detour = urgency == AT_A_SAFE_PLACE && thread->slot != NO_ID
+				  ? patch_detour(space, key_pc(thread->key))
+				  : 0;
+	if (detour) {
+		thread_set_pc(thread, detour);
+		return false;
+	}
 	// On the agent's stack, the program's registers have been saved.
 	if (!left && thread_is_on_agent_stack(thread))
 		load_saved_state(thread, &saved);
@@ -198,12 +230,17 @@ static bool leave(struct thread *thread, bool for_good)
 
 bool thread_leave(struct thread *thread)
 {
-	return leave(thread, false);
+	return leave(thread, AT_A_SAFE_PLACE);
+}
+
+bool thread_leave_here(struct thread *thread)
+{
+	return leave(thread, HERE_IF_POSSIBLE);
 }
 
 void thread_leave_for_good(struct thread *thread)
 {
-	leave(thread, true);
+	leave(thread, FOR_GOOD);
 }
 
 static uint64_t key_to_enter(const struct thread *thread)
@@ -220,12 +257,12 @@ static uint64_t entrance(struct thread *thread, uint64_t *key)
 	bool owns_gs = thread->space->engine == ENGINE_CACHE;
 	if (restart_is_pending(thread)) {
 		*key -= SYSCALL_LENGTH;
-		if ((uint16_t)space_peek(thread->space, key_pc(*key)) == SYSCALL_OPCODE)
+		if (!is_clone_call(thread->regs.orig_rax) &&
+		    (uint16_t)space_peek(thread->space, key_pc(*key)) == SYSCALL_OPCODE)
 			return gate(thread, owns_gs ? AT_SYSCALL : AT_INNER_SYSCALL) +
 			       SYSCALL_LENGTH;
-		// It was made with int $0x80.
-		thread->regs.rax = thread->regs.orig_rax;
-		thread->regs.orig_rax = -1;
+		// It needs a stub of its own, or was made with int $0x80.
+		apply_restart(&thread->regs);
 	}
 	return gate(thread, owns_gs ? AT_RESUME : AT_INNER_RESUME);
 }

@@ -6,8 +6,11 @@
 
 #include "tracer/supervisor/process/state.h"
 
-// False if the thread is in the middle of the agent, and must first run to a safepoint.
+// False if the thread must first run to a safepoint: it is in the middle of the agent, or at an
+// instruction that a patch has cut off, where it could not go on without us.
 bool thread_leave(struct thread *thread);
+// The same, but at such an instruction too, as for its own fault.
+bool thread_leave_here(struct thread *thread);
 // The same, for a thread that cannot run on. At worst, its state is that of its last hook.
 void thread_leave_for_good(struct thread *thread);
 // From outside, back under the engine, at the pc and with the registers that it now has.

@@ -44,6 +44,10 @@ struct resumption safepoint_seek(struct thread *thread, const siginfo_t *signal)
 	thread->own_mask = thread_mask(thread);
 	thread_flush_registers(thread);
 	slot_set(thread, stop, true);
+	space_write(thread->space, THREAD_ADDRESS(thread, held_signal), &thread->seeking.held,
+		    sizeof(thread->seeking.held));
+	// No mask blocks SIGKILL, so that bit tells an empty one from none.
+	slot_set(thread, owed_mask, thread->own_mask | signal_bit(SIGKILL));
 	thread_set_mask(thread, ~MEMORY_FAULTS);
 	plan_check(thread);
 	return run_with(signal && !holds ? signal->si_signo : 0);
@@ -58,6 +62,7 @@ static void end_seeking(struct thread *thread)
 void safepoint_cancel(struct thread *thread)
 {
 	end_seeking(thread);
+	slot_set(thread, owed_mask, 0);
 	if (thread->seeking.held.si_signo)
 		tgkill(thread->tgid, thread->tid, thread->seeking.held.si_signo);
 }

@@ -24,6 +24,18 @@ static bool is_fault(const siginfo_t *info)
 	return info->si_code > 0 && signal_bit(info->si_signo) & MEMORY_FAULTS;
 }
 
+// Faults of an instruction, and seccomp's SIGSYS, carry a pc in the same field.
+static bool names_pc(const siginfo_t *info)
+{
+	return info->si_code > 0 && (info->si_signo == SIGILL || info->si_signo == SIGFPE ||
+				     info->si_signo == SIGTRAP || info->si_signo == SIGSYS);
+}
+
+static bool is_caused_here(const siginfo_t *info)
+{
+	return is_fault(info) || names_pc(info);
+}
+
 static bool is_misaligned(const siginfo_t *info)
 {
 	return info->si_signo == SIGBUS && info->si_code == BUS_ADRALN;
@@ -60,11 +72,7 @@ static bool repair_agent_fault(struct thread *thread, const siginfo_t *info)
 static struct resumption deliver(struct thread *thread, siginfo_t *info)
 {
 	const struct space *space = thread->space;
-	// Faults of an instruction, and seccomp's SIGSYS, carry a pc in the same field.
-	bool names_pc =
-		info->si_code > 0 && (info->si_signo == SIGILL || info->si_signo == SIGFPE ||
-				      info->si_signo == SIGTRAP || info->si_signo == SIGSYS);
-	if (names_pc && info->si_addr &&
+	if (names_pc(info) && info->si_addr &&
 	    (space->engine == ENGINE_TRAPS ||
 	     (space->agent && cache_holds(space->agent->cache, (uintptr_t)info->si_addr))))
 		memcpy(&info->si_addr, &thread->regs.rip, sizeof(info->si_addr));
@@ -157,7 +165,7 @@ static struct resumption on_program_signal(struct thread *thread, siginfo_t *inf
 							 : run_with(info->si_signo);
 	bool is_misaligned_here = is_misaligned_in_copy(thread, info);
 	bool is_own_step = is_first_own_step(thread, info);
-	if (!thread_leave(thread))
+	if (!(is_caused_here(info) ? thread_leave_here(thread) : thread_leave(thread)))
 		return only_stops(thread, info->si_signo) ? run_with(info->si_signo)
 							  : safepoint_seek(thread, info);
 	if (is_misaligned_here)

@@ -41,7 +41,7 @@ static struct resumption on_event_stop(struct thread *thread)
 		trap_mask_lift(thread);
 		return RELEASE;
 	}
-	if (!thread_leave(thread))
+	if (!(space->freezing ? thread_leave(thread) : thread_leave_here(thread)))
 		return safepoint_seek(thread, NULL);
 	// Patches that such a thread meets find no state for it, and step aside.
 	if (thread->needs & NEEDS_DETACH)

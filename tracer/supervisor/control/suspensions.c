@@ -28,7 +28,7 @@ void suspend_calls(struct thread *thread)
 void follow_suspensions(struct thread *thread, bool at_entry)
 {
 	GArray *suspensions = thread->suspensions;
-	if (!at_entry && thread->returning_to_call && thread_leave(thread)) {
+	if (!at_entry && thread->returning_to_call && thread_leave_here(thread)) {
 		const struct suspension *last =
 			&g_array_index(suspensions, struct suspension, suspensions->len - 1);
 		// The handler may have sent the thread somewhere else.

@@ -1,41 +1,105 @@
+// Emits the copy of the allocator, and the instructions that breakpoints have displaced.
 #include "tracer/supervisor/translate/allocator_code.h"
 
-// In one store, since the load that follows could not be served from two.
-static void store_constant(struct output *out, int32_t stack_offset, uint64_t value)
+// Puts rsp `distance` below the program's.
+static void move_stack(struct output *out, int distance)
 {
+	if (distance == out->state.stack)
+		return;
+	emit_move_stack(&out->code, out->state.stack - distance);
+	mark_stack(out, distance);
+}
+
+// Stores at `offset` from the program's rsp. That is one store, since the load that follows could
+// not be served from two.
+//
+//	mov	%r11, 8(%rsp)		# A small value needs no register.
+//	movabs	$value, %r11
+//	mov	%r11, offset+168(%rsp)
+//	mov	8(%rsp), %r11
+static void store_constant(struct output *out, int32_t offset, uint64_t value)
+{
+	struct memory_operand place = based(GPR_RSP, out->state.stack + offset);
 	if (value <= INT32_MAX) {
-		emit_memory(&out->code, OP_STORE32_LARGE | OP_WIDE, NO_REGISTER,
-			    based(GPR_RSP, stack_offset));
+		emit_memory(&out->code, OP_STORE32_LARGE | OP_WIDE, NO_REGISTER, place);
 		emit_integer(&out->code, value, 4);
 		return;
 	}
 	borrow_register(out, GPR_R11, ON_STACK);
 	emit_constant(&out->code, GPR_R11, value);
-	emit_memory(&out->code, OP_STORE, GPR_R11, based(GPR_RSP, stack_offset));
+	emit_memory(&out->code, OP_STORE, GPR_R11, place);
 	return_register(out);
 }
 
-// Puts rsp `distance` below the program's.
-static void move_stack(struct output *out, int distance)
-{
-	emit_move_stack(&out->code, out->state.stack - distance);
-	mark_stack(out, distance);
-}
-
+//	lea	-168(%rsp), %rsp
+//	(the return address is stored)
+//	lea	160(%rsp), %rsp
 void allocator_push(struct output *out, uint64_t return_address)
 {
+	move_stack(out, return_address <= INT32_MAX ? 8 : GATE_FRAME_SIZE);
+	store_constant(out, -8, return_address);
 	move_stack(out, 8);
-	store_constant(out, 0, return_address);
 }
 
+//	lea	-168(%rsp), %rsp
+//	movq	$argument, (%rsp)
+//	jmp	gate
 void allocator_gate(struct cache *cache, enum gate gate, uint64_t argument)
 {
 	struct output *out = &cache->out;
 	move_stack(out, GATE_FRAME_SIZE);
-	store_constant(out, 0, argument);
+	store_constant(out, -GATE_FRAME_SIZE, argument);
 	emit_jump(&out->code, ALWAYS, cache_gate(cache, gate));
 }
 
+void allocator_exit(struct cache *cache, uint64_t pc)
+{
+	mark_boundary(&cache->out, make_key(pc, FLAVOR_ALLOCATOR));
+	allocator_gate(cache, GATE_INNER_JUMP, pc);
+}
+
+//	lea	168(%rsp), %rsp
+void emit_landing_pad(struct output *out, uint64_t key)
+{
+	mark_boundary(out, key);
+	mark_stack(out, GATE_FRAME_SIZE);
+	move_stack(out, 0);
+}
+
+// For the few instructions that use rsp themselves, such as the push in a PLT, the borrowed
+// register has to lie below rsp.
+static void emit_rebased_with_stack(struct output *out, const struct insn *insn, uint64_t next_key)
+{
+	struct code *code = &out->code;
+	enum gpr base = spare_base(insn);
+	// After a push or a pop, the saved register must lie as far from rsp as before.
+	if (stack_effect(insn))
+		emit_memory(code, OP_STORE, base,
+			    based(GPR_RSP, BORROW_OFFSET + stack_effect(insn)));
+	borrow_register(out, base, ON_STACK);
+	emit_constant(code, base, insn->memory[0].displacement);
+	// The saved register must come back while its place is still known.
+	if (stack_pointer_update(insn)) {
+		emit_memory(code, OP_LOAD, base, based(base, 0));
+		emit_memory(code, OP_STORE, base, based(GPR_RSP, -GATE_FRAME_SIZE));
+		return_register(out);
+		emit_memory(code, stack_pointer_update(insn), GPR_RSP,
+			    based(GPR_RSP, -GATE_FRAME_SIZE));
+		return;
+	}
+	emit_rebased(code, insn, base);
+	mark_done(out, next_key);
+	return_register(out);
+}
+
+// An operand that is relative to a RIP out of reach goes through a borrowed register:
+//
+//	lea	-168(%rsp), %rsp
+//	mov	%rsi, 8(%rsp)
+//	movabs	$address, %rsi
+//	(the instruction, on (%rsi))
+//	mov	8(%rsp), %rsi
+//	lea	168(%rsp), %rsp
 static void emit_plain(struct output *out, const struct insn *insn, uint64_t next_key)
 {
 	struct code *code = &out->code;
@@ -52,51 +116,55 @@ static void emit_plain(struct output *out, const struct insn *insn, uint64_t nex
 		emit_constant(code, insn->reg, address);
 		return;
 	}
-	enum gpr base = spare_base(insn);
-	// After a push or a pop, the saved register must lie as far from rsp as before.
-	if (stack_effect(insn))
-		emit_memory(code, OP_STORE, base,
-			    based(GPR_RSP, BORROW_OFFSET + stack_effect(insn)));
-	borrow_register(out, base, ON_STACK);
-	emit_constant(code, base, address);
-	// The saved register must come back while its place is still known.
-	if (stack_pointer_update(insn)) {
-		emit_memory(code, OP_LOAD, base, based(base, 0));
-		emit_memory(code, OP_STORE, base, based(GPR_RSP, -GATE_FRAME_SIZE));
-		return_register(out);
-		emit_memory(code, stack_pointer_update(insn), GPR_RSP,
-			    based(GPR_RSP, -GATE_FRAME_SIZE));
+	if (may_use_stack_pointer(insn)) {
+		emit_rebased_with_stack(out, insn, next_key);
 		return;
 	}
+	enum gpr base = spare_base(insn);
+	move_stack(out, GATE_FRAME_SIZE);
+	borrow_register(out, base, ON_STACK);
+	emit_constant(code, base, address);
 	emit_rebased(code, insn, base);
 	mark_done(out, next_key);
 	return_register(out);
+	move_stack(out, 0);
 }
 
 // Leaves rsp at a gate's frame with the target as its argument, and the rest of the transfer done:
-// the program's rsp is then GATE_FRAME_SIZE above.
+// the program's rsp is then GATE_FRAME_SIZE above. For a return:
+//
+//	lea	-168(%rsp), %rsp
+//	mov	%rax, 8(%rsp)
+//	mov	168(%rsp), %rax
+//	mov	%rax, (%rsp)
+//	mov	8(%rsp), %rax
 static void stage_transfer(struct output *out, const struct insn *insn, int stack_change)
 {
 	struct code *code = &out->code;
+	int distance = GATE_FRAME_SIZE - stack_change;
+	move_stack(out, MAX(distance, GATE_FRAME_SIZE));
 	borrow_register(out, GPR_RAX, ON_STACK);
 	struct memory_operand source =
 		insn->flow == FLOW_RETURN ? based(GPR_RSP, 0) : insn->memory[0];
 	if (insn->flow != FLOW_RETURN && !insn->memory_count) {
-		emit_move(code, GPR_RAX, insn->reg);
+		emit_memory(code, OP_LEA, GPR_RAX,
+			    based(insn->reg, insn->reg == GPR_RSP ? out->state.stack : 0));
 	} else {
 		if (source.base == GPR_RIP_RELATIVE) {
 			emit_constant(code, GPR_RAX, source.displacement);
 			source = based(GPR_RAX, 0);
 		}
+		if (source.base == GPR_RSP)
+			source.displacement += out->state.stack;
 		if (insn->address32 && insn->flow != FLOW_RETURN)
 			emit_address32_prefix(code);
 		emit_memory(code, OP_LOAD, GPR_RAX, source);
 	}
-	emit_memory(code, OP_STORE, GPR_RAX, based(GPR_RSP, stack_change - GATE_FRAME_SIZE));
+	emit_memory(code, OP_STORE, GPR_RAX, based(GPR_RSP, out->state.stack - distance));
 	return_register(out);
 	if (insn->flow == FLOW_CALL_INDIRECT)
 		store_constant(out, -8, insn_end(insn));
-	move_stack(out, GATE_FRAME_SIZE - stack_change);
+	move_stack(out, distance);
 }
 
 static int stack_change_of(const struct insn *insn)
@@ -104,6 +172,14 @@ static int stack_change_of(const struct insn *insn)
 	return insn->flow == FLOW_CALL_INDIRECT ? -8
 	       : insn->flow == FLOW_RETURN	? 8 + insn->pop_bytes
 						: 0;
+}
+
+static void emit_indirect_transfer(struct cache *cache, const struct insn *insn)
+{
+	bool plain_return = insn->flow == FLOW_RETURN && !insn->pop_bytes;
+	stage_transfer(&cache->out, insn, plain_return ? 0 : stack_change_of(insn));
+	emit_jump(&cache->out.code, ALWAYS,
+		  cache_gate(cache, plain_return ? GATE_INNER_RETURN : GATE_INNER_JUMP));
 }
 
 void allocator_node(struct unit *unit, const struct node *node)
@@ -118,38 +194,50 @@ void allocator_node(struct unit *unit, const struct node *node)
 	} else if (falls_through(node)) {
 		emit_plain(unit->out, insn, key_from(node, insn_end(insn)));
 	} else {
-		bool plain_return = insn->flow == FLOW_RETURN && !insn->pop_bytes;
-		stage_transfer(unit->out, insn, plain_return ? 0 : stack_change_of(insn));
-		emit_jump(&unit->out->code, ALWAYS,
-			  cache_gate(cache, plain_return ? GATE_INNER_RETURN : GATE_INNER_JUMP));
+		emit_indirect_transfer(cache, insn);
 	}
+}
+
+// Goes to `target` through the agent of `cache`, or straight there if that is NULL.
+static void emit_displaced_jump(struct output *out, struct cache *cache, uint64_t target)
+{
+	if (cache)
+		allocator_exit(cache, target);
+	else
+		emit_far_jump(&out->code, target);
+}
+
+static bool displace(struct output *out, struct cache *cache, const struct insn *insn)
+{
+	struct code *code = &out->code;
+	if (insn->flow == FLOW_BRANCH) {
+		uint8_t *not_taken = emit_short_jump(code, insn->condition ^ 1);
+		emit_displaced_jump(out, cache, insn->target);
+		aim_short(code, not_taken);
+		return true;
+	}
+	if (insn->flow == FLOW_CALL)
+		allocator_push(out, insn_end(insn));
+	if (insn->flow == FLOW_CALL || insn->flow == FLOW_JUMP) {
+		emit_displaced_jump(out, cache, insn->target);
+	} else if (insn->flow == FLOW_NEXT || (insn->flow == FLOW_RETURN && !cache)) {
+		emit_plain(out, insn, insn_end(insn));
+	} else if (cache) {
+		emit_indirect_transfer(cache, insn);
+	} else {
+		// Only `ret $160` takes the target and drops the frame in one step.
+		stage_transfer(out, insn, stack_change_of(insn));
+		emit_integer(code, 0xc2 | (GATE_FRAME_SIZE - 8) << 8, 3);
+	}
+	return insn->flow == FLOW_NEXT;
 }
 
 bool emit_displaced(struct output *out, const struct insn *insn)
 {
-	struct code *code = &out->code;
-	switch (insn->flow) {
-	case FLOW_BRANCH: {
-		uint8_t *not_taken = emit_short_jump(code, insn->condition ^ 1);
-		emit_far_jump(code, insn->target);
-		aim_short(code, not_taken);
-		return true;
-	}
-	case FLOW_CALL:
-		allocator_push(out, insn_end(insn));
-		emit_far_jump(code, insn->target);
-		return false;
-	case FLOW_JUMP:
-		emit_far_jump(code, insn->target);
-		return false;
-	case FLOW_JUMP_INDIRECT:
-	case FLOW_CALL_INDIRECT:
-		stage_transfer(out, insn, stack_change_of(insn));
-		move_stack(out, -stack_change_of(insn));
-		emit_memory(code, OP_JUMP, NO_REGISTER, based(GPR_RSP, -GATE_FRAME_SIZE));
-		return false;
-	default:
-		emit_plain(out, insn, insn_end(insn));
-		return insn->flow != FLOW_RETURN;
-	}
+	return displace(out, NULL, insn);
+}
+
+bool emit_displaced_in_allocator(struct cache *cache, const struct insn *insn)
+{
+	return displace(&cache->out, cache, insn);
 }

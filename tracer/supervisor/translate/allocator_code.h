@@ -1,5 +1,5 @@
 // Code that leaves every register to the program: the copy of the allocator, and the displaced
-// instructions of breakpoints. Its only scratch space is the stack below the red zone.
+// instructions of breakpoints. Its only scratch space is the stack, past the red zone.
 #pragma once
 
 #include "tracer/supervisor/translate/unit.h"
@@ -8,10 +8,16 @@
 void allocator_node(struct unit *unit, const struct node *node);
 void allocator_push(struct output *out, uint64_t return_address);
 void allocator_gate(struct cache *cache, enum gate gate, uint64_t argument);
+// Where a stack gate sends a thread that is to go on at `key`; its code comes next.
+void emit_landing_pad(struct output *out, uint64_t key);
 
 // Emits `insn` to run at another address; its jumps go to the original targets. Returns whether it
 // falls through.
 bool emit_displaced(struct output *out, const struct insn *insn);
+// The same, but its jumps go through the agent.
+bool emit_displaced_in_allocator(struct cache *cache, const struct insn *insn);
+// Has the agent send the thread on to `pc`.
+void allocator_exit(struct cache *cache, uint64_t pc);
 
 static inline bool can_displace(const struct insn *insn)
 {

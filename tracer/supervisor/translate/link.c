@@ -111,19 +111,21 @@ void link_unit(struct unit *unit)
 			publish_label(unit, node);
 		if (node->is_entry)
 			cache_add_entry(unit->context->cache,
-					(struct entry){ node->key, node->offset, unit->region->id,
-							node->is_return_site });
+					(struct entry){ node->key, entry_offset(node),
+							unit->region->id, node->is_return_site });
 	}
 }
 
 uint32_t link_entry(struct unit *unit, uint64_t key, uint32_t label)
 {
-	uint32_t offset = label;
-	if (in_program(key)) {
+	if (in_program(key))
 		emit_entry_head(unit->out, key);
-		offset = output_offset(unit->out);
-		emit_jump(&unit->out->code, ALWAYS, unit->out->base + label);
+	uint32_t offset = output_offset(unit->out);
+	if (!in_program(key)) {
+		emit_landing_pad(unit->out, key);
+		mark_boundary(unit->out, key);
 	}
+	emit_jump(&unit->out->code, ALWAYS, unit->out->base + label);
 	cache_add_entry(unit->context->cache,
 			(struct entry){ key, offset, unit->region->id, false });
 	return offset;

@@ -23,7 +23,8 @@ enum mark_flags {
 // Where the program's value of a borrowed register is.
 enum place { IN_R10, IN_R11, IN_SPILL, ON_STACK };
 
-// ON_STACK, from the program's rsp: below the red zone, inside a gate's frame.
+// ON_STACK, from the program's rsp: below the red zone, inside a gate's frame. The real rsp must
+// be at or below it, or a signal could overwrite it once the supervisor has died.
 enum { BORROW_OFFSET = 8 - GATE_FRAME_SIZE };
 
 struct mark {

@@ -140,6 +140,8 @@ static void emit_nodes(struct unit *unit)
 		node->has_entrance = node->is_entry && in_program(node->key) && !follows_call;
 		if (node->has_entrance)
 			emit_entry_head(unit->out, node->key);
+		else if (node->is_entry && !in_program(node->key))
+			emit_landing_pad(unit->out, node->key);
 		node->offset = output_offset(unit->out);
 		mark_boundary(unit->out, node->key);
 		if (unit->region->can_change && in_program(node->key) && i >= checked_until)
@@ -164,7 +166,7 @@ static uint32_t translate_unit(struct unit *unit, const struct node *root)
 	find_flag_returners(unit);
 	emit_nodes(unit);
 	link_unit(unit);
-	return nodes[0].offset;
+	return entry_offset(nodes);
 }
 
 uint32_t translate(const struct translation_context *context, struct region *region, uint64_t key,

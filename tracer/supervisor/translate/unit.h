@@ -68,6 +68,12 @@ static inline bool in_program(uint64_t key)
 	return key_flavor(key) == FLAVOR_PROGRAM;
 }
 
+// Where the agent sends a thread to an entry.
+static inline uint32_t entry_offset(const struct node *node)
+{
+	return node->offset - (in_program(node->key) ? 0 : LANDING_PAD_SIZE);
+}
+
 // Reads the node at `key`, without adding it.
 void read_node(const struct unit *unit, uint64_t key, struct node *ret);
 // Adds `root` and what it reaches.
