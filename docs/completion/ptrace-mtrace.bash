@@ -13,7 +13,7 @@ _ptrace_mtrace() {
     local flags='--breakpoint-only --no-agent --no-follow --force --log --help --version'
     local valued='--attach --duration --watch --min-size --allocator --output --format --metric
         --top --depth --interval --suppressions --leak-exit-code --record --read --base
-        --fail-on --write-suppressions'
+        --only-program --fail-on --write-suppressions'
 
     # From PROGRAM on, the line is that program's. COMP_WORDS has each = as a word of its own.
     local i
@@ -36,6 +36,7 @@ _ptrace_mtrace() {
     [[ $prev == --log && $split == true ]] && prev=--output
     case $prev in
     -p | --attach) _pids ;;
+    --only-program) _filedir ;;
     -o | --output | --suppressions | --write-suppressions | --record | --read | --base) _filedir ;;
     --format) _ptrace_mtrace_offer 'text json html pprof folded ctf heaptrack mtrace' ;;
     --metric)

@@ -382,6 +382,16 @@ static enum judgement write_final_report(struct analysis *analysis)
 	return judgement;
 }
 
+// A misspelt glob must not pass a gate.
+static enum judgement judge_empty_run(struct analysis *analysis)
+{
+	g_string_append(
+		analysis->warnings,
+		"ptrace-mtrace: no process matched --only-program, so there is no report\n");
+	return fail_on_judge(&analysis->options->report.fail_on, &(struct profile){ 0 }, NULL,
+			     analysis->warnings);
+}
+
 bool analysis_finish(struct analysis *analysis, enum judgement *ret_judgement, GError **error)
 {
 	*ret_judgement = JUDGED_CLEAN;
@@ -391,6 +401,8 @@ bool analysis_finish(struct analysis *analysis, enum judgement *ret_judgement, G
 		flush_channels(analysis, true);
 		*ret_judgement = write_final_report(analysis);
 		flush_outputs(analysis);
+	} else if (analysis->options->tracing.only_programs->len) {
+		*ret_judgement = judge_empty_run(analysis);
 	}
 	backlogs_finish(analysis->backlogs);
 	flush_outputs(analysis); // For the errors that the last writes met.

@@ -17,6 +17,7 @@ enum option_id {
 	OPTION_WATCH,
 	OPTION_MIN_SIZE,
 	OPTION_ALLOCATOR,
+	OPTION_ONLY_PROGRAM,
 	OPTION_NO_FOLLOW,
 	OPTION_FORCE,
 	OPTION_OUTPUT,
@@ -68,6 +69,9 @@ static const struct option_row {
 	[OPTION_ALLOCATOR] = { "allocator", "KIND=NAME",
 			       .help = "trace function NAME as a malloc, calloc, realloc\n"
 				       "or free (repeatable)" },
+	[OPTION_ONLY_PROGRAM] = { "only-program", "GLOB",
+				  .help = "trace only executables whose name or path matches;\n"
+					  "the others run at full speed (repeatable)" },
 	[OPTION_NO_FOLLOW] = { "no-follow", NULL, .help = "let children run untraced" },
 	[OPTION_FORCE] = { "force", NULL, .help = "attach despite an unchecked seccomp filter" },
 	[OPTION_OUTPUT] = { "output", "PATH",
@@ -218,6 +222,9 @@ static bool apply(struct options *options, enum option_id id, char *value, GErro
 	case OPTION_FORMAT:
 		report->format = format_by_name(value, error);
 		return report->format;
+	case OPTION_ONLY_PROGRAM:
+		g_ptr_array_add(tracing->only_programs, value);
+		return true;
 	case OPTION_WATCH:
 		g_ptr_array_add(tracing->watch_patterns, value);
 		return true;
@@ -377,6 +384,7 @@ bool options_parse(int argc, char **argv, struct options *ret, GError **error)
 {
 	*ret = (struct options){
 		.tracing.watch_patterns = g_ptr_array_new(),
+		.tracing.only_programs = g_ptr_array_new(),
 		.tracing.allocators = g_array_new(false, false, sizeof(struct custom_allocator)),
 		.report.suppressions = g_ptr_array_new(),
 		.report.failure_status = DEFAULT_FAILURE_STATUS,
@@ -396,6 +404,7 @@ bool options_parse(int argc, char **argv, struct options *ret, GError **error)
 void options_clear(struct options *options)
 {
 	g_ptr_array_unref(options->tracing.watch_patterns);
+	g_ptr_array_unref(options->tracing.only_programs);
 	g_array_unref(options->tracing.allocators);
 	g_ptr_array_unref(options->report.suppressions);
 	g_ptr_array_unref(options->traces);

@@ -13,6 +13,7 @@
 #include "tracer/supervisor/control/jobs.h"
 #include "tracer/supervisor/control/position.h"
 #include "tracer/supervisor/control/program.h"
+#include "tracer/supervisor/control/selection.h"
 #include "tracer/supervisor/control/setuid.h"
 #include "tracer/supervisor/control/slots.h"
 #include "tracer/supervisor/control/space_life.h"
@@ -129,10 +130,13 @@ void install(struct thread *worker)
 	struct space *space = worker->space;
 	g_autoptr(GError) error = NULL;
 	bool traceable = check_traceable(worker, &error);
-	if (space->unwanted) {
+	space->passed_over =
+		!program_is_selected(space->supervisor->options->only_programs, space->pid);
+	// A setuid program must be let go to have its privileges, and its children go with it.
+	if (space->unwanted || (space->passed_over && !traceable && is_setuid(space->pid)))
 		space_request(space, JOB_DETACH);
+	if (space->unwanted || space->passed_over)
 		return;
-	}
 	if (traceable)
 		space_refresh(space);
 	if (!traceable || (!space->gave_up && !start_engine(worker, &error))) {
@@ -184,6 +188,11 @@ void install_in_child(struct thread *thread, const struct thread *parent)
 {
 	struct space *space = thread->space;
 	thread->stack_top = parent->stack_top;
+	space->passed_over = parent->space->passed_over;
+	if (space->passed_over && !space->unwanted) {
+		space_open(space); // Restarting an interrupted system call reads its timeout.
+		return;
+	}
 	if (parent->space->engine == ENGINE_NONE) {
 		space->origin = ORIGIN_ATTACH;
 		space_request(space, JOB_INSTALL);

@@ -26,7 +26,8 @@ void request_report(struct supervisor *supervisor)
 	supervisor->report_deadline = g_get_monotonic_time() + REPORT_PATIENCE;
 	FOR_EACH_SPACE(space, supervisor)
 	{
-		space_request(space, JOB_REPORT);
+		if (!space->passed_over)
+			space_request(space, JOB_REPORT);
 	}
 }
 

@@ -84,6 +84,7 @@ void on_clone(struct thread *parent, pid_t child_tid)
 		space = space_create(supervisor, child_tid, ORIGIN_FORK,
 				     space->engine == ENGINE_NONE ? NULL : space);
 		space->unwanted = !is_wanted(supervisor, child_tid);
+		space->parent_pid = parent->tgid;
 	}
 	struct thread *child = thread_create(supervisor, space, child_tid,
 					     flags & CLONE_THREAD ? parent->tgid : child_tid);
@@ -124,6 +125,8 @@ struct thread *on_exec(struct supervisor *supervisor, struct thread *thread)
 {
 	pid_t pid = thread->tid;
 	struct space *old = thread->space;
+	// A vfork child has so far lived in its parent's address space.
+	pid_t parent_pid = !old ? 0 : old->pid == pid ? old->parent_pid : old->pid;
 	remove_thread(supervisor, thread);
 	for (size_t i = old ? old->threads->len : 0; i--;) {
 		if (((struct thread *)old->threads->pdata[i])->tgid == pid)
@@ -133,6 +136,7 @@ struct thread *on_exec(struct supervisor *supervisor, struct thread *thread)
 		space_end(old, END_EXEC, 0);
 	struct space *space = space_create(supervisor, pid, ORIGIN_EXEC, NULL);
 	space->unwanted = !is_wanted(supervisor, pid);
+	space->parent_pid = parent_pid;
 	thread = thread_create(supervisor, space, pid, pid);
 	space_request(space, JOB_INSTALL);
 	return thread;

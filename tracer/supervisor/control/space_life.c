@@ -113,6 +113,7 @@ void space_announce(struct space *space)
 	struct process_info info = {
 		.id = space->id,
 		.pid = space->pid,
+		.parent_pid = space->parent_pid,
 		.origin = space->origin,
 		.mode = space->engine == ENGINE_TRAPS ? MODE_NO_AGENT : options->mode,
 		.selective = options->watch_patterns->len || options->min_size,

@@ -131,9 +131,12 @@ struct space {
 	struct supervisor *supervisor;
 	uint32_t id; // NO_ID until the command has been told of it.
 	pid_t pid;
+	pid_t parent_pid; // 0 for the process that was launched or attached to.
 	enum process_origin origin;
 	enum engine engine;
 	bool unwanted; // To be let go unreported, as by --no-follow.
+	// --only-program leaves it out. It has no engine, and is followed only for its children.
+	bool passed_over;
 	bool gave_up; // See space_give_up().
 	bool has_lost_threads; // They may be in our code, so it must stay mapped.
 	uint64_t vetted_filters; // How many seccomp filters are known to allow our system calls.

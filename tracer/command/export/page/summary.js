@@ -92,7 +92,7 @@ function showProcesses(processes, choose) {
   const { tone, text } = profile.verdict;
   Object.assign(byId("process-summary"), { textContent: text, className: tone });
   const commandCell = (process) => element("div.command",
-    process === program && element("span.badge", "the program"),
+    process === program && !process.parentPid && element("span.badge", "the program"),
     Object.assign(element("span.name", process.shortCommand), { title: process.command }));
   const verdictCell = ({ verdict }) =>
     Object.assign(element(`span.${verdict.tone}`, verdict.brief), { title: verdict.text });
