@@ -70,8 +70,7 @@ static const struct option_row {
 			       .help = "trace function NAME as a malloc, calloc, realloc\n"
 				       "or free (repeatable)" },
 	[OPTION_ONLY_PROGRAM] = { "only-program", "GLOB",
-				  .help = "trace only executables whose name or path matches;\n"
-					  "the others run at full speed (repeatable)" },
+				  .help = "trace only the executables that match (repeatable)" },
 	[OPTION_NO_FOLLOW] = { "no-follow", NULL, .help = "let children run untraced" },
 	[OPTION_FORCE] = { "force", NULL, .help = "attach despite an unchecked seccomp filter" },
 	[OPTION_OUTPUT] = { "output", "PATH",
@@ -89,8 +88,7 @@ static const struct option_row {
 	[OPTION_LOG] = { "log", "PATH", .help = "one line per allocator call, as it happens",
 			 .value_optional = true },
 	[OPTION_FAIL_ON] = { "fail-on", "LIST",
-			     .help = "exit with 23 on any of: leak, new-leak (since --base),\n"
-				     "misuse, growth, peak=SIZE; with 125 if it is unknown",
+			     .help = "exit 23 on leak, new-leak, misuse, growth or peak=SIZE",
 			     .heading = "Gates" },
 	[OPTION_LEAK_EXIT_CODE] = { "leak-exit-code", "N",
 				    .help = "exit with N instead; alone, it fails on a leak" },
