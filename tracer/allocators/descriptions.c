@@ -8,14 +8,31 @@
 
 // The standard names come first, so that they win over an allocator's own for the same function.
 const struct allocator_description *const allocator_descriptions[] = {
-	&standard_description, &glibc_description,    &jemalloc_description,
-	&tcmalloc_description, &mimalloc_description, NULL,
+	&standard_description,
+	&glibc_description,
+	&jemalloc_description,
+	&tcmalloc_description,
+	&google_tcmalloc_description,
+	&mimalloc_description,
+	&tbb_description,
+	&glib_description,
+	NULL,
 };
+
+enum { START_SLOTS = 4093 };
 
 struct symbol_index {
 	GHashTable *symbols; // From a name to its struct known_symbol.
-	size_t longest;
+	bool has_start[START_SLOTS]; // By start_slot(). Most names need not be hashed whole.
 };
+
+static size_t start_slot(const char *symbol)
+{
+	uint32_t start = 0;
+	for (size_t i = 0; i < sizeof(start) && symbol[i]; i++)
+		start = start << 8 | (uint8_t)symbol[i];
+	return start % START_SLOTS;
+}
 
 static struct known_symbol *add_symbol(struct symbol_index *index,
 				       const struct allocator_description *allocator,
@@ -27,7 +44,7 @@ static struct known_symbol *add_symbol(struct symbol_index *index,
 		return known;
 	known = g_new(struct known_symbol, 1);
 	*known = (struct known_symbol){ allocator, .rank = g_hash_table_size(index->symbols) };
-	index->longest = MAX(index->longest, strlen(name));
+	index->has_start[start_slot(name)] = true;
 	g_hash_table_insert(index->symbols, g_steal_pointer(&name), known);
 	return known;
 }
@@ -60,10 +77,8 @@ const struct known_symbol *known_symbol(const char *symbol)
 	static struct symbol_index index;
 	if (!index.symbols)
 		fill_index(&index);
-	// Most C++ names are too long to be worth hashing.
-	if (strnlen(symbol, index.longest + 1) > index.longest)
-		return NULL;
-	return g_hash_table_lookup(index.symbols, symbol);
+	return index.has_start[start_slot(symbol)] ? g_hash_table_lookup(index.symbols, symbol)
+						   : NULL;
 }
 
 const struct allocator_description *allocator_of_library(const char *name)

@@ -7,11 +7,13 @@
 #include <stdint.h>
 
 #include "tracer/protocol/allocator_kind.h"
+#include "tracer/protocol/call_form.h"
 
 // A function that gets a breakpoint.
 struct entry_point {
 	const char *symbol;
 	enum allocator_kind kind;
+	uint8_t form; // An enum call_form, with its flags.
 	enum allocator_family family;
 	enum hook_role role;
 };
@@ -41,18 +43,25 @@ struct allocator_description {
 	// Where several symbols name one function, the earliest gives it its name.
 	const struct entry_point *entry_points;
 	const char *const *prefixes; // A build may put one of these before every symbol.
+	const char *required_constant; // In a module without this text, they are not hooked.
+	// Patterns for the names of its public functions, and for those among them that neither
+	// give nor take a block. A program that uses any other one is not seen whole.
+	const char *const *interface;
+	const char *const *harmless;
 
 	// Its internals.
 	const struct own_blocks *own_blocks;
 	const char *const *cache_flushers; // They pass cached blocks to free() a second time.
 	const char *constructor; // The entry point in which it maps its tables of all blocks.
 	bool has_static_tables; // Its tables of blocks lie in its module's data.
+	uint8_t classes_per_doubling; // Of its size classes; 0 for the usual 4.
 	bool has_chunk_headers; // See chunk_header.h.
 	const char *const *data_prefixes; // Starts of the symbols of its variables.
 };
 
 extern const struct allocator_description standard_description, glibc_description,
-	jemalloc_description, tcmalloc_description, mimalloc_description;
+	jemalloc_description, tcmalloc_description, google_tcmalloc_description,
+	mimalloc_description, tbb_description, glib_description;
 
 // All of them, and then NULL.
 extern const struct allocator_description *const allocator_descriptions[];

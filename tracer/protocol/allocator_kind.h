@@ -10,6 +10,7 @@ enum allocator_kind {
 	KIND_POSIX_MEMALIGN, // (&result, alignment, size)
 	KIND_ALIGNED_NEW, // (size, alignment)
 	KIND_FREE, // (pointer)
+	KIND_ARENA, // It gives and takes no block by itself; see call_form.h.
 	KIND_COUNT,
 };
 

@@ -117,6 +117,13 @@ enum call_type {
 	// A call on `pointer` was ended by a fatal signal. It repeats a free, or stands for a
 	// realloc that never returned, with the full stack as its site.
 	CALL_FATAL,
+	// A change to an arena; see enum arena_operation.
+	CALL_ARENA,
+	// Inside its own call, an allocator got `size` bytes at `detail` from another one, to cut
+	// blocks from. They are no block themselves, and their free is neither unknown nor an
+	// error.
+	CALL_CHUNK,
+	CALL_TYPE_COUNT,
 };
 
 // A failed call has `result` 0. So has realloc(p, 0) when it frees p.

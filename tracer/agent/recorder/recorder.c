@@ -1,6 +1,7 @@
 // Follows a thread into and out of the allocator, and writes the records of its calls.
 #include "tracer/agent/recorder/recorder.h"
 
+#include "tracer/agent/recorder/call_forms.h"
 #include "tracer/agent/recorder/stale_pointers.h"
 
 enum { FREED = FAMILY_COUNT, STATE_SHIFT = 56, PREFETCH_WORDS = 64 };
@@ -79,10 +80,9 @@ static uint64_t saturated_product(uint64_t count, uint64_t size)
 	return __builtin_mul_overflow(count, size, &product) ? UINT64_MAX : product;
 }
 
-static void read_arguments(struct active_call *call, const uint64_t registers[GPR_COUNT])
+static inline void read_arguments(struct active_call *call, uint64_t first, uint64_t second,
+				  uint64_t third)
 {
-	uint64_t first = registers[GPR_RDI], second = registers[GPR_RSI],
-		 third = registers[GPR_RDX];
 	call->pointer = call->size = call->detail = 0;
 	switch (call->hook.kind) {
 	case KIND_MALLOC:
@@ -135,13 +135,22 @@ static bool looks_wrong(struct recorder *recorder, uint64_t block, enum allocato
 	       (family != FAMILY_ANY || before >> STATE_SHIFT == FREED);
 }
 
-static void flush_inner_block(struct recorder *recorder)
+static __attribute__((cold, noinline)) void write_inner_block(struct recorder *recorder)
 {
 	struct call_stack *stack = &recorder->stack;
-	if (stack->inner_block)
-		write_call(recorder, CALL_NESTED, stack->inner_site,
-			   (uint64_t[]){ 0, stack->inner_block, stack->inner_size, 0 });
+	uint64_t chunk = stack->inner_is_chunk ? stack->inner_block : 0;
+	struct record_header header = { .call_type = chunk ? CALL_CHUNK : CALL_NESTED,
+					.site = stack->inner_site };
+	record_rarely(recorder, header,
+		      (uint64_t[]){ 0, chunk ? 0 : stack->inner_block, stack->inner_size, chunk },
+		      4);
 	stack->inner_block = 0;
+}
+
+static void flush_inner_block(struct recorder *recorder)
+{
+	if (recorder->stack.inner_block)
+		write_inner_block(recorder);
 }
 
 // The call is about to free or resize its pointer.
@@ -171,6 +180,53 @@ static void release(struct recorder *recorder, struct active_call *call,
 		      site.id, call->pointer);
 }
 
+static __attribute__((cold, noinline)) void write_arena_change(struct recorder *recorder,
+							       const struct active_call *call,
+							       struct arena_change change,
+							       const uint64_t registers[GPR_COUNT])
+{
+	struct caller caller = { call->return_address, call->stack_pointer + 8, registers };
+	// The stack of a call that frees blocks is that of their free.
+	bool full_stack = change.operation == ARENA_RESET || change.operation == ARENA_DESTROYED;
+	struct site site = host_site(recorder, call->hook.allocator, &caller, full_stack);
+	record_rarely(recorder, (struct record_header){ .call_type = CALL_ARENA, .site = site.id },
+		      (uint64_t[]){ 0, 0, change.operation, change.handle }, 4);
+}
+
+// Releases all of the list but its first block. A list that loops is followed for about two turns.
+static void release_chain(struct recorder *recorder, struct active_call *call,
+			  const uint64_t registers[GPR_COUNT])
+{
+	uint64_t first = call->pointer, landmark = first;
+	for (uint64_t count = 1; call->pointer; count++) {
+		call->pointer = host_peek(recorder, call->pointer + call->arguments[1]);
+		if (!call->pointer || call->pointer == landmark)
+			break;
+		release(recorder, call, registers);
+		landmark = count & (count - 1) ? landmark : call->pointer;
+	}
+	call->pointer = first;
+}
+
+static __attribute__((cold, noinline)) void
+begin_form(struct recorder *recorder, struct active_call *call, const uint64_t registers[GPR_COUNT])
+{
+	save_arguments(call, registers);
+	read_arguments(call, call->arguments[0], call->arguments[1], call->arguments[2]);
+	if (form_of(call) == FORM_BY_REFERENCE && call->pointer)
+		call->pointer = host_peek(recorder, call->pointer);
+	if (form_of(call) == FORM_CHAIN)
+		release_chain(recorder, call, registers);
+	// A program's operator new may choose an arena for the block that it passes on.
+	const struct hook *outermost = &recorder->stack.calls[0].hook;
+	struct arena_change change = arena_change_at_entry(call, registers[GPR_RDI]);
+	bool counts = !recorder->stack.depth ||
+		      (change.operation == ARENA_CHOSEN && outermost->role == ROLE_ALLOCATOR &&
+		       !outermost->form && outermost->kind != KIND_FREE);
+	if (counts && change.operation != ARENA_UNCHANGED && change.handle)
+		write_arena_change(recorder, call, change, registers);
+}
+
 void record_entry(struct recorder *recorder, const struct hook *hook,
 		  const uint64_t registers[GPR_COUNT])
 {
@@ -183,7 +239,11 @@ void record_entry(struct recorder *recorder, const struct hook *hook,
 	call->return_address = host_peek(recorder, call->stack_pointer);
 	call->pointer = 0;
 	if (hook->role == ROLE_ALLOCATOR) {
-		read_arguments(call, registers);
+		if (__builtin_expect(hook->form, 0))
+			begin_form(recorder, call, registers);
+		else
+			read_arguments(call, registers[GPR_RDI], registers[GPR_RSI],
+				       registers[GPR_RDX]);
 		if (call->pointer && hook->kind != KIND_FREE)
 			call->kept = bytes_to_keep(recorder, call);
 		if (call->pointer || hook->kind == KIND_FREE)
@@ -212,11 +272,39 @@ static void finish_outermost(struct recorder *recorder, const struct active_call
 	}
 }
 
+// Sets *ret_block, which is the call's result so far. False if the call asked for no block.
+static __attribute__((cold, noinline)) bool finish_form(struct recorder *recorder,
+							struct active_call *call,
+							const uint64_t registers[GPR_COUNT],
+							bool returned, uint64_t *ret_block)
+{
+	bool is_outermost = !recorder->stack.depth;
+	struct arena_change change = { ARENA_UNCHANGED, 0 };
+	if (call->hook.kind != KIND_ARENA &&
+	    (!returned || read_result(recorder, call, registers, ret_block)))
+		return true;
+	if (returned)
+		change = arena_change_at_return(recorder, call, *ret_block);
+	flush_inner_block(recorder);
+	bool has_chosen = (call->hook.form & FORM_IN_ARENA) == FORM_IN_ARENA;
+	if (is_outermost && (change.operation == ARENA_UNCHANGED ? has_chosen : change.handle != 0))
+		write_arena_change(recorder, call, change, registers);
+	return false;
+}
+
+// The first block that is cut from a chunk may begin where the chunk does.
+static bool passes_on(const struct call_stack *stack, const struct active_call *call,
+		      uint64_t result)
+{
+	return result == stack->inner_block &&
+	       !(stack->inner_is_chunk && stack->inner_size > call->size);
+}
+
 static void finish_call(struct recorder *recorder, const uint64_t registers[GPR_COUNT],
 			bool returned)
 {
 	struct call_stack *stack = &recorder->stack;
-	const struct active_call *call = &stack->calls[--stack->depth];
+	struct active_call *call = &stack->calls[--stack->depth];
 	if (call->hook.role != ROLE_ALLOCATOR || call->hook.kind == KIND_FREE) {
 		flush_inner_block(recorder);
 		return;
@@ -224,9 +312,15 @@ static void finish_call(struct recorder *recorder, const uint64_t registers[GPR_
 	uint64_t result = returned ? registers[GPR_RAX] : 0;
 	if (returned && call->hook.kind == KIND_POSIX_MEMALIGN)
 		result = (uint32_t)result ? 0 : host_peek(recorder, call->result_address);
+	if (__builtin_expect(call->hook.form, 0)) {
+		uint64_t block = result;
+		if (!finish_form(recorder, call, registers, returned, &block))
+			return;
+		result = block;
+	}
 	if (result)
 		clear_stale_pointers(recorder, call, result);
-	if (result == stack->inner_block)
+	if (passes_on(stack, call, result))
 		stack->inner_block = 0;
 	flush_inner_block(recorder);
 	struct caller caller = { call->return_address, call->stack_pointer + 8, registers };
@@ -236,6 +330,7 @@ static void finish_call(struct recorder *recorder, const uint64_t registers[GPR_
 		stack->inner_site = host_site(recorder, call->hook.allocator, &caller, false).id;
 		stack->inner_block = result;
 		stack->inner_size = call->size;
+		stack->inner_is_chunk = call[-1].hook.form & FORM_CARVES;
 	}
 }
 
@@ -252,8 +347,8 @@ void record_abandoned(struct recorder *recorder, const uint64_t registers[GPR_CO
 	finish_call(recorder, registers, false);
 }
 
-void record_rarely(struct recorder *recorder, struct record_header header, const uint64_t *words,
-		   unsigned count)
+__attribute__((noinline)) void record_rarely(struct recorder *recorder, struct record_header header,
+					     const uint64_t *words, unsigned count)
 {
 	write_record(recorder, header, words, count);
 }

@@ -10,6 +10,7 @@
 
 #include "disasm/registers.h"
 #include "tracer/base/range.h"
+#include "tracer/protocol/call_form.h"
 #include "tracer/protocol/channel.h"
 #include "tracer/protocol/chunk_header.h"
 #include "tracer/protocol/event.h"
@@ -21,8 +22,9 @@ struct hook {
 	uint32_t allocator;
 	uint8_t role; // enum hook_role
 	uint8_t kind; // enum allocator_kind
-	uint8_t family; // enum allocator_family
-	uint8_t contents; // enum block_contents
+	uint8_t form; // enum call_form
+	uint8_t family : 4; // enum allocator_family
+	uint8_t contents : 4; // enum block_contents
 };
 
 // What the host knows of a block that has ended, should a failed realloc bring it back.
@@ -30,6 +32,8 @@ struct ended_block {
 	uint64_t size;
 	uint32_t site;
 };
+
+enum { MAX_ARGUMENTS = 6 };
 
 struct active_call {
 	struct hook hook;
@@ -41,6 +45,7 @@ struct active_call {
 	uint64_t result_address; // Of posix_memalign.
 	uint64_t kept; // The bytes of `pointer` that a realloc passes on.
 	struct ended_block resized;
+	uint64_t arguments[MAX_ARGUMENTS]; // Only if the hook has a form.
 };
 
 enum { MAX_CALL_NESTING = 6, RECENT_BLOCKS = 512, SCANNED_BLOCKS = 16 };
@@ -52,6 +57,7 @@ struct call_stack {
 	// The last nested allocation, held back because the outer call usually just passes it on.
 	uint64_t inner_block;
 	uint64_t inner_size;
+	bool inner_is_chunk; // The outer call cuts blocks from it.
 	struct active_call calls[MAX_CALL_NESTING];
 };
 

@@ -111,17 +111,18 @@ static inline uint64_t bytes_to_keep(struct recorder *recorder, const struct act
 }
 
 // Any other kind of function may have put something of the program's into the block.
-static inline bool gives_undefined_bytes(enum allocator_kind kind)
+static inline bool gives_undefined_bytes(const struct hook *hook)
 {
-	return 1U << kind &
-	       (1U << KIND_MALLOC | 1U << KIND_REALLOC | 1U << KIND_REALLOCARRAY |
-		1U << KIND_MEMALIGN | 1U << KIND_POSIX_MEMALIGN | 1U << KIND_ALIGNED_NEW);
+	return (hook->form & FORM_MASK) == FORM_UNZEROED ||
+	       1U << hook->kind &
+		       (1U << KIND_MALLOC | 1U << KIND_REALLOC | 1U << KIND_REALLOCARRAY |
+			1U << KIND_MEMALIGN | 1U << KIND_POSIX_MEMALIGN | 1U << KIND_ALIGNED_NEW);
 }
 
 static inline void clear_stale_pointers(struct recorder *recorder, const struct active_call *call,
 					uint64_t block)
 {
-	if (call->hook.contents == CONTENTS_UNKNOWN || !gives_undefined_bytes(call->hook.kind) ||
+	if (call->hook.contents == CONTENTS_UNKNOWN || !gives_undefined_bytes(&call->hook) ||
 	    block % 8)
 		return;
 	uint64_t kept = call->pointer ? call->kept : 0, size = call->size & -8;

@@ -1,3 +1,4 @@
+// The upkeep of the table of blocks; its fast paths are in the header.
 #include "tracer/command/heap/blocks.h"
 
 // A table this small stays in the processor's cache, so it may as well remember freed blocks.
@@ -17,4 +18,10 @@ void blocks_make_room(struct blocks *blocks)
 		return;
 	map_remove_flagged(&blocks->packed, PACKED_FREED);
 	blocks->freed_count = 0;
+}
+
+void blocks_forget_freed(struct blocks *blocks, uint64_t address)
+{
+	if (blocks_find(blocks, address).state == BLOCK_FREED)
+		blocks->freed_count -= map_remove(&blocks->packed, address);
 }

@@ -50,6 +50,8 @@ struct blocks {
 void blocks_clear(struct blocks *blocks);
 // Forgets the freed blocks if that saves the table from growing.
 void blocks_make_room(struct blocks *blocks);
+// Does nothing unless the block at `address` is freed.
+void blocks_forget_freed(struct blocks *blocks, uint64_t address);
 
 static inline struct block_record blocks_unpack(const struct blocks *blocks, uint64_t address,
 						uint64_t packed)

@@ -1,5 +1,6 @@
 // The counting rules: what each allocator call does to the live set. This is the hot path.
 #include "tracer/base/error.h"
+#include "tracer/command/heap/headers.h"
 #include "tracer/command/heap/heap.h"
 
 enum { PREFETCH_DISTANCE = 8, CACHED_ENTRIES = 1 << 14 };
@@ -72,6 +73,16 @@ static void drop(void *context, const struct block_record *record)
 	}
 }
 
+void heap_end_block(struct heap *heap, uint64_t address)
+{
+	if (blocks_find(&heap->blocks, address).state != BLOCK_LIVE)
+		return;
+	struct block_record block = blocks_release(&heap->blocks, address, heap->call->site);
+	if (heap->pools)
+		pools_evict(heap->pools, block.address, block.size);
+	drop(heap, &block);
+}
+
 // Ends the thread's realloc. True if its block has been dropped meanwhile.
 static bool was_overtaken(struct heap *heap, const struct call *call)
 {
@@ -103,6 +114,37 @@ static struct block_record release_with_pools(struct heap *heap, const struct ca
 	return blocks_release(&heap->blocks, call->pointer, call->site);
 }
 
+// A chunk and the first block that was cut from it may share an address, but not a function.
+static bool release_chunk(struct heap *heap, const struct call *call, struct block_record found)
+{
+	bool is_repeated =
+		found.state == BLOCK_FREED && heap_site(heap, found.free_site)->info->allocator ==
+						      heap_site(heap, call->site)->info->allocator;
+	return !is_repeated && map_remove(&heap->chunks, call->pointer);
+}
+
+// `found` is what the table had at the call's pointer: anything but a live block.
+static void release_other(struct heap *heap, const struct call *call, struct block_record found,
+			  struct call_effect *effect)
+{
+	if (release_chunk(heap, call, found) || call->type != CALL_OUTERMOST)
+		return;
+	if (found.state == BLOCK_UNCOUNTED) {
+		headers_end_inner_blocks(heap, found);
+		return;
+	}
+	if (misuse_is_cache_flush(heap, call))
+		return;
+	uint64_t header = headers_find_block(heap, call);
+	if (header) {
+		heap_end_block(heap, header);
+		return;
+	}
+	effect->release = RELEASE_UNKNOWN;
+	heap->unknown_frees++;
+	misuse_check_pointer(heap, call, found);
+}
+
 static inline void release(struct heap *heap, const struct call *call, const struct site *site,
 			   struct call_effect *effect)
 {
@@ -117,11 +159,8 @@ static inline void release(struct heap *heap, const struct call *call, const str
 		effect->freed = count_free(heap, block);
 		if (G_UNLIKELY(heap_owner(heap, block.owner)->family != site->family))
 			misuse_check_family(heap, call, block);
-	} else if (block.state != BLOCK_UNCOUNTED && call->type == CALL_OUTERMOST &&
-		   !misuse_is_cache_flush(heap, call)) {
-		effect->release = RELEASE_UNKNOWN;
-		heap->unknown_frees++;
-		misuse_check_pointer(heap, call, block);
+	} else {
+		release_other(heap, call, block, effect);
 	}
 }
 
@@ -153,20 +192,54 @@ static inline void allocate(struct heap *heap, const struct call *call, struct s
 		count_allocation(heap, call, block.owner);
 }
 
+static void add_chunk(struct heap *heap, uint64_t address)
+{
+	if (address >= ADDRESS_LIMIT)
+		return;
+	map_insert(&heap->chunks, address);
+	blocks_forget_freed(&heap->blocks, address);
+}
+
+static void change_arena(struct heap *heap, const struct call *call)
+{
+	const struct catalog *catalog = model_catalog(heap->model);
+	uint32_t allocator = heap_site(heap, call->site)->info->allocator;
+	heap->arenas = heap->arenas ?: arenas_new(catalog);
+	// An arena's own record may be a block, which the allocator frees when a thread ends.
+	if (call->size == ARENA_CREATED)
+		add_chunk(heap, call->detail);
+	g_autoptr(GArray) freed =
+		arenas_apply(heap->arenas, call, catalog_allocator(catalog, allocator)->module);
+	for (guint i = 0; freed && i < freed->len; i++)
+		heap_end_block(heap, g_array_index(freed, uint64_t, i));
+}
+
+// For the types that neither allocate nor free a block that they name.
+static void apply_other(struct heap *heap, const struct call *call, bool has_pointer)
+{
+	if (call->type == CALL_ARENA)
+		change_arena(heap, call);
+	else if (call->type == CALL_CHUNK)
+		add_chunk(heap, call->detail);
+	else if (has_pointer && call->type == CALL_FATAL)
+		misuse_check_fatal(heap, call);
+	else if (has_pointer)
+		*map_insert(&heap->resizing, call->pointer) = call->thread;
+}
+
 static inline void apply(struct heap *heap, const struct call *call, struct call_effect *effect)
 {
 	struct site *site = heap_site(heap, call->site);
 	bool frees = call->pointer && call->pointer != UINT64_MAX;
-	if (G_UNLIKELY(call->type == CALL_RESIZING || call->type == CALL_FATAL)) {
-		if (frees && call->type == CALL_FATAL)
-			misuse_check_fatal(heap, call);
-		else if (frees)
-			*map_insert(&heap->resizing, call->pointer) = call->thread;
+	if (G_UNLIKELY(call->type != CALL_OUTERMOST && call->type != CALL_NESTED)) {
+		apply_other(heap, call, frees);
 		return;
 	}
 
 	bool allocates = false;
 	if (site->kind != KIND_FREE) {
+		if (G_UNLIKELY(heap->arenas) && call->type == CALL_OUTERMOST)
+			arenas_note_call(heap->arenas, call, site->info->allocator, heap->hooked);
 		// A function named with the wrong signature can give any nonsense.
 		allocates = call->result && (call->result | call->size) < ADDRESS_LIMIT;
 		effect->failed = !allocates && !(frees && call->size == 0);
@@ -201,7 +274,7 @@ static bool check_calls(const struct heap *heap, const struct call_batch *batch,
 			return fail(error, "site %u is not defined", call->site);
 		if (call->thread >= thread_count)
 			return fail(error, "thread %u is not defined", call->thread);
-		if ((unsigned)call->type > CALL_FATAL)
+		if ((unsigned)call->type >= CALL_TYPE_COUNT)
 			return fail(error, "call type %u is not defined", call->type);
 	}
 	if (heap->owners->len + batch->count > MAX_OWNERS)

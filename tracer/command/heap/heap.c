@@ -62,6 +62,8 @@ static void release_blocks(struct heap *heap)
 {
 	blocks_clear(&heap->blocks);
 	g_clear_pointer(&heap->pools, pools_free);
+	g_clear_pointer(&heap->arenas, arenas_free);
+	map_clear(&heap->chunks);
 	map_clear(&heap->resizing);
 	map_clear(&heap->overtaken);
 }

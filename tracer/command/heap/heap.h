@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #include "tracer/base/map.h"
+#include "tracer/command/heap/arenas.h"
 #include "tracer/command/heap/blocks.h"
 #include "tracer/command/heap/history.h"
 #include "tracer/command/heap/misuse.h"
@@ -42,6 +43,8 @@ struct heap {
 
 	struct blocks blocks; // Emptied when the process ends, as are the pools.
 	struct pools *pools; // NULL until a pool allocates.
+	struct arenas *arenas; // NULL until one is used.
+	struct map chunks; // The addresses of what allocators have allocated for their own use.
 	struct map resizing; // From the block of each realloc under way to its thread.
 	struct map overtaken; // From a thread to the block that its realloc has already lost.
 	const struct call *call; // The one being applied.
@@ -71,6 +74,8 @@ void heap_free(struct heap *heap);
 // For the events that belong to a process, except EVENT_THREAD.
 bool heap_consume(struct heap *heap, const struct event *event, GError **error);
 bool heap_apply_calls(struct heap *heap, const struct call_batch *batch, GError **error);
+// The call being applied frees the block at `address`, if it is live, without naming it.
+void heap_end_block(struct heap *heap, uint64_t address);
 // Time has passed without a call.
 void heap_advance(struct heap *heap, uint64_t time);
 

@@ -274,7 +274,7 @@ static inline void decode_arguments(struct position *position, struct site_histo
 		site->size = take(position, COLUMN_SIZE);
 	if (tag & TAG_DETAIL_AND_TYPE) {
 		site->detail = take(position, COLUMN_DETAIL);
-		site->type = take(position, COLUMN_TYPE) % (CALL_FATAL + 1);
+		site->type = take(position, COLUMN_TYPE) % CALL_TYPE_COUNT;
 	}
 	call->size = site->size;
 	call->detail = site->detail;

@@ -10,6 +10,7 @@
 enum { MAX_CONSTRUCTORS = 8 };
 
 struct surveyor {
+	const struct module *module;
 	struct survey *survey;
 	const GArray *custom;
 	GArray *starts; // Of all functions.
@@ -83,13 +84,22 @@ static void note_allocator(struct surveyor *surveyor, const struct allocator_des
 		surveyor->allocator = allocator;
 }
 
+static const struct entry_point *entry_point_of(const struct surveyor *surveyor,
+						const struct known_symbol *known)
+{
+	const char *required = known ? known->allocator->required_constant : NULL;
+	return known && (!required || module_has_constant(surveyor->module, required))
+		       ? known->entry_point
+		       : NULL;
+}
+
 static void visit(const struct symbol *symbol, void *context)
 {
 	struct surveyor *surveyor = context;
 	g_array_append_val(surveyor->starts, symbol->offset);
 	note_landmark(surveyor, symbol);
 	const struct known_symbol *known = known_symbol(symbol->name);
-	const struct entry_point *row = known ? known->entry_point : NULL;
+	const struct entry_point *row = entry_point_of(surveyor, known);
 	if (known && known->is_landmark)
 		note_allocator(surveyor, known->allocator);
 	struct hook_site site = { .hook.address = symbol->offset,
@@ -101,8 +111,8 @@ static void visit(const struct symbol *symbol, void *context)
 		row = NULL;
 	// The loader's own malloc serves only until the real one is ready.
 	if (row && (row->role == ROLE_LOADER || !surveyor->is_loader)) {
-		site.hook = (struct hook){ symbol->offset, NO_ID, row->role, row->kind,
-					   .family = row->family };
+		site.hook = (struct hook){ symbol->offset, NO_ID,     row->role,
+					   row->kind,	   row->form, .family = row->family };
 		site.rank = known->rank;
 		surveyor->survey->defines_malloc |=
 			row->role == ROLE_ALLOCATOR && row->kind == KIND_CALLOC;
@@ -135,8 +145,10 @@ static enum block_contents contents_of(const struct surveyor *surveyor,
 {
 	const struct allocator_description *allocator = surveyor->allocator;
 	bool is_malloc = g_str_equal(site->symbol, "malloc");
-	if (site->hook.family == FAMILY_POOL)
+	if (site->hook.family == FAMILY_POOL || form_fills_block(site->hook.form))
 		return CONTENTS_UNKNOWN;
+	if (site->hook.form & FORM_CARVES)
+		return CONTENTS_STALE;
 	if (!allocator || !allocator->has_chunk_headers)
 		return allocator || is_malloc ? CONTENTS_STALE : CONTENTS_UNKNOWN;
 	return surveyor->survey->is_runtime || is_malloc || g_str_equal(site->symbol, "realloc")
@@ -181,7 +193,11 @@ void survey_module(struct module *module, const GArray *custom, struct survey *r
 {
 	const char *soname = module_soname(module);
 	g_autoptr(GArray) starts = g_array_new(false, false, sizeof(uint64_t));
-	struct surveyor surveyor = { ret, custom, starts, .is_loader = is_loader_library(soname),
+	struct surveyor surveyor = { module,
+				     ret,
+				     custom,
+				     starts,
+				     .is_loader = is_loader_library(soname),
 				     .allocator = allocator_of_library(soname) };
 	surveyor.is_allocator_library = surveyor.allocator != NULL;
 	*ret = (struct survey){
