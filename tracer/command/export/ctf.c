@@ -1,3 +1,5 @@
+// Turns each allocator call into an LTTng event, in its process's CTF trace.
+//
 // A lone process's trace lies in the directory itself. Once there are more, each has a
 // subdirectory, as readers look no deeper than the first metadata file.
 #include "tracer/command/export/ctf.h"
@@ -15,17 +17,17 @@ enum { FULL_PACKET_SIZE = 100 * 1024 };
 
 struct ctf_process {
 	struct ctf_trace trace;
-	struct map biases; // By module: where it was last loaded.
-	GPtrArray *stacks; // Of GArray, by site id, once needed: the frames' run-time addresses.
+	struct map biases; // It maps a module to where that was last loaded.
+	GPtrArray *stacks; // Each site's run-time addresses are made on first use.
 };
 
 struct ctf_sink {
 	struct sink sink;
 	struct model *model;
 	int directory_fd;
-	GPtrArray *processes; // Of struct ctf_process, by id.
-	GArray *threads; // Of struct ctf_thread, by id.
-	GError *error; // The first failure. Nothing is written after it.
+	GPtrArray *processes; // It holds a struct ctf_process for each id.
+	GArray *threads; // It holds a struct ctf_thread for each id.
+	GError *error; // Nothing is written after this first failure.
 };
 
 static void release_stack(void *stack)
@@ -43,7 +45,7 @@ static void release_process(void *data)
 	g_free(process);
 }
 
-// NULL if it cannot be made.
+// Returns NULL if the process's trace cannot be made.
 static char *make_subdirectory(struct ctf_sink *ctf, uint32_t process)
 {
 	g_autofree char *name =
@@ -81,19 +83,19 @@ static void name_thread(struct ctf_sink *ctf, const struct thread_info *info)
 {
 	struct ctf_thread thread = { .tid = info->tid };
 	g_autofree char *name = text_safe(info->name);
-	const char *end; // Of the last whole character that fits.
+	const char *end; // The name is cut after a whole character.
 	g_utf8_validate_len(name, strnlen(name, sizeof(thread.name) - 1), &end);
 	memcpy(thread.name, name, end - name);
 	g_array_set_size(ctf->threads, MAX(ctf->threads->len, info->id + 1));
 	g_array_index(ctf->threads, struct ctf_thread, info->id) = thread;
 }
 
-// Lets readers turn addresses into source lines.
+// This event lets readers turn addresses into source lines.
 static void add_image(struct ctf_sink *ctf, struct ctf_process *process,
 		      const struct image_info *image)
 {
 	if (map_find(&process->biases, image->module))
-		g_ptr_array_set_size(process->stacks, 0); // Loaded anew, perhaps elsewhere.
+		g_ptr_array_set_size(process->stacks, 0); // The module may have moved.
 	*map_insert(&process->biases, image->module) = image->bias;
 
 	g_autofree char *path =
@@ -126,7 +128,7 @@ static const GArray *stack_addresses(const struct ctf_sink *ctf, struct ctf_proc
 	return process->stacks->pdata[site->id] = stack;
 }
 
-// An event up to its stack.
+// Writes the part of an event that comes before its stack.
 struct fields {
 	enum ctf_event id;
 	size_t count;
@@ -163,7 +165,7 @@ static struct fields allocation_fields(enum allocator_kind kind, const struct ca
 	}
 }
 
-// The call's record does not hold it, but POSIX leaves no choice.
+// The call's record does not hold the error code, but POSIX leaves no choice.
 static int32_t posix_memalign_result(const struct call *call)
 {
 	if (call->result)
@@ -210,7 +212,7 @@ static void called(void *context, uint32_t process, const struct call *call,
 		struct fields fields = allocation_fields(allocator->kind, call, effect->release);
 		add_event(ctf, process, call, &fields);
 	} else if (effect->release == RELEASE_BLOCK || effect->release == RELEASE_UNKNOWN) {
-		// Also realloc(p, 0), which Trace Compass would take for a failure.
+		// realloc(p, 0) is a free too: Trace Compass would take it for a failure.
 		add_event(ctf, process, call, &(struct fields){ CTF_FREE, 1, { call->pointer } });
 	}
 }

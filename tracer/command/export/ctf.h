@@ -4,5 +4,5 @@
 #include "tracer/command/heap/model.h"
 #include "tracer/command/heap/sink.h"
 
-// Observes `model`.
+// The sink observes `model`.
 struct sink *ctf_sink_new(struct model *model, int directory_fd);

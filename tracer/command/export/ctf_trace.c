@@ -1,3 +1,4 @@
+// Writes the metadata of a CTF trace, and appends packets to its stream.
 #include "tracer/command/export/ctf_trace.h"
 
 #include <fcntl.h>

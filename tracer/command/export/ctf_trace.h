@@ -9,7 +9,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-// The ids in ctf_metadata.tsdl.
+// These are the ids in ctf_metadata.tsdl.
 enum ctf_event {
 	CTF_MALLOC,
 	CTF_FREE,
@@ -26,11 +26,11 @@ struct ctf_thread {
 } __attribute__((packed));
 
 struct ctf_trace {
-	int root_fd; // Borrowed: the directory of the whole export.
-	char directory[32]; // Relative to the root.
+	int root_fd; // The directory of the whole export is borrowed.
+	char directory[32]; // It is relative to the root.
 	pid_t pid;
-	uint64_t time; // Of the last event, or else of the process's start.
-	GByteArray *packet; // The one being filled, or NULL.
+	uint64_t time; // This is when the last event came, or the process started.
+	GByteArray *packet; // It is NULL unless a packet is being filled.
 };
 
 // Writes the metadata into `trace->directory`, which exists. `wall_clock` is the date of time 0.

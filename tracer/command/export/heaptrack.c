@@ -1,3 +1,5 @@
+// Writes each allocation and free as a line of heaptrack's data file.
+//
 // The format has no addresses, threads or processes: a block is one of a kind, which is a size and
 // a stack, and stacks are nodes of a tree. Strings, frames, nodes and kinds are numbered in the
 // order of their lines, and each line is written just before its first use.
@@ -20,11 +22,11 @@ struct heaptrack_sink {
 	FILE *out;
 	struct string_table strings;
 	guint strings_written;
-	struct map frames; // By frame id.
-	struct map nodes; // By parent and frame.
-	struct map sites; // The innermost node, by process and site.
-	struct map kinds; // By node and size key.
-	struct map huge_sizes; // Size keys for the sizes that need more than 31 bits.
+	struct map frames; // The key is a frame id.
+	struct map nodes; // The key is a parent and a frame.
+	struct map sites; // It maps a process and a site to the innermost node.
+	struct map kinds; // The key is a node and a size key.
+	struct map huge_sizes; // It gives keys to the sizes that need more than 31 bits.
 	uint64_t tick;
 };
 
@@ -95,7 +97,7 @@ static uint64_t site_node(struct heaptrack_sink *heaptrack, uint32_t process, ui
 	return *node;
 }
 
-// 32 bits that tell sizes apart.
+// Returns 32 bits that tell sizes apart.
 static uint64_t size_key(struct heaptrack_sink *heaptrack, uint64_t size)
 {
 	if (size <= INT32_MAX)
@@ -156,8 +158,8 @@ static void consume(struct sink *sink, const struct event *event)
 {
 	struct heaptrack_sink *heaptrack = (struct heaptrack_sink *)sink;
 	if (event->type == EVENT_TRACE)
-		// As from heaptrack 1.4.0. Its readers overcount the temporary blocks of kind 0, so
-		// that kind is never used.
+		// The version is that of heaptrack 1.4.0. Its readers overcount the temporary
+		// blocks of kind 0, so that kind is never used.
 		fputs("v 10400 3\na 0 0\n", heaptrack->out);
 	else if (event->type == EVENT_PROCESS && event->started.id == 0)
 		write_command(heaptrack->out, model_process(heaptrack->model, 0));

@@ -6,5 +6,5 @@
 #include "tracer/command/heap/model.h"
 #include "tracer/command/heap/sink.h"
 
-// Observes `model`.
+// The sink observes `model`.
 struct sink *heaptrack_sink_new(struct model *model, FILE *out);

@@ -22,7 +22,7 @@ EMBED_TEXT(page_flame, "tracer/command/export/page/flame.js");
 EMBED_TEXT(page_heat, "tracer/command/export/page/heat.js");
 EMBED_TEXT(page_main, "tracer/command/export/page/main.js");
 
-// Each needs only those before it.
+// Each script needs only those before it.
 static const char *const scripts[] = {
 	page_choices, page_dom,	    page_units,	   page_profile,  page_table,
 	page_stacks,  page_summary, page_timeline, page_findings, page_call_tree,

@@ -1,3 +1,5 @@
+// Writes each allocator call as the lines that glibc's mtrace() would log.
+//
 // The format knows one flat address space. So that blocks never collide, an address carries its
 // process's number in bits 48 to 62, and bit 63 if it is from a pool, whose first block may share
 // the address of the block around it. So the first process's ordinary addresses are real.
@@ -15,7 +17,7 @@ struct mtrace_sink {
 	struct sink sink;
 	struct model *model;
 	FILE *out;
-	GPtrArray *callers; // By frame id, once needed: "@ ./app:[0x1186] ".
+	GPtrArray *callers; // Each frame's "@ ./app:[0x1186] " is made on first use.
 };
 
 static char *describe_caller(const struct catalog *catalog, const struct frame_info *frame)
@@ -63,8 +65,8 @@ static void write_line(FILE *out, const char *caller, char operation, uint64_t a
 	fwrite_unlocked(line, 1, end - line, out);
 }
 
-// The address that the call gave back, or 0. A free of a block from before a fork or an attach is
-// left out, because the script would call it an error.
+// Returns the address that the call gave back, or 0. A free of a block from before a fork or an
+// attach is left out, because the script would call it an error.
 static uint64_t released_address(const struct mtrace_sink *mtrace, uint32_t process,
 				 const struct call *call, const struct call_effect *effect)
 {

@@ -1,3 +1,4 @@
+// Appends fields to a protocol buffer.
 #include "tracer/command/export/protobuf.h"
 
 #include "tracer/base/varint.h"

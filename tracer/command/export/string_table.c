@@ -1,8 +1,9 @@
+// Gives each distinct string a number, in order of first use.
 #include "tracer/command/export/string_table.h"
 
 #include "tracer/base/text.h"
 
-// Takes `text`.
+// The table takes ownership of `text`.
 static uint32_t intern(struct string_table *table, char *text)
 {
 	void *number;

@@ -18,15 +18,15 @@ struct backlog {
 	int fd;
 	char *name;
 	struct stat file;
-	bool can_block; // If not, it never gets a thread.
+	bool can_block; // Otherwise it never gets a thread.
 	GThread *thread;
 
-	GMutex lock; // For the rest.
+	GMutex lock; // It guards the fields below.
 	GCond changed;
-	GQueue parts; // Of GBytes.
-	size_t size; // Not yet written.
+	GQueue parts; // Each is a GBytes.
+	size_t size; // This much is not yet written.
 	size_t ceiling; // Above this size, a write waits.
-	gint64 waited; // For the reader, since tracing ended.
+	gint64 waited; // It has waited this long for the reader since tracing ended.
 	int error;
 	bool closing;
 };
@@ -63,7 +63,7 @@ static void write_part(struct backlog *backlog, GBytes *part)
 	g_bytes_unref(part);
 }
 
-// NULL once the backlog is closing and nothing is left.
+// Returns NULL once the backlog is closing and nothing is left.
 static GBytes *await_part(struct backlog *backlog)
 {
 	g_mutex_lock(&backlog->lock);
@@ -92,8 +92,8 @@ static void unblock_ending_signals(void)
 	pthread_sigmask(SIG_UNBLOCK, &ending, NULL);
 }
 
-// With the lock held. Signals wait a little, or a Ctrl-C too many would cost the report although
-// its reader is there.
+// The caller holds the lock. Signals wait a little, or a Ctrl-C too many would cost the report
+// although its reader is there.
 static void await_reader(struct backlog *backlog, size_t size)
 {
 	while (backlog->size > size) {

@@ -14,13 +14,13 @@ struct backlogs;
 struct backlogs *backlogs_new(void);
 void backlogs_destroy(struct backlogs *backlogs);
 
-// The backlog for what `fd` leads to, which belongs to `backlogs`. `name` is for messages.
+// Returns the backlog for what `fd` leads to, which `backlogs` owns. `name` is for messages.
 struct backlog *backlogs_open(struct backlogs *backlogs, int fd, const char *name);
 struct backlog *backlogs_stderr(const struct backlogs *backlogs);
 
 // Starts the threads, which take the caller's signal mask. Until then, writes are made at once.
 void backlogs_start(struct backlogs *backlogs);
-// The name of one that is full, or NULL.
+// Returns the name of one that is full, or NULL.
 const char *backlogs_find_full(const struct backlogs *backlogs);
 
 // Tracing is over, so a write may wait for room again. A wait of over a second, there or in
@@ -31,5 +31,5 @@ void backlogs_finish(struct backlogs *backlogs);
 
 // Any thread may call these two.
 void backlog_write(struct backlog *backlog, const void *data, size_t size);
-// The errno of the first write that failed, or 0. Nothing is written after it.
+// Returns the errno of the first write that failed, or 0. Nothing is written after it.
 int backlog_error(struct backlog *backlog);

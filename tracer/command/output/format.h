@@ -13,12 +13,12 @@
 // The options that only some formats take.
 struct format_settings {
 	enum metric metric;
-	unsigned top; // 0 for each section's own default.
+	unsigned top; // With 0, each section has its own default.
 };
 
 struct format {
 	const char *name;
-	const char *suffix; // An output that ends so picks this format. May be NULL.
+	const char *suffix; // An output that ends so picks this format. It may be NULL.
 	enum output_kind kind;
 	bool appendable; // Several reports may follow one another in one stream.
 	bool annotated; // It shows the notes on what is incomplete.
@@ -33,9 +33,9 @@ struct format {
 
 // The error lists the names.
 const struct format *format_by_name(const char *name, GError **error);
-// Text, unless the suffix of `path` says otherwise. `path` may be NULL.
+// Returns text, unless the suffix of `path` says otherwise. `path` may be NULL.
 const struct format *format_for_path(const char *path);
-// "text, json, ...", for g_free().
+// Returns "text, json, ...", for g_free().
 char *format_names(void);
 
 // A format either follows the events, through a sink, or is written from a profile.

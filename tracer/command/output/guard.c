@@ -1,3 +1,4 @@
+// Keeps the identities of the protected files, each with its role in the run.
 #include "tracer/command/output/guard.h"
 
 #include <glib.h>

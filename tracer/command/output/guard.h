@@ -12,5 +12,5 @@ void guard_destroy(struct guard *guard);
 void guard_add_path(struct guard *guard, const char *path, const char *role);
 void guard_add(struct guard *guard, const struct stat *file, const char *role);
 
-// The role of `file`, or NULL if it has none.
+// Returns the role of `file`, or NULL if it has none.
 const char *guard_find(const struct guard *guard, const struct stat *file);

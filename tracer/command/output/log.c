@@ -1,3 +1,4 @@
+// Formats each allocator call as one line of --log.
 #include "tracer/command/output/log.h"
 
 #include <string.h>
@@ -13,10 +14,10 @@ struct log {
 	struct model *model;
 	FILE *out;
 	GString *lines;
-	GPtrArray *threads; // Of GString, by thread id: " tid=4243 thread=worker ".
-	GPtrArray *processes; // By process id: " pid=4242".
-	GPtrArray *allocators; // By allocator id: "malloc(".
-	GPtrArray *callers; // By frame id: " at make_node list.c:12".
+	GPtrArray *threads; // Each thread id has a GString: " tid=4243 thread=worker ".
+	GPtrArray *processes; // Each process id has one: " pid=4242".
+	GPtrArray *allocators; // Each allocator id has one: "malloc(".
+	GPtrArray *callers; // Each frame id has one: " at make_node list.c:12".
 };
 
 static void free_text(void *text)
@@ -25,7 +26,7 @@ static void free_text(void *text)
 		g_string_free(text, true);
 }
 
-// The text for `id`, which is empty until someone fills it.
+// Returns the text for `id`, which is empty until someone fills it.
 static GString *cached(GPtrArray *cache, uint32_t id)
 {
 	if (id >= cache->len)
