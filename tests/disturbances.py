@@ -12,13 +12,14 @@ wrong. A subject, as in stress_programs.py and generated_programs.py, has:
 import contextlib
 import os
 import random
+import shutil
 import signal
 import subprocess
 import tempfile
 import time
 from pathlib import Path
 
-from harness import MODES, TIMEOUT, TRACER, parse_reports, session_members, start
+from harness import BUILD, MODES, TIMEOUT, TRACER, parse_reports, session_members, start
 
 PATIENCE = int(os.environ.get("PATIENCE", TIMEOUT))  # Seconds, after which a run counts as hung.
 AGENT_MODES = ["watch", "breakpoint-only"]
@@ -98,6 +99,12 @@ class Run(contextlib.ExitStack):
         self.report = self.directory / "report.json"
         self.errors = self.directory / "errors"
 
+    def __exit__(self, kind, error, traceback):
+        if error:
+            kept = shutil.copytree(self.directory, BUILD / "failures" / self.directory.name)
+            print("The output and the report are in", kept)
+        return super().__exit__(kind, error, traceback)
+
     def start_tracer(self, *arguments):
         self.report.write_text("\n")
         command = [TRACER, *MODES[self.mode], "-o", self.report, *arguments]
@@ -175,6 +182,7 @@ def attached_again_and_again(subject, mode):
             if finish(tracer) == 0:
                 reports += run.reports()
             elif tracer.returncode != -signal.SIGKILL:
+                assert tracer.returncode == 125, tracer.returncode
                 subject.check_refusal(run.errors.read_text())
         run.succeeds(target)
         subject.check_output(run.text())

@@ -10,7 +10,6 @@ from stress_programs import PASSING_REFUSALS
 
 STEPS = 30
 COUNTS = ["allocations", "frees", "bytes_allocated"]
-ACCESSES = ["loads", "stores"]
 LEAKING_SITES = {"site_lost": "lost", "site_indirect": "indirect"}
 
 
@@ -83,9 +82,14 @@ class GeneratedProgram:
 
 def check_counts(process, sites, ledger):
     for name, expected in ledger["sites"].items():
-        for field in COUNTS + ACCESSES * (process["mode"] == "watch"):
+        for field in COUNTS + ["stores"] * (process["mode"] == "watch"):
             found = total(sites[name], field)
             assert found == expected[field], (name, field, found, expected[field])
+        if process["mode"] == "watch":
+            # The ledger's loads have 8 bytes. libc's vectors may stray in from a string nearby.
+            strays = total(sites[name], "loads") - expected["loads"]
+            stray_bytes = total(sites[name], "bytes_loaded") - 8 * expected["loads"]
+            assert 0 <= 16 * strays <= stray_bytes <= 64 * strays, (name, strays, stray_bytes)
     coverage = process["coverage"]
     assert coverage["failed_calls"] == ledger["failed_calls"], coverage
     assert coverage["truncated_stacks"] == 0, coverage

@@ -53,7 +53,7 @@ static pthread_t first_thread;
 static long signals_sent, signals_received;
 static int unjoined_threads;
 static Block shared_blocks[SLOTS];
-// It guards `shared_blocks`, and keeps a fork from copying the loader in the middle of its work.
+// It guards `shared_blocks`, and keeps a fork from copying one of libc's locks while it is held.
 static pthread_mutex_t world = PTHREAD_MUTEX_INITIALIZER;
 static __thread uint64_t own_mask;
 static __thread volatile bool handler_may_allocate;
@@ -253,6 +253,7 @@ static void handle(int signal, siginfo_t *, void *)
 // Real-time signals are queued, so each must arrive.
 static void signal_first_thread(Actor &)
 {
+	Locked locked;
 	if (pthread_kill(first_thread, SIGRTMIN) == 0)
 		ADD(signals_sent, 1);
 }

@@ -115,6 +115,12 @@ static bool wants_snapshot(const struct space *space)
 	       space->engine != ENGINE_NONE && !space->supervisor->uplink->closed;
 }
 
+static void run_patch_job(struct space *space, struct thread *worker)
+{
+	if (space->jobs & JOB_PATCH && !(space->jobs & JOB_DETACH))
+		patch_breakpoints(worker);
+}
+
 static void run_jobs(struct space *space, struct thread *worker)
 {
 	if (space->jobs & JOB_INSTALL && !(space->jobs & JOB_DETACH))
@@ -122,8 +128,7 @@ static void run_jobs(struct space *space, struct thread *worker)
 	else if (space->jobs & JOB_INSTALL && space->has_lost_threads)
 		install_decline(space, "a thread sleeps in the kernel and cannot be stopped");
 	space->jobs &= ~JOB_INSTALL;
-	if (space->jobs & JOB_PATCH && !(space->jobs & JOB_DETACH))
-		patch_breakpoints(worker);
+	run_patch_job(space, worker);
 	if (space->jobs & JOB_GROW_CACHE && !(space->jobs & JOB_DETACH) &&
 	    !agent_widen_cache(worker))
 		space_give_up(space, "the code cache could not grow in it");
@@ -134,6 +139,8 @@ static void run_jobs(struct space *space, struct thread *worker)
 		harvest_accesses(space);
 		if (!space->gave_up)
 			snapshot_take(space);
+		// The snapshot may have been the first to see an allocator that is being loaded.
+		run_patch_job(space, worker);
 	}
 	space->postponements = 0;
 	space->jobs_since = 0;
