@@ -4,7 +4,7 @@
 
 #include "tests/unit/model_script.h"
 #include "tracer/base/short_name.h"
-#include "tracer/command/findings/blame.h"
+#include "tracer/command/findings/library_code.h"
 #include "tracer/command/report/json.h"
 #include "tracer/command/report/text.h"
 #include "tracer/protocol/page_rows.h"
@@ -17,7 +17,7 @@ static char *render(const struct profile *profile, bool json)
 	if (json)
 		report_json(profile, out);
 	else
-		report_text(profile, 0, false, out);
+		report_text(profile, (struct text_settings){ .width = TEXT_WIDTH }, out);
 	fclose(out);
 	g_test_message("%s", text);
 	g_assert_true(g_utf8_validate(text, (gssize)size, NULL));

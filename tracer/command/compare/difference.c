@@ -285,6 +285,7 @@ static struct profile_process subtract_processes(struct comparison *comparison,
 	const struct compared_run *side = pair->current ? &comparison->current : &comparison->base;
 	struct profile_process result = {
 		.pid = shown->pid,
+		.parent_pid = shown->parent_pid,
 		.command = shown->command,
 		.origin = shown->origin,
 		.mode = shown->mode,
@@ -300,6 +301,7 @@ static struct profile_process subtract_processes(struct comparison *comparison,
 	if (pair->current) {
 		result.misuses = shown->misuses;
 		result.misuse_count = shown->misuse_count;
+		result.suppressed_misuses = shown->suppressed_misuses;
 		result.images = shown->images;
 		result.image_count = shown->image_count;
 	}
@@ -321,6 +323,10 @@ struct profile *difference_new(const struct profile *current, const struct profi
 	struct profile *result = profile_new(catalog_new());
 	result->trace = current->trace;
 	result->base = base_name;
+	result->hidden = current->hidden;
+	result->counts_may_lag = current->counts_may_lag;
+	result->unused_suppressions = current->unused_suppressions;
+	result->unused_suppression_count = current->unused_suppression_count;
 	g_autoptr(GString) name = g_string_new(NULL);
 	g_autoptr(GArray) name_hashes = g_array_new(false, true, sizeof(uint64_t));
 	struct comparison comparison = { .result = result,

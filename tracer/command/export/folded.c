@@ -65,7 +65,7 @@ static GArray *merge_sites(struct folder *folder, const struct profile *profile,
 		for (size_t s = 0; s < profile->processes[p].site_count; s++) {
 			struct stack added = { .site = &profile->processes[p].sites[s] };
 			int64_t weight = metric_value(metric, added.site);
-			if (!weight)
+			if (!weight || site_number(&profile->processes[p], s) == NO_ID)
 				continue;
 			const GString *line = fold_stack(folder, added.site);
 			uint64_t *position =

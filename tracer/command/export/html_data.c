@@ -10,6 +10,7 @@
 #include "tracer/base/short_name.h"
 #include "tracer/command/export/string_table.h"
 #include "tracer/command/findings/sums.h"
+#include "tracer/command/profile/patterns.h"
 #include "tracer/command/report/json_findings.h"
 
 enum {
@@ -156,14 +157,30 @@ static void put_site(struct page_data *data, const struct profile_site *site)
 }
 
 // A page goes by its number, since an address may not fit a JavaScript number. Its sites come last.
-static void put_page(struct page_data *data, const struct profile_page *page)
+static void put_page(struct page_data *data, const struct profile_process *process,
+		     const struct profile_page *page)
 {
 	json_open(data->json, NULL, '[');
 	json_number(data->json, NULL, (int64_t)(page->address / HEAP_PAGE_SIZE));
 	json_number(data->json, NULL, page->loads);
 	json_number(data->json, NULL, page->stores);
-	for (size_t i = 0; i < page->site_count; i++)
-		put_index(data, &page->sites[i]);
+	json_put_page_sites(data->json, process, page);
+	json_close(data->json, ']');
+}
+
+static void put_sites_and_pages(struct page_data *data, const struct profile_process *process)
+{
+	json_open(data->json, "sites", '[');
+	for (size_t i = 0; i < process->site_count; i++) {
+		if (site_number(process, i) != NO_ID)
+			put_site(data, &process->sites[i]);
+	}
+	json_close(data->json, ']');
+	json_open(data->json, "pages", '[');
+	for (size_t i = 0; i < process->page_count; i++) {
+		if (page_is_in_focus(process, &process->pages[i]))
+			put_page(data, process, &process->pages[i]);
+	}
 	json_close(data->json, ']');
 }
 
@@ -225,8 +242,7 @@ static void put_process(struct page_data *data, void *const *item)
 	put_unmeasured(data, process);
 	json_bool(data->json, "selective", process->selective);
 	PUT_ARRAY(data, "timeline", process->timeline, process->sample_count, put_sample);
-	PUT_ARRAY(data, "sites", process->sites, process->site_count, put_site);
-	PUT_ARRAY(data, "pages", process->pages, process->page_count, put_page);
+	put_sites_and_pages(data, process);
 	json_put_findings(&(struct findings_writer){ data->json, data->finder, number_place,
 						     put_stack, data },
 			  process);
@@ -269,7 +285,8 @@ void html_write_data(const struct profile *profile, FILE *out)
 	json_number(&json, "date", (int64_t)(profile->trace.wall_clock / 1000000));
 	put_text(&data, "host", profile->trace.host);
 	put_text(&data, "base", profile->base);
-	json_put_verdict(&json, judge_run(profile));
+	json_put_run_findings(
+		&(struct findings_writer){ &json, data.finder, number_place, put_stack, &data });
 	PUT_ARRAY(&data, "metrics", metrics, METRIC_COUNT, put_metric);
 	PUT_ARRAY(&data, "processes", ranked->pdata, ranked->len, put_process);
 	PUT_ARRAY(&data, "locations", (uint32_t *)locations->data, locations->len, put_index);

@@ -126,8 +126,10 @@ static void put_sample(struct encoder *encoder, const struct profile_site *site,
 static void put_process(struct encoder *encoder, const struct profile_process *process)
 {
 	g_autofree char *pid = g_strdup_printf("%d", process->pid);
-	for (size_t i = 0; i < process->site_count; i++)
-		put_sample(encoder, &process->sites[i], pid);
+	for (size_t i = 0; i < process->site_count; i++) {
+		if (site_number(process, i) != NO_ID)
+			put_sample(encoder, &process->sites[i], pid);
+	}
 	for (size_t i = 0; i < process->note_count; i++) {
 		g_autofree char *note = g_strdup_printf("pid %s: %s", pid, process->notes[i]);
 		put_text(encoder, encoder->document, PROFILE_COMMENT, note);

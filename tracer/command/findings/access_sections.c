@@ -50,12 +50,30 @@ static void add_page(struct section *section, const struct profile_page *page)
 		finding_add_remark(row, " and %zu more", page->site_count - 1);
 }
 
+// Returns the pages on which a site in focus was accessed, each with such a site first.
+static GArray *focus_pages(const struct profile_process *process)
+{
+	GArray *pages = g_array_new(false, false, sizeof(struct profile_page));
+	for (size_t i = 0; i < process->page_count; i++) {
+		struct profile_page page = process->pages[i];
+		while (page.site_count && site_number(process, *page.sites) == NO_ID) {
+			page.sites++;
+			page.site_count--;
+		}
+		if (page.site_count)
+			g_array_append_val(pages, page);
+	}
+	return pages;
+}
+
 static void find_hot_pages(struct section *section)
 {
 	const struct profile_process *process = section->process;
+	g_autoptr(GArray) focused = process->site_numbers ? focus_pages(process) : NULL;
 	size_t total;
 	g_autoptr(GPtrArray) ranked =
-		rank_items(process->pages, process->page_count, sizeof(*process->pages),
+		rank_items(focused ? (void *)focused->data : process->pages,
+			   focused ? focused->len : process->page_count, sizeof(*process->pages),
 			   page_weight, section->limit, &total);
 	for (guint i = 0; i < ranked->len; i++)
 		add_page(section, ranked->pdata[i]);
@@ -70,6 +88,7 @@ const struct section_kind hot_page_section = {
 	.layout = LAYOUT_TABLE,
 	.rows = 3,
 	.needs = METRIC_LOADS,
+	.essential = true,
 	.find = find_hot_pages,
 };
 
@@ -164,13 +183,39 @@ static uint64_t line_weight(const void *item)
 	return magnitude(line->loads) + magnitude(line->stores);
 }
 
-static void find_accessors(struct section *section)
+static bool has_line(const struct section *section, const struct finding *row)
 {
-	bool show_system = system_is_notable(section->finder->profile->catalog, section->process);
+	struct place place = g_array_index(row->path, struct place, 0);
+	return catalog_frame(section->finder->profile->catalog, place.frame)
+		->locations[place.location]
+		.line;
+}
+
+// A row is a whole function where lines are unknown, and either the title or the row says so.
+static void choose_title(struct section *section, bool show_system)
+{
+	bool any_line = false;
+	for (guint i = 0; i < section->rows->len; i++)
+		any_line |= has_line(section, section->rows->pdata[i]);
+	for (guint i = 0; any_line && i < section->rows->len; i++) {
+		if (!has_line(section, section->rows->pdata[i]))
+			finding_add_remark(section->rows->pdata[i], " (no line info)");
+	}
 	if (section->finder->profile->base)
 		section->title = "Functions whose accesses to the heap changed most";
+	else if (!any_line)
+		section->title =
+			"Functions that access the heap most (they have no line information)";
 	else if (!show_system)
 		section->title = "Source lines that access the heap most, outside the runtime";
+}
+
+static void find_accessors(struct section *section)
+{
+	// An instruction's accesses are not known by site, so --focus cannot narrow them.
+	if (section->process->site_numbers)
+		return;
+	bool show_system = system_is_notable(section->finder->profile->catalog, section->process);
 	g_autoptr(GArray) lines = sum_by_line(section, show_system);
 	g_autoptr(GPtrArray) ranked =
 		rank_items(lines->data, lines->len, sizeof(struct source_line), line_weight,
@@ -185,6 +230,7 @@ static void find_accessors(struct section *section)
 						       .depth = 1 });
 		g_array_set_size(row->path, 1);
 	}
+	choose_title(section, show_system);
 }
 
 const struct section_kind accessor_section = {

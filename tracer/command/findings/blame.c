@@ -1,4 +1,4 @@
-// What counts as library code, and the walk that passes over it.
+// Labels places, and walks along stacks past the library code in them.
 #include "tracer/command/findings/blame.h"
 
 #include <string.h>
@@ -6,54 +6,16 @@
 #include "tracer/base/map.h"
 #include "tracer/base/short_name.h"
 #include "tracer/base/text.h"
+#include "tracer/command/findings/library_code.h"
 #include "tracer/command/heap/runtime.h"
+#include "tracer/command/profile/patterns.h"
 
-// The C library's functions are here for static programs; otherwise their module gives them away.
-static const char *const wrappers[] = {
-	"std::*",	  "__gnu_cxx::*", "operator new*", "*::operator new*",
-	"__cxa_*",	  "alloc::*",	  "<alloc::*",	   "core::*",
-	"<std::*",	  "<core::*",	  "hashbrown::*",  "__rust_*",
-	"__rustc::*",	  "__rdl_*",	  "*asprintf*",	   "getdelim",
-	"__getdelim",	  "getline",	  "_IO_*",	   "__fopen*",
-	"fopen*",	  "__libc_*",	  "_dl_*",	   "_start",
-	"g_slice_alloc*", "start_thread", "clone",	   "clone3",
-	"__clone*",	  NULL,
-};
-static const char *const library_sources[] = { "*/include/c++/*", "/rustc/*", NULL };
-
-static bool matches_any(const char *text, const char *const *globs)
-{
-	for (; text && *globs; globs++) {
-		if (g_pattern_match_simple(*globs, text))
-			return true;
-	}
-	return false;
-}
-
-// Programs name their own wrappers after what they wrap: xmalloc, PyMem_RawMalloc, g_malloc0_n.
-// A plain "alloc" is not enough, since node_alloc tells what the block is for.
-static bool is_named_after_allocator(const char *name)
-{
-	static GRegex *pattern;
-	if (!pattern)
-		pattern = g_regex_new(
-			"(malloc|calloc|(?<!p)realloc|zalloc|mem_?alloc|memalign|(strn?|wcs|mem)"
-			"dup)"
-			"(_?(\\d+|n|array|zero|raw|nn|aligned|usable|internal|impl))*(\\.|$)",
-			G_REGEX_CASELESS | G_REGEX_RAW, 0, NULL);
-	return name && g_regex_match(pattern, name, 0, NULL);
-}
-
-bool location_is_library(const struct location *location)
-{
-	g_autofree char *name = location->function ? short_name(location->function) : NULL;
-	return matches_any(name, wrappers) || is_named_after_allocator(name) ||
-	       matches_any(location->file, library_sources);
-}
+enum module_origin { MODULE_OWN, MODULE_INSTALLED, MODULE_RUNTIME };
 
 struct judged_place {
 	const struct place_label *label; // NULL until it is asked for.
 	bool library;
+	bool is_main;
 };
 
 struct blame {
@@ -61,8 +23,18 @@ struct blame {
 	struct map first_places; // From a frame to 1 + the index of its innermost place.
 	GArray *places; // Of struct judged_place.
 	GHashTable *labels; // From the text of a label to the label, which points into that key.
-	bool *library_modules; // By module id.
+	enum module_origin *origins; // By module id.
+	const GPtrArray *hidden;
 };
+
+static enum module_origin find_origin(const struct catalog *catalog, uint32_t module)
+{
+	if (runtime_is_system_module(catalog, module) ||
+	    runtime_is_allocator_module(catalog, module))
+		return MODULE_RUNTIME;
+	return path_is_installed(catalog_module_path(catalog, module)) ? MODULE_INSTALLED
+								       : MODULE_OWN;
+}
 
 struct blame *blame_new(const struct profile *profile)
 {
@@ -72,11 +44,11 @@ struct blame *blame_new(const struct profile *profile)
 		.catalog = catalog,
 		.places = g_array_new(false, false, sizeof(struct judged_place)),
 		.labels = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
-		.library_modules = g_new(bool, catalog_module_count(catalog)),
+		.origins = g_new(enum module_origin, catalog_module_count(catalog)),
+		.hidden = profile->hidden,
 	};
 	for (uint32_t id = 0; id < catalog_module_count(catalog); id++)
-		blame->library_modules[id] = runtime_is_system_module(catalog, id) ||
-					     runtime_is_allocator_module(catalog, id);
+		blame->origins[id] = find_origin(catalog, id);
 	return blame;
 }
 
@@ -85,8 +57,26 @@ void blame_free(struct blame *blame)
 	map_clear(&blame->first_places);
 	g_array_unref(blame->places);
 	g_hash_table_unref(blame->labels);
-	g_free(blame->library_modules);
+	g_free(blame->origins);
 	g_free(blame);
+}
+
+// Generated code lies in no module. It is never folded, but it is no sign of the user's build.
+static enum module_origin origin_of(const struct blame *blame, uint32_t frame,
+				    enum module_origin if_generated)
+{
+	uint32_t module = catalog_frame(blame->catalog, frame)->module;
+	return module == NO_ID ? if_generated : blame->origins[module];
+}
+
+static bool is_hidden(const struct blame *blame, const struct frame_info *frame, uint32_t location)
+{
+	for (guint i = 0; blame->hidden && i < blame->hidden->len; i++) {
+		if (place_matches(blame->hidden->pdata[i], &frame->locations[location],
+				  catalog_module_path(blame->catalog, frame->module)))
+			return true;
+	}
+	return false;
 }
 
 // The result lasts until the next call.
@@ -97,8 +87,11 @@ static struct judged_place *judge(struct blame *blame, struct place place)
 		*first = 1 + blame->places->len;
 		const struct frame_info *frame = catalog_symbolize(blame->catalog, place.frame);
 		for (uint32_t i = 0; i < frame->location_count; i++) {
-			struct judged_place judged = { .library = location_is_library(
-							       &frame->locations[i]) };
+			struct judged_place judged = {
+				.library = location_is_library(&frame->locations[i]) ||
+					   is_hidden(blame, frame, i),
+				.is_main = location_is_main(&frame->locations[i]),
+			};
 			g_array_append_val(blame->places, judged);
 		}
 	}
@@ -146,8 +139,8 @@ const struct place_label *blame_label(struct blame *blame, struct place place)
 
 bool blame_is_library(struct blame *blame, struct place place)
 {
-	uint32_t module = catalog_frame(blame->catalog, place.frame)->module;
-	return (module != NO_ID && blame->library_modules[module]) || judge(blame, place)->library;
+	return origin_of(blame, place.frame, MODULE_OWN) == MODULE_RUNTIME ||
+	       judge(blame, place)->library;
 }
 
 static void fold(struct blame_walk *walk, struct place place)
@@ -161,8 +154,8 @@ static void seek(struct blame *blame, struct blame_walk *walk, uint32_t location
 	walk->label = NULL;
 	for (; walk->position < walk->depth; walk->position++, location = 0) {
 		uint32_t id = walk->frames[walk->position];
-		uint32_t module = catalog_frame(blame->catalog, id)->module;
-		if (module != NO_ID && blame->library_modules[module]) {
+		if (origin_of(blame, id, MODULE_OWN) >=
+		    (walk->folds_installed ? MODULE_INSTALLED : MODULE_RUNTIME)) {
 			fold(walk, (struct place){ .frame = id, .location = NO_ID });
 			continue;
 		}
@@ -178,9 +171,24 @@ static void seek(struct blame *blame, struct blame_walk *walk, uint32_t location
 	}
 }
 
+static bool has_own_code(const struct blame *blame, const uint32_t *frames, uint32_t depth)
+{
+	for (uint32_t i = 0; i < depth; i++) {
+		if (origin_of(blame, frames[i], MODULE_INSTALLED) == MODULE_OWN)
+			return true;
+	}
+	return false;
+}
+
 struct blame_walk blame_begin(struct blame *blame, const uint32_t *frames, uint32_t depth)
 {
-	struct blame_walk walk = { .frames = frames, .depth = depth };
+	struct blame_walk walk = { .frames = frames, .depth = depth, .folds_installed = true };
+	if (has_own_code(blame, frames, depth))
+		seek(blame, &walk, 0);
+	// A library's function says more than a bare offset in the program.
+	if (walk.label && walk.label->named)
+		return walk;
+	walk = (struct blame_walk){ .frames = frames, .depth = depth };
 	seek(blame, &walk, 0);
 	if (walk.label || !depth)
 		return walk;
@@ -192,7 +200,7 @@ struct blame_walk blame_begin(struct blame *blame, const uint32_t *frames, uint3
 static void step(struct blame *blame, struct blame_walk *walk)
 {
 	const struct place_label *previous = walk->label;
-	if (strcmp(previous->name, "main") == 0) {
+	if (judge(blame, walk->at)->is_main) {
 		walk->label = NULL;
 		return;
 	}
@@ -208,8 +216,9 @@ void blame_step(struct blame *blame, struct blame_walk *walk, bool prefer_named)
 	struct blame_walk ahead = *walk;
 	while (prefer_named && ahead.label && !ahead.label->named)
 		step(blame, &ahead);
-	if (ahead.label)
+	if (ahead.label || walk->has_named_caller)
 		*walk = ahead;
+	walk->has_named_caller |= ahead.label != NULL;
 }
 
 struct place blame_library_call(struct blame *blame, const struct blame_walk *walk)

@@ -43,15 +43,16 @@ struct blame_walk {
 	const struct place_label *label; // Of `at`; NULL once the walk has ended.
 	// The library function that `at` called, if `folded` is not 0. See blame_library_call().
 	struct place library;
+	// The stack has code of the user's build, so libraries that came with the system are
+	// folded.
+	bool folds_installed;
+	bool has_named_caller;
 };
 
 // Starts at the place to blame, which is the innermost one if all are library code.
 struct blame_walk blame_begin(struct blame *blame, const uint32_t *frames, uint32_t depth);
 // Steps to the next caller that reads differently. The walk ends after main(). With `prefer_named`
-// it passes over callers without a name, unless no named one follows.
+// it passes over callers without a name, unless the stack has no named one.
 void blame_step(struct blame *blame, struct blame_walk *walk, bool prefer_named);
 // Completes `walk->library`, which may take reading the library's debug information.
 struct place blame_library_call(struct blame *blame, const struct blame_walk *walk);
-
-// Whether a function is library code by its name or its source file.
-bool location_is_library(const struct location *location);

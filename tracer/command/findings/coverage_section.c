@@ -2,20 +2,21 @@
 #include "tracer/base/table.h"
 #include "tracer/base/text.h"
 #include "tracer/command/findings/section.h"
+#include "tracer/command/findings/worth.h"
 
-enum { NOTE_ROWS = 10, NAMES_LISTED = 4 };
+enum { NOTE_ROWS = 10, NAMES_LISTED = 4, FEW_NAMES_LISTED = 2 };
 
 // Appends "malloc, free and 8 more".
-static void add_names(struct finding *row, const GPtrArray *names)
+static void add_names(struct finding *row, const GPtrArray *names, guint listed)
 {
-	for (guint i = 0; i < MIN(names->len, NAMES_LISTED); i++)
+	for (guint i = 0; i < MIN(names->len, listed); i++)
 		finding_add_remark(row, "%s%s", i ? ", " : "", (const char *)names->pdata[i]);
-	if (names->len > NAMES_LISTED)
-		finding_add_remark(row, " and %u more", names->len - NAMES_LISTED);
+	if (names->len > listed)
+		finding_add_remark(row, " and %u more", names->len - listed);
 }
 
 static void describe_module(const struct catalog *catalog, const GArray *allocators,
-			    const char *module, struct finding *row)
+			    const char *module, guint listed, struct finding *row)
 {
 	g_autoptr(GPtrArray) names = g_ptr_array_new();
 	for (guint i = 0; i < allocators->len; i++) {
@@ -24,7 +25,7 @@ static void describe_module(const struct catalog *catalog, const GArray *allocat
 		if (g_str_equal(catalog_module_name(catalog, allocator->module), module))
 			add_once(names, allocator->name);
 	}
-	add_names(row, names);
+	add_names(row, names, listed);
 	finding_add_remark(row, " in %s", module);
 }
 
@@ -72,7 +73,8 @@ static void add_hooks(struct section *section, size_t count)
 	struct finding *row = section_add_row(section);
 	for (guint i = 0; i < modules->len; i++) {
 		finding_add_remark(row, i ? "; " : "Hooked ");
-		describe_module(catalog, allocators, modules->pdata[i], row);
+		describe_module(catalog, allocators, modules->pdata[i],
+				modules->len > 1 ? FEW_NAMES_LISTED : NAMES_LISTED, row);
 	}
 	finding_add_remark(row, ".");
 }
@@ -84,7 +86,7 @@ static void add_nameless_modules(struct section *section)
 		return;
 	struct finding *row = section_add_row(section);
 	finding_add_remark(row, "Function names are missing in ");
-	add_names(row, modules);
+	add_names(row, modules, NAMES_LISTED);
 	finding_add_remark(row, ": build with -g, install debug packages or set DEBUGINFOD_URLS.");
 	g_ptr_array_set_size(modules, 0);
 }
@@ -172,6 +174,10 @@ struct section *find_coverage(struct finder *finder, const struct profile_proces
 		value_add(&failed, processes[i].failed_calls, 1);
 	}
 	add_notes(section, count);
+	for (const char **glob = finder->profile->idle_focus; glob && *glob; glob++) {
+		g_autofree char *text = g_strdup_printf("--focus '%s' matched no stack.", *glob);
+		add_note(section, &(struct shared_note){ .text = text }, false);
+	}
 	add_count(section, truncated, "allocation",
 		  "with a stack that was cut short (see --depth)");
 	add_count(section, unknown, "free",
@@ -180,5 +186,6 @@ struct section *find_coverage(struct finder *finder, const struct profile_proces
 	add_unused_suppressions(section);
 	add_nameless_modules(section);
 	add_hooks(section, count);
+	section_appraise(section);
 	return section;
 }

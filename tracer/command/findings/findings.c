@@ -1,5 +1,6 @@
 // Runs each kind of section over a process.
 #include "tracer/command/findings/section.h"
+#include "tracer/command/findings/worth.h"
 #include "tracer/command/heap/runtime.h"
 
 #define ADDRESS_OF(name) &name,
@@ -24,24 +25,26 @@ void finder_free(struct finder *finder)
 	g_free(finder);
 }
 
-static bool is_wanted(const struct section *section, bool only_problems)
+static bool is_wanted(const struct section *section, unsigned filter)
 {
 	const struct section_kind *kind = section->kind;
 	const struct finder *finder = section->finder;
-	if ((only_problems && !kind->problem) ||
+	if ((filter & ONLY_PROBLEMS && !kind->problem) ||
+	    (filter & NONE_THAT_SPAN && kind->spans_processes) ||
 	    !metric_is_measured(kind->needs, finder->profile, section->process, NULL))
 		return false;
 	return finder->settings.exhaustive || !kind->is_notable || kind->is_notable(section);
 }
 
 GPtrArray *find_sections(struct finder *finder, const struct profile_process *process,
-			 bool only_problems)
+			 unsigned filter)
 {
 	GPtrArray *sections = g_ptr_array_new_with_free_func((GDestroyNotify)section_free);
 	for (const struct section_kind *const *kind = section_kinds; *kind; kind++) {
 		struct section *section = section_new(*kind, finder, process);
-		if (is_wanted(section, only_problems))
+		if (is_wanted(section, filter))
 			(*kind)->find(section);
+		section_appraise(section);
 		if (section->rows->len)
 			g_ptr_array_add(sections, section);
 		else

@@ -43,6 +43,7 @@ struct finding {
 	GPtrArray *callers;
 	size_t omitted_callers;
 	bool is_caller;
+	double worth; // A report that lacks room leaves out the rows of least worth. See worth.h.
 };
 
 enum layout {
@@ -62,6 +63,8 @@ struct section_kind {
 	enum layout layout;
 	unsigned rows; // How many the text shows, unless --top is given.
 	bool problem; // It tells of a fault, so it is shown for every process that has one.
+	bool essential; // A report that lacks room keeps its first row, and favours the others.
+	bool spans_processes; // With several processes, find_run_sections() has it for them all.
 	// The section is left out unless the process has this metric. All have the default one.
 	enum metric needs;
 	// Whether it deserves room in a short report. NULL means that it always does.
@@ -102,9 +105,13 @@ struct finder {
 struct finder *finder_new(const struct profile *profile, struct finder_settings settings);
 void finder_free(struct finder *finder);
 
+enum section_filter { ALL_SECTIONS = 0, ONLY_PROBLEMS = 1, NONE_THAT_SPAN = 2 };
+
 // Returns the sections that have rows, in the order of the report. The array owns them.
 GPtrArray *find_sections(struct finder *finder, const struct profile_process *process,
-			 bool only_problems);
+			 unsigned filter);
+// The same for the sections that span processes. They have no `process`, and their rows no sites.
+GPtrArray *find_run_sections(struct finder *finder);
 // Returns what was hooked and what could not be seen, in `count` processes together. Call it after
 // find_sections(), which learns where names are missing.
 struct section *find_coverage(struct finder *finder, const struct profile_process *processes,

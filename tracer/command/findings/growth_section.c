@@ -67,5 +67,6 @@ const struct section_kind growth_section = {
 	.rows = 5,
 	.needs = METRIC_GROWTH,
 	.is_notable = ran_long_enough,
+	.essential = true,
 	.find = find_growth,
 };

@@ -93,6 +93,7 @@ const struct section_kind leak_section = {
 	.layout = LAYOUT_LIST,
 	.rows = 5,
 	.problem = true,
+	.spans_processes = true,
 	.needs = METRIC_LOST,
 	.find = find_leaks,
 };

@@ -24,6 +24,26 @@ static void describe_choice(struct section *section)
 			row, "no accesses: --watch or --min-size chose no block that was used");
 }
 
+static void describe_focus(struct section *section)
+{
+	const struct profile_process *process = section->process;
+	struct profile_site sum = { 0 };
+	size_t count = 0;
+	for (size_t i = 0; i < process->site_count; i++) {
+		if (site_number(process, i) == NO_ID)
+			continue;
+		site_add(&sum, &process->sites[i], 1);
+		count++;
+	}
+	const struct profile *profile = section->finder->profile;
+	finding_add_title(
+		section_add_row(section),
+		"all sites in the totals; in the rows, %zu of %zu (--focus): %s, %s of the peak",
+		count, process->site_count,
+		show_counted(profile, sum.totals.allocations, "allocation").text,
+		show_size(profile, sum.totals.peak_bytes).text);
+}
+
 static void find_scope(struct section *section)
 {
 	const struct profile_process *process = section->process;
@@ -32,6 +52,13 @@ static void find_scope(struct section *section)
 				  process_origin_name(process->origin));
 	if (process->selective && process_has_accesses(process) && process->site_count)
 		describe_choice(section);
+	if (section->finder->profile->counts_may_lag && process->end.kind == END_RUNNING &&
+	    process_has_accesses(process))
+		finding_add_title(
+			section_add_row(section),
+			"the accesses up to the recorded run's last report before this time");
+	if (process->site_numbers)
+		describe_focus(section);
 }
 
 const struct section_kind scope_section = {

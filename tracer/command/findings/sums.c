@@ -187,7 +187,7 @@ static GArray *list_members(const struct section *section, const struct site_ran
 	for (size_t i = 0; i < process->site_count; i++) {
 		const struct profile_site *site = &process->sites[i];
 		struct member member = { .site = site, .weight = ranking->weigh(site) };
-		if (!member.weight ||
+		if (!member.weight || site_number(process, i) == NO_ID ||
 		    (!ranking->with_runtime && site_is_noise(section->finder, site)))
 			continue;
 		member.walk = blame_begin(section->finder->blame, site->frames, site->depth);

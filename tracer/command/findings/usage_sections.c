@@ -45,6 +45,7 @@ const struct section_kind live_section = {
 	.layout = LAYOUT_TABLE,
 	.rows = 5,
 	.is_notable = live_is_notable,
+	.essential = true,
 	.find = find_live,
 };
 
@@ -67,7 +68,8 @@ static void find_peak(struct section *section)
 	struct profile_site runtime = { 0 };
 	for (size_t i = 0; i < process->site_count && !section->finder->profile->base; i++) {
 		const struct profile_site *site = &process->sites[i];
-		if (site->totals.peak_bytes && site_is_noise(section->finder, site))
+		if (site->totals.peak_bytes && site_number(process, i) != NO_ID &&
+		    site_is_noise(section->finder, site))
 			totals_add(&runtime.totals, &site->totals, 1);
 	}
 	// Without this row the shares would not add up.
@@ -85,6 +87,7 @@ const struct section_kind peak_section = {
 	.help = "The bytes that each line held when the heap was largest.",
 	.layout = LAYOUT_TABLE,
 	.rows = 5,
+	.essential = true,
 	.find = find_peak,
 };
 
@@ -115,6 +118,7 @@ const struct section_kind allocation_section = {
 	.help = "The lines that call the allocator most often.",
 	.layout = LAYOUT_TABLE,
 	.rows = 5,
+	.essential = true,
 	.find = find_allocations,
 };
 

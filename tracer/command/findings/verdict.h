@@ -14,11 +14,23 @@ struct report_verdict judge_process(const struct profile *profile,
 				    const struct profile_process *process);
 struct report_verdict judge_run(const struct profile *profile);
 
-// How urgently a process needs a look; 0 if nothing is wrong with it.
-uint64_t process_severity(const struct profile_process *process);
-// Returns all the processes: the most severe first, and then those that allocated most.
+// How urgently a process needs a look.
+enum urgency {
+	URGENCY_NONE,
+	URGENCY_DOUBT, // It has possible leaks or a warning.
+	URGENCY_SYSTEM_LEAK, // It leaked, and its program came with the system.
+	URGENCY_OWN_LEAK,
+	URGENCY_FAULT, // It raised an alarm.
+};
+
+enum urgency process_urgency(const struct profile *profile, const struct profile_process *process);
+// Returns all the processes: the most urgent first, and then those that allocated most.
 GPtrArray *rank_processes(const struct profile *profile);
-// The process whose use of memory is most worth showing. The profile must have one.
+
+// These two need a profile that has a process.
+// Returns the last program that the first process executed, which decides how the command ends.
+const struct profile_process *launched_process(const struct profile *profile);
+// Returns the process whose use of memory is most worth showing.
 const struct profile_process *main_process(const struct profile *profile);
 
 // Orders what leaked: the certainly lost before the possibly lost. It is 0 if nothing did.

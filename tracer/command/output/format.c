@@ -19,10 +19,22 @@ static bool wants_color(const struct output *output)
 	       g_strcmp0(g_getenv("TERM"), "dumb") != 0;
 }
 
+static long choose_width(const struct output *output)
+{
+	enum { NARROWEST = 60, WIDEST = 1000 };
+	guint64 columns;
+	if (!g_ascii_string_to_unsigned(g_getenv("COLUMNS") ?: "", 10, 1, G_MAXINT, &columns, NULL))
+		columns = output_columns(output) ?: TEXT_WIDTH;
+	return (long)CLAMP(columns, NARROWEST, WIDEST);
+}
+
 static bool write_text(const struct profile *profile, struct format_settings settings,
 		       const struct output *output, G_GNUC_UNUSED GError **error)
 {
-	report_text(profile, settings.top, wants_color(output), output_stream(output));
+	report_text(
+		profile,
+		(struct text_settings){ settings.top, wants_color(output), choose_width(output) },
+		output_stream(output));
 	return true;
 }
 

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <stdio_ext.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "tracer/base/error.h"
@@ -293,6 +294,12 @@ int output_directory(const struct output *output)
 bool output_is_terminal(const struct output *output)
 {
 	return isatty(output->fd);
+}
+
+unsigned output_columns(const struct output *output)
+{
+	struct winsize size;
+	return ioctl(output->fd, TIOCGWINSZ, &size) == 0 ? size.ws_col : 0;
 }
 
 const char *output_path(const struct output *output)

@@ -40,6 +40,8 @@ void output_begin(struct output *output, pid_t pid);
 FILE *output_stream(const struct output *output);
 int output_directory(const struct output *output);
 bool output_is_terminal(const struct output *output);
+// Returns the width of the terminal, or 0 if the output is none.
+unsigned output_columns(const struct output *output);
 // NULL unless the output is a file or directory of its own.
 const char *output_path(const struct output *output);
 

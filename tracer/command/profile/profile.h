@@ -89,6 +89,7 @@ struct profile_process {
 	struct profile_site
 		*sites; // Those that allocated, each once, in order of first appearance.
 	size_t site_count;
+	uint32_t *site_numbers; // NULL without --focus. See site_number().
 	struct profile_page *pages; // In order of address.
 	size_t page_count;
 	struct profile_accessor *accessors; // The busiest first.
@@ -114,6 +115,9 @@ struct profile {
 	size_t process_count;
 	const struct suppression_origin *unused_suppressions; // Those that matched nothing.
 	size_t unused_suppression_count;
+	const GPtrArray *hidden; // The globs of --hide, or NULL.
+	const char **idle_focus; // The globs of --focus that matched no site, then NULL; or NULL.
+	bool counts_may_lag; // It was made at a moment for which the trace has no measurement.
 	GPtrArray *storage;
 };
 
@@ -138,6 +142,12 @@ void amount_add(struct amount *sum, struct amount term, int sign);
 void leaks_add(struct leaks *sum, const struct leaks *term, int sign);
 // Lost and indirectly lost together.
 struct amount leaks_lost(const struct leaks *leaks);
+
+// The number by which a report refers to a site, or NO_ID if --focus leaves the site out.
+static inline uint32_t site_number(const struct profile_process *process, size_t index)
+{
+	return process->site_numbers ? process->site_numbers[index] : (uint32_t)index;
+}
 
 // Whether its loads and stores were measured.
 bool process_has_accesses(const struct profile_process *process);

@@ -2,6 +2,7 @@
 #include "tracer/command/report/json.h"
 
 #include "tracer/base/table.h"
+#include "tracer/command/profile/patterns.h"
 #include "tracer/command/report/json_findings.h"
 
 enum { FORMAT_VERSION = 1 };
@@ -122,6 +123,8 @@ static void put_sites(struct json_report *report, const struct profile_process *
 	json_open(report->json, "sites", '[');
 	for (size_t i = 0; i < process->site_count; i++) {
 		const struct profile_site *site = &process->sites[i];
+		if (site_number(process, i) == NO_ID)
+			continue;
 		json_open(report->json, NULL, '{');
 		json_string(report->json, "allocator",
 			    catalog_allocator(report->catalog, site->allocator)->name);
@@ -149,13 +152,14 @@ static void put_accesses(struct json_report *report, const struct profile_proces
 	json_open(report->json, "pages", '[');
 	for (size_t i = 0; i < process->page_count; i++) {
 		const struct profile_page *page = &process->pages[i];
+		if (!page_is_in_focus(process, page))
+			continue;
 		json_open(report->json, NULL, '{');
 		json_address(report->json, "address", page->address);
 		json_number(report->json, "loads", page->loads);
 		json_number(report->json, "stores", page->stores);
 		json_open(report->json, "sites", '[');
-		for (size_t j = 0; j < page->site_count; j++)
-			json_number(report->json, NULL, page->sites[j]);
+		json_put_page_sites(report->json, process, page);
 		json_close(report->json, ']');
 		json_close(report->json, '}');
 	}
@@ -343,11 +347,12 @@ void report_json(const struct profile *profile, FILE *out)
 	json_number(&json, "format_version", FORMAT_VERSION);
 	if (profile->base)
 		json_string(&json, "base", profile->base);
-	json_put_verdict(&json, judge_run(profile));
 	json_open(&json, "processes", '[');
 	for (size_t i = 0; i < profile->process_count; i++)
 		put_process(&report, &profile->processes[i]);
 	json_close(&json, ']');
+	json_put_run_findings(&(struct findings_writer){ &json, report.finder, number_place,
+							 put_finding_stack, &report });
 	put_unused_suppressions(&json, profile);
 	put_frames(&report);
 	json_close(&json, '}');

@@ -1,7 +1,17 @@
 // Writes sections and rows as they are, without knowing any kind of them.
 #include "tracer/command/report/json_findings.h"
 
-void json_put_verdict(struct json_writer *json, struct report_verdict verdict)
+void json_put_page_sites(struct json_writer *json, const struct profile_process *process,
+			 const struct profile_page *page)
+{
+	for (size_t i = 0; i < page->site_count; i++) {
+		if (site_number(process, page->sites[i]) != NO_ID)
+			json_number(json, NULL, site_number(process, page->sites[i]));
+	}
+}
+
+// Releases the verdict.
+static void put_verdict(struct json_writer *json, struct report_verdict verdict)
 {
 	json_open(json, "verdict", '{');
 	json_string(json, "tone", tone_name(verdict.tone));
@@ -41,7 +51,8 @@ static void put_code(const struct findings_writer *writer, const struct finding 
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): details and callers lie only a level or two deep.
-static void put_rows(const struct findings_writer *writer, const char *key, const GPtrArray *rows)
+static void put_rows(const struct findings_writer *writer, const struct profile_process *process,
+		     const char *key, const GPtrArray *rows)
 {
 	struct json_writer *json = writer->json;
 	json_open(json, key, '[');
@@ -56,10 +67,11 @@ static void put_rows(const struct findings_writer *writer, const char *key, cons
 			put_code(writer, row);
 		json_open(json, "sites", '[');
 		for (guint j = 0; row->sites && j < row->sites->len; j++)
-			json_number(json, NULL, g_array_index(row->sites, uint32_t, j));
+			json_number(json, NULL,
+				    site_number(process, g_array_index(row->sites, uint32_t, j)));
 		json_close(json, ']');
-		put_rows(writer, "details", row->details);
-		put_rows(writer, "callers", row->callers);
+		put_rows(writer, process, "details", row->details);
+		put_rows(writer, process, "callers", row->callers);
 		json_number(json, "omitted_callers", (int64_t)row->omitted_callers);
 		json_close(json, '}');
 	}
@@ -80,18 +92,30 @@ static void put_section(const struct findings_writer *writer, const struct secti
 		json_bool(json, "alarming", kind->alarm != NULL);
 		json_bool(json, "notable", !kind->is_notable || kind->is_notable(section));
 	}
-	put_rows(writer, "rows", section->rows);
+	put_rows(writer, section->process, "rows", section->rows);
 	json_number(json, "omitted", (int64_t)section->omitted);
 	json_close(json, '}');
 }
 
-void json_put_findings(const struct findings_writer *writer, const struct profile_process *process)
+static void put_sections(const struct findings_writer *writer, const GPtrArray *sections)
 {
-	json_put_verdict(writer->json, judge_process(writer->finder->profile, process));
-	g_autoptr(GPtrArray) sections = find_sections(writer->finder, process, false);
-	g_ptr_array_add(sections, find_coverage(writer->finder, process, 1));
 	json_open(writer->json, "findings", '[');
 	for (guint i = 0; i < sections->len; i++)
 		put_section(writer, sections->pdata[i]);
 	json_close(writer->json, ']');
+}
+
+void json_put_findings(const struct findings_writer *writer, const struct profile_process *process)
+{
+	put_verdict(writer->json, judge_process(writer->finder->profile, process));
+	g_autoptr(GPtrArray) sections = find_sections(writer->finder, process, ALL_SECTIONS);
+	g_ptr_array_add(sections, find_coverage(writer->finder, process, 1));
+	put_sections(writer, sections);
+}
+
+void json_put_run_findings(const struct findings_writer *writer)
+{
+	put_verdict(writer->json, judge_run(writer->finder->profile));
+	g_autoptr(GPtrArray) sections = find_run_sections(writer->finder);
+	put_sections(writer, sections);
 }

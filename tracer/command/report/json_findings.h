@@ -14,7 +14,10 @@ struct findings_writer {
 	void *context;
 };
 
-// Writes the member "verdict", and releases the verdict.
-void json_put_verdict(struct json_writer *json, struct report_verdict verdict);
+// Adds to the open array the numbers of those sites of a page that the report lists.
+void json_put_page_sites(struct json_writer *json, const struct profile_process *process,
+			 const struct profile_page *page);
 // Writes the members "verdict" and "findings" of a process.
 void json_put_findings(const struct findings_writer *writer, const struct profile_process *process);
+// The same for the whole run.
+void json_put_run_findings(const struct findings_writer *writer);

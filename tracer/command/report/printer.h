@@ -14,6 +14,8 @@ struct printer {
 	struct finder *finder;
 	bool color;
 	long width; // In characters.
+	double least_worth; // Rows of less worth are left out.
+	bool shortened; // Something was left out for that reason.
 };
 
 enum style tone_style(enum tone tone);

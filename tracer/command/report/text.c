@@ -1,27 +1,45 @@
 // The order of the text report, its summaries, and which of many processes get room in it.
 #include "tracer/command/report/text.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "tracer/base/text.h"
+#include "tracer/command/findings/command_label.h"
 #include "tracer/command/findings/verdict.h"
+#include "tracer/command/findings/worth.h"
 #include "tracer/command/report/charts.h"
 #include "tracer/command/report/text_section.h"
 
-enum { REPORT_WIDTH = 100, COMMAND_WIDTH = 48, PROCESS_ROWS = 10, PROCESSES_WITH_PROBLEMS = 3 };
+enum {
+	REPORT_LINES = 60, // Without --top, rows are left out until the report has no more.
+	COMMAND_WIDTH = 48,
+	PROCESS_ROWS = 10,
+	FEW_PROCESS_ROWS = 5,
+	PROCESSES_WITH_PROBLEMS = 3,
+	FITTING_STEPS = 14,
+};
+
+struct shown_process {
+	const struct profile_process *process;
+	GPtrArray *sections;
+	bool is_main; // It shows its use of memory too, and not only its problems.
+};
+
+// All that the report may show. It is found once, and printed as often as fitting it takes.
+struct contents {
+	GPtrArray *listed; // The processes that the table may list, the most urgent first.
+	size_t unlisted;
+	GPtrArray *run_sections;
+	GArray *shown; // Of struct shown_process.
+	struct section *coverage;
+};
 
 static void print_command(struct printer *printer, const struct profile_process *process,
-			  long width)
+			  const GPtrArray *peers, long width)
 {
-	g_autofree char *command = g_strjoinv(" ", (char **)process->command);
-	// A long path would push out the program's name. With a space it is rather a title that the
-	// program gave itself.
-	const char *program = process->command[0];
-	size_t directory =
-		program && strlen(g_strchomp(command)) > (size_t)width && !strchr(program, ' ')
-			? (size_t)(text_basename(program) - program)
-			: 0;
-	print_untrusted(printer, STYLE_BOLD, command + directory, width);
+	g_autofree char *command = command_label(process, peers, width);
+	print(printer, STYLE_BOLD, "%s", command);
 }
 
 static struct quantity describe_end(const struct process_end *end)
@@ -41,9 +59,9 @@ static struct quantity describe_end(const struct process_end *end)
 }
 
 static void print_heading(struct printer *printer, const struct profile_process *process,
-			  const struct process_end *end)
+			  const struct process_end *end, const GPtrArray *peers)
 {
-	print_command(printer, process, COMMAND_WIDTH);
+	print_command(printer, process, peers, COMMAND_WIDTH + MAX(printer->width - TEXT_WIDTH, 0));
 	print(printer, STYLE_PLAIN, " (pid %d) %s after %s\n", process->pid, describe_end(end).text,
 	      units_duration(end->time - process->start_time).text);
 }
@@ -118,96 +136,209 @@ static void print_sections(struct printer *printer, const GPtrArray *sections, b
 	}
 }
 
-static void print_process(struct printer *printer, const struct profile_process *process,
-			  bool only_problems)
+static void print_process(struct printer *printer, const struct shown_process *shown,
+			  const GPtrArray *peers)
 {
-	g_autoptr(GPtrArray) sections = find_sections(printer->finder, process, only_problems);
-	print_heading(printer, process, &process->end);
+	const struct profile_process *process = shown->process;
+	print_heading(printer, process, &process->end, peers);
 	print_verdict(printer, judge_process(printer->profile, process));
-	print_sections(printer, sections, true);
-	print_totals(printer, process);
-	print_access_totals(printer, process);
-	print_sections(printer, sections, false);
+	print_sections(printer, shown->sections, true);
+	if (shown->is_main) {
+		print_totals(printer, process);
+		print_access_totals(printer, process);
+	}
+	print_sections(printer, shown->sections, false);
 }
 
-static void print_process_row(struct printer *printer, const struct profile_process *process)
+static void print_process_row(struct printer *printer, const struct profile_process *process,
+			      const GPtrArray *peers, int end_width)
 {
 	struct report_verdict verdict = judge_process(printer->profile, process);
 	g_free(verdict.text);
-	print(printer, STYLE_PLAIN, "%10d", process->pid);
+	print(printer, STYLE_PLAIN, "%9d", process->pid);
 	print(printer, tone_style(verdict.tone), " %10s", verdict.brief.text);
-	print(printer, STYLE_PLAIN, " %10s %12s  %-17s  ",
+	print(printer, STYLE_PLAIN, " %10s %12s  %-*s  ",
 	      show_size(printer->profile, process->totals.peak_bytes).text,
-	      show_count(printer->profile, process->totals.allocations).text,
+	      show_count(printer->profile, process->totals.allocations).text, end_width,
 	      describe_end(&process->end).text);
-	print_command(printer, process, printer->width - printer_column(printer));
+	print_command(printer, process, peers,
+		      MAX(printer->width - printer_column(printer), COMMAND_WIDTH / 2));
 	end_line(printer);
 }
 
-static void print_overview(struct printer *printer, const GPtrArray *ranked)
+static void print_process_table(struct printer *printer, const struct contents *contents)
 {
-	// The command ends as the last program that it executed does.
-	const struct profile *profile = printer->profile;
-	const struct profile_process *first = &profile->processes[0];
-	const struct process_end *end = &first->end;
-	for (size_t i = 1; i < profile->process_count && end->kind == END_EXEC; i++) {
-		if (profile->processes[i].pid == first->pid)
-			end = &profile->processes[i].end;
+	const GPtrArray *listed = contents->listed;
+	guint rows = printer->least_worth > 0 ? MIN(listed->len, FEW_PROCESS_ROWS) : listed->len;
+	if (!rows)
+		return;
+	int end_width = 0;
+	for (guint i = 0; i < rows; i++) {
+		const struct profile_process *process = listed->pdata[i];
+		end_width = MAX(end_width, (int)strlen(describe_end(&process->end).text));
 	}
-	print_heading(printer, first, end);
-	print_verdict(printer, judge_run(profile));
-	print_title(printer, "Processes");
-	print(printer, STYLE_DIM, "%10s %10s %10s %12s  %-17s  %s", "pid", "lost", "peak",
-	      "allocations", "end", "command");
+	print_title(printer, printer->profile->base ? "Processes that changed" : "Processes");
+	print(printer, STYLE_DIM, "%9s %10s %10s %12s  %-*s  %s", "pid", "lost", "peak",
+	      "allocations", end_width, "end", "command");
 	end_line(printer);
-	guint rows = MIN(ranked->len, printer->finder->settings.top ?: PROCESS_ROWS);
 	for (guint i = 0; i < rows; i++)
-		print_process_row(printer, ranked->pdata[i]);
-	print_omitted(printer, ranked->len - rows);
+		print_process_row(printer, listed->pdata[i], listed, end_width);
+	print_omitted(printer, listed->len - rows + contents->unlisted);
 }
 
-// Those with the worst problems show them, and the one that allocated most shows everything.
-static void print_processes(struct printer *printer)
+// When room is short, the use of memory goes first, and then all faults but the first process's.
+static double process_worth(const struct profile *profile, const struct shown_process *shown,
+			    guint rank)
 {
-	g_autoptr(GPtrArray) ranked = rank_processes(printer->profile);
-	print_overview(printer, ranked);
-	const struct profile_process *largest = main_process(printer->profile);
+	if (process_urgency(profile, shown->process) == URGENCY_FAULT)
+		return rank ? WORTH_FAULT + 1.0 / (rank + 1) : WORTH_ESSENTIAL;
+	return shown->is_main ? WORTH_FAULT : WORTH_ASIDE;
+}
+
+static void print_run(struct printer *printer, const struct contents *contents)
+{
+	const struct profile *profile = printer->profile;
+	print_heading(printer, &profile->processes[0], &launched_process(profile)->end, NULL);
+	print_verdict(printer, judge_run(profile));
+	print_process_table(printer, contents);
+	print_sections(printer, contents->run_sections, false);
+	for (guint i = 0; i < contents->shown->len; i++) {
+		const struct shown_process *shown =
+			&g_array_index(contents->shown, struct shown_process, i);
+		if (process_worth(profile, shown, i) < printer->least_worth) {
+			printer->shortened = true;
+			continue;
+		}
+		print(printer, STYLE_PLAIN, "\n── ");
+		print_process(printer, shown, contents->listed);
+	}
+}
+
+// Replaces the printer's text, and returns its number of lines.
+static size_t print_report(struct printer *printer, const struct contents *contents,
+			   double least_worth)
+{
+	const struct profile *profile = printer->profile;
+	g_string_truncate(printer->out, 0);
+	printer->least_worth = least_worth;
+	printer->shortened = false;
+	print(printer, STYLE_DIM, "ptrace-mtrace: ");
+	if (profile->base) {
+		print(printer, STYLE_PLAIN, "changes since ");
+		print_untrusted(printer, STYLE_BOLD, profile->base, printer->width);
+		end_line(printer);
+	}
+	if (profile->process_count == 0)
+		print(printer, STYLE_PLAIN, "no process was traced\n");
+	else if (profile->process_count == 1)
+		print_process(printer, &g_array_index(contents->shown, struct shown_process, 0),
+			      NULL);
+	else
+		print_run(printer, contents);
+	print_section(printer, contents->coverage);
+	if (printer->shortened) {
+		print(printer, STYLE_DIM,
+		      "  Smaller rows were left out: --top N shows N in every section.");
+		end_line(printer);
+	}
+	size_t lines = 0;
+	for (const char *at = printer->out->str; (at = strchr(at, '\n')); at++)
+		lines++;
+	return lines;
+}
+
+// Bisects for the least worth at which the report fits.
+static void print_to_fit(struct printer *printer, const struct contents *contents)
+{
+	if (print_report(printer, contents, 0) <= REPORT_LINES || printer->finder->settings.top)
+		return;
+	double too_low = WORTH_LEAST;
+	double enough = WORTH_ESSENTIAL;
+	for (int step = 0; step < FITTING_STEPS; step++) {
+		double middle = sqrt(too_low * enough);
+		if (print_report(printer, contents, middle) <= REPORT_LINES)
+			enough = middle;
+		else
+			too_low = middle;
+	}
+	print_report(printer, contents, enough);
+}
+
+static bool has_changed(const struct profile *profile, const struct profile_process *process)
+{
+	return process->totals.peak_bytes || process->totals.allocations ||
+	       process_urgency(profile, process) != URGENCY_NONE;
+}
+
+static bool has_own_section(const GPtrArray *sections)
+{
+	for (guint i = 0; i < sections->len; i++) {
+		if (((const struct section *)sections->pdata[i])->kind->layout != LAYOUT_SUMMARY)
+			return true;
+	}
+	return false;
+}
+
+// The most urgent processes show their problems, and the main one shows everything.
+static void choose_processes(struct finder *finder, struct contents *contents)
+{
+	const struct profile *profile = finder->profile;
+	unsigned top = finder->settings.top;
+	const struct profile_process *subject = main_process(profile);
+	unsigned filter = profile->process_count > 1 ? NONE_THAT_SPAN : ALL_SECTIONS;
+	g_autoptr(GPtrArray) ranked = rank_processes(profile);
+	size_t with_problems = 0;
 	for (guint i = 0; i < ranked->len; i++) {
 		const struct profile_process *process = ranked->pdata[i];
-		if (process != largest &&
-		    (i >= (printer->finder->settings.top ?: PROCESSES_WITH_PROBLEMS) ||
-		     !process_severity(process)))
+		if (!profile->base || has_changed(profile, process)) {
+			if (contents->listed->len < (top ?: PROCESS_ROWS))
+				g_ptr_array_add(contents->listed, (void *)process);
+			else
+				contents->unlisted++;
+		}
+		struct shown_process shown = { process, .is_main = process == subject };
+		if (!shown.is_main && (with_problems >= (top ?: PROCESSES_WITH_PROBLEMS) ||
+				       process_urgency(profile, process) == URGENCY_NONE))
 			continue;
-		print(printer, STYLE_PLAIN, "\n── ");
-		print_process(printer, process, process != largest);
+		shown.sections = find_sections(finder, process,
+					       filter | (shown.is_main ? 0 : ONLY_PROBLEMS));
+		if (shown.is_main || has_own_section(shown.sections)) {
+			g_array_append_val(contents->shown, shown);
+			with_problems += !shown.is_main;
+		} else {
+			g_ptr_array_unref(shown.sections);
+		}
 	}
 }
 
-void report_text(const struct profile *profile, unsigned top, bool color, FILE *out)
+static void clear_shown(void *shown)
 {
+	g_ptr_array_unref(((struct shown_process *)shown)->sections);
+}
+
+void report_text(const struct profile *profile, struct text_settings settings, FILE *out)
+{
+	struct finder *finder =
+		finder_new(profile, (struct finder_settings){ .top = settings.top });
+	g_autoptr(GPtrArray) listed = g_ptr_array_new();
+	g_autoptr(GPtrArray) run_sections = find_run_sections(finder);
+	g_autoptr(GArray) shown = g_array_new(false, false, sizeof(struct shown_process));
+	g_array_set_clear_func(shown, clear_shown);
+	struct contents contents = { .listed = listed,
+				     .run_sections = run_sections,
+				     .shown = shown };
+	if (profile->process_count)
+		choose_processes(finder, &contents);
+	contents.coverage = find_coverage(finder, profile->processes, profile->process_count);
+
 	g_autoptr(GString) text = g_string_new(NULL);
 	struct printer printer = { .out = text,
 				   .profile = profile,
-				   .finder = finder_new(profile,
-							(struct finder_settings){ .top = top }),
-				   .color = color,
-				   .width = REPORT_WIDTH };
-	print(&printer, STYLE_DIM, "ptrace-mtrace: ");
-	if (profile->base) {
-		print(&printer, STYLE_PLAIN, "changes since ");
-		print_untrusted(&printer, STYLE_BOLD, profile->base, printer.width);
-		end_line(&printer);
-	}
-	if (profile->process_count == 0)
-		print(&printer, STYLE_PLAIN, "no process was traced\n");
-	else if (profile->process_count == 1)
-		print_process(&printer, &profile->processes[0], false);
-	else
-		print_processes(&printer);
-	struct section *coverage =
-		find_coverage(printer.finder, profile->processes, profile->process_count);
-	print_section(&printer, coverage);
-	section_free(coverage);
-	finder_free(printer.finder);
+				   .finder = finder,
+				   .color = settings.color,
+				   .width = settings.width };
+	print_to_fit(&printer, &contents);
 	fwrite(text->str, 1, text->len, out);
+	section_free(contents.coverage);
+	finder_free(finder);
 }

@@ -5,5 +5,13 @@
 
 #include "tracer/command/profile/profile.h"
 
-// `top` is the rows per section, or 0 for the defaults. The caller checks `out` for write errors.
-void report_text(const struct profile *profile, unsigned top, bool color, FILE *out);
+enum { TEXT_WIDTH = 100 }; // For an output whose width is not known.
+
+struct text_settings {
+	unsigned top; // The rows of each section. With 0 the report is made to fit a screen.
+	bool color;
+	long width;
+};
+
+// The caller checks `out` for write errors.
+void report_text(const struct profile *profile, struct text_settings settings, FILE *out);

@@ -4,7 +4,27 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { NAME_WIDTH = 60, FIRST_COLUMN_WIDTH = 10, DETAIL_INDENT = 5, STACK_INDENT = 7 };
+#include "tracer/command/findings/command_label.h"
+#include "tracer/command/findings/worth.h"
+
+enum {
+	FIRST_COLUMN_WIDTH = 10,
+	DETAIL_INDENT = 5,
+	STACK_INDENT = 7,
+	SHORTEST_NAME = 32, // A name is never cut to less.
+	SHORT_STACK_PLACES = 4,
+};
+
+// Returns how many of the rows there is room for.
+static guint count_shown(struct printer *printer, const GPtrArray *rows)
+{
+	guint count = 0;
+	while (count < rows->len &&
+	       ((const struct finding *)rows->pdata[count])->worth >= printer->least_worth)
+		count++;
+	printer->shortened |= count < rows->len;
+	return count;
+}
 
 static long length_of(const char *text)
 {
@@ -18,12 +38,14 @@ static void print_words(struct printer *printer, const struct finding *row)
 }
 
 static void print_label_of(struct printer *printer, enum style style,
-			   const struct place_label *label, bool with_source)
+			   const struct place_label *label, bool with_source, long room)
 {
-	print_untrusted(printer, style, label->name, NAME_WIDTH);
-	if (with_source && *label->source) {
+	long source_width = with_source && *label->source ? length_of(label->source) + 1 : 0;
+	g_autofree char *name = cut_middle(label->name, MAX(room - source_width, SHORTEST_NAME));
+	print(printer, style, "%s", name);
+	if (source_width) {
 		print(printer, STYLE_PLAIN, " ");
-		print_untrusted(printer, STYLE_DIM, label->source, NAME_WIDTH);
+		print_untrusted(printer, STYLE_DIM, label->source, printer->width);
 	}
 }
 
@@ -36,26 +58,28 @@ static const struct location *location_of(const struct printer *printer, struct 
 // A caller's module is named only if it differs from the one before. Returns whether all did fit.
 static bool print_path_inline(struct printer *printer, const struct finding *row, long reserve)
 {
-	const struct place_label *previous = NULL;
+	bool first = true;
+	uint32_t previous_module = NO_ID;
 	for (guint i = 0; i < row->path->len; i++) {
 		struct place place = g_array_index(row->path, struct place, i);
 		if (place.folded)
 			continue;
-		const struct place_label *label = blame_label(printer->finder->blame, place);
-		bool with_source = !previous || location_of(printer, place)->file ||
-				   strcmp(label->source, previous->source) != 0;
+		uint32_t module = catalog_frame(printer->profile->catalog, place.frame)->module;
 		size_t start = printer->out->len;
-		if (previous)
+		if (!first)
 			print(printer, STYLE_DIM, " ← ");
-		print_label_of(printer, previous || row->is_caller ? STYLE_PLAIN : STYLE_NAME,
-			       label, with_source);
-		if (previous && printer_column(printer) + reserve > printer->width) {
+		print_label_of(printer, first && !row->is_caller ? STYLE_NAME : STYLE_PLAIN,
+			       blame_label(printer->finder->blame, place),
+			       location_of(printer, place)->file || module != previous_module,
+			       printer->width - (first ? printer_column(printer) + reserve : 0));
+		if (!first && printer_column(printer) + reserve > printer->width) {
 			g_string_truncate(printer->out, start);
 			return false;
 		}
-		previous = label;
+		first = false;
+		previous_module = module;
 	}
-	if (!previous)
+	if (first)
 		print(printer, STYLE_DIM, row->is_caller ? "(no further caller)" : "(no stack)");
 	return true;
 }
@@ -64,7 +88,8 @@ static void print_stack_line(struct printer *printer, enum style style, struct p
 {
 	const struct location *location = location_of(printer, place);
 	print(printer, STYLE_PLAIN, "%*s", STACK_INDENT, "");
-	print_label_of(printer, style, blame_label(printer->finder->blame, place), true);
+	print_label_of(printer, style, blame_label(printer->finder->blame, place), true,
+		       printer->width - STACK_INDENT);
 	if (location->function && !location->file)
 		print(printer, STYLE_DIM, "+0x%" PRIx64,
 		      catalog_frame(printer->profile->catalog, place.frame)->offset);
@@ -81,13 +106,17 @@ static void print_stack_note(struct printer *printer, const char *note)
 	end_line(printer);
 }
 
-static void print_stack(struct printer *printer, const struct finding *row)
+// A `brief` stack has only its first few places.
+static void print_stack(struct printer *printer, const struct finding *row, bool brief)
 {
 	if (!row->path)
 		return;
 	enum style style = STYLE_NAME;
 	const char *outermost = NULL;
-	for (guint i = 0; i < row->path->len; i++) {
+	guint shown = brief && row->path->len > SHORT_STACK_PLACES + 1 ? SHORT_STACK_PLACES
+								       : row->path->len;
+	printer->shortened |= shown < row->path->len;
+	for (guint i = 0; i < shown; i++) {
 		struct place place = g_array_index(row->path, struct place, i);
 		print_stack_line(printer, place.folded ? STYLE_DIM : style, place);
 		style = place.folded ? style : STYLE_PLAIN;
@@ -95,7 +124,7 @@ static void print_stack(struct printer *printer, const struct finding *row)
 	}
 	if (!row->path->len)
 		print_stack_note(printer, "(no stack)");
-	else if (row->path_goes_on)
+	else if (row->path_goes_on || shown < row->path->len)
 		print_stack_note(printer, "…");
 	else if (row->stack.truncated && !row->callers->len && g_strcmp0(outermost, "main") != 0)
 		print_stack_note(printer, "… (the stack was cut short)");
@@ -106,24 +135,30 @@ static void print_entry(struct printer *printer, const struct finding *row, unsi
 	print(printer, STYLE_PLAIN, "  %u. ", number);
 	print_words(printer, row);
 	end_line(printer);
-	print_stack(printer, row);
-	for (guint i = 0; i < row->callers->len; i++) {
+	// The stacks of the first fault are the last to be cut.
+	bool brief = printer->least_worth > (row->worth < WORTH_FAULT ? WORTH_LEAST
+					     : number == 1	      ? WORTH_FAULT
+								      : WORTH_ASIDE);
+	print_stack(printer, row, brief);
+	guint callers = count_shown(printer, row->callers);
+	for (guint i = 0; i < callers; i++) {
 		const struct finding *caller = row->callers->pdata[i];
 		print(printer, STYLE_PLAIN, "%*s%s", STACK_INDENT + 2, "", caller->title);
 		print(printer, STYLE_DIM, " ← ");
 		print_path_inline(printer, caller, 0);
 		end_line(printer);
 	}
-	if (row->omitted_callers) {
-		print(printer, STYLE_DIM, "%*s… and %zu more", STACK_INDENT + 2, "",
-		      row->omitted_callers);
+	size_t omitted = row->omitted_callers + row->callers->len - callers;
+	if (omitted) {
+		print(printer, STYLE_DIM, callers ? "%*s… and %zu more" : "%*s… from %zu callers",
+		      STACK_INDENT + 2, "", omitted);
 		end_line(printer);
 	}
 	for (guint i = 0; i < row->details->len; i++) {
 		print(printer, STYLE_PLAIN, "%*s", DETAIL_INDENT, "");
 		print_words(printer, row->details->pdata[i]);
 		end_line(printer);
-		print_stack(printer, row->details->pdata[i]);
+		print_stack(printer, row->details->pdata[i], brief);
 	}
 }
 
@@ -182,7 +217,7 @@ static void print_table_row(struct printer *printer, const struct columns *colum
 	print(printer, STYLE_PLAIN, " ");
 	int indent = (int)printer_column(printer) + 2;
 	bool whole = print_row_text(printer, row);
-	for (guint i = 0; i < row->callers->len; i++) {
+	for (guint i = 0, callers = count_shown(printer, row->callers); i < callers; i++) {
 		print_figures(printer, columns, row->callers->pdata[i]);
 		print(printer, STYLE_DIM, whole ? "   ← " : "   ← … ← ");
 		print_row_text(printer, row->callers->pdata[i]);
@@ -193,16 +228,16 @@ static void print_table_row(struct printer *printer, const struct columns *colum
 	}
 }
 
-static void print_table(struct printer *printer, const GPtrArray *rows)
+static void print_table(struct printer *printer, const GPtrArray *rows, guint shown)
 {
 	struct columns columns = { { FIRST_COLUMN_WIDTH } };
-	for (guint i = 0; i < rows->len; i++) {
+	for (guint i = 0; i < shown; i++) {
 		const struct finding *row = rows->pdata[i];
 		widen(&columns, row);
 		for (guint j = 0; j < row->callers->len; j++)
 			widen(&columns, row->callers->pdata[j]);
 	}
-	for (guint i = 0; i < rows->len; i++)
+	for (guint i = 0; i < shown; i++)
 		print_table_row(printer, &columns, rows->pdata[i]);
 }
 
@@ -217,13 +252,16 @@ static void print_note(struct printer *printer, const struct finding *row)
 void print_section(struct printer *printer, const struct section *section)
 {
 	enum layout layout = section->kind->layout;
-	if (section->rows->len && layout != LAYOUT_SUMMARY)
+	guint shown = count_shown(printer, section->rows);
+	if (!shown)
+		return;
+	if (layout != LAYOUT_SUMMARY)
 		print_title(printer, section->title);
 	if (layout == LAYOUT_TABLE) {
-		print_table(printer, section->rows);
+		print_table(printer, section->rows, shown);
 		return;
 	}
-	for (guint i = 0; i < section->rows->len; i++) {
+	for (guint i = 0; i < shown; i++) {
 		const struct finding *row = section->rows->pdata[i];
 		if (layout == LAYOUT_LIST) {
 			print_entry(printer, row, i + 1);
@@ -235,5 +273,5 @@ void print_section(struct printer *printer, const struct section *section)
 			end_line(printer);
 		}
 	}
-	print_omitted(printer, section->omitted);
+	print_omitted(printer, section->omitted + section->rows->len - shown);
 }

@@ -2,13 +2,13 @@
 #include "tracer/supervisor/process/registry.h"
 
 #include <fcntl.h>
-#include <fnmatch.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "tracer/base/procfs.h"
 #include "tracer/supervisor/process/space.h"
 #include "tracer/supervisor/process/uplink.h"
+#include "unwind/location_glob.h"
 #include "unwind/remote.h"
 
 enum { FRAME_IS_KNOWN = 1, FRAME_IS_WATCHED = 2, FRAME_ID_SHIFT = 2 };
@@ -98,14 +98,6 @@ bool registry_has_custom_allocator(const struct registry *registry, size_t index
 }
 
 // A pattern may leave out a C++ function's parameters.
-static bool matches(const char *pattern, const char *function)
-{
-	if (!function)
-		return false;
-	g_autofree char *with_parameters = g_strconcat(pattern, "(*", NULL);
-	return !fnmatch(pattern, function, 0) || !fnmatch(with_parameters, function, 0);
-}
-
 // The thread waits meanwhile, so an attached one is not kept for a debuginfod server.
 static size_t find_names(struct space *space, struct module *module, uint64_t offset,
 			 struct location ret[MAX_INLINE_DEPTH])
@@ -132,8 +124,7 @@ static bool is_watched(struct space *space, struct module *module, uint64_t offs
 	for (size_t i = 0; i < count; i++) {
 		FOR_EACH(const char *, pattern, patterns)
 		{
-			if (matches(pattern, locations[i].function) ||
-			    matches(pattern, locations[i].linkage_name))
+			if (location_matches(&locations[i], pattern))
 				return true;
 		}
 	}
