@@ -19,15 +19,27 @@ static void destroy_process(void *pointer)
 	g_free(process);
 }
 
-void collector_start(struct collector *collector, struct analysis *analysis,
-		     struct tick_clock clock, struct message_queue *queue, int wake_fd)
+// Spills double, so they take at most twice this: the records of five million calls.
+enum { SPILL_BUDGET_WORDS = 16 << 20 };
+
+static void spill(void *context)
 {
-	*collector = (struct collector){ analysis,
-					 clock,
-					 queue,
-					 wake_fd,
-					 g_hash_table_new_full(NULL, NULL, NULL, destroy_process),
-					 false };
+	struct collector *collector = context;
+	int64_t budget = SPILL_BUDGET_WORDS;
+	inbox_spill(collector->inbox);
+	FOR_EACH_PROCESS(process, NULL, collector)
+	{
+		rings_spill(process->rings, &budget);
+	}
+}
+
+void collector_start(struct collector *collector, struct analysis *analysis,
+		     struct tick_clock clock, struct inbox *inbox, int wake_fd)
+{
+	*collector = (struct collector){ analysis, clock, inbox, wake_fd,
+					 .processes = g_hash_table_new_full(NULL, NULL, NULL,
+									    destroy_process) };
+	standby_init(&collector->standby, spill, collector);
 	analysis_consume(analysis,
 			 &(struct event){ EVENT_TRACE, .trace = { read_clock(CLOCK_REALTIME),
 								  g_get_host_name() } });
@@ -53,6 +65,7 @@ void collector_finish(struct collector *collector)
 						  .end = { rings_time(process->rings, now),
 							   END_DETACHED, 0 } });
 	}
+	standby_clear(&collector->standby);
 	g_hash_table_unref(collector->processes);
 }
 
@@ -109,7 +122,10 @@ static void take_event(struct collector *collector, struct message *message,
 	case EVENT_REPORT:
 		collector_drain(collector, message->ticks, false);
 		event->time = clock_time(&collector->clock, message->ticks);
-		break;
+		standby_begin(&collector->standby);
+		analysis_consume(collector->analysis, event);
+		standby_end(&collector->standby);
+		return;
 	case EVENT_END:
 		rings_drain(process->rings, message->ticks);
 		event->end.time = rings_time(process->rings, message->ticks);
@@ -150,7 +166,7 @@ static void check_leaks(struct collector *collector, struct message *message,
 	snapshot->pagemap_fd = message->fds[1];
 	snapshot->allocator_memory = (const struct range *)(void *)allocator_memory->data;
 	snapshot->allocator_memory_count = allocator_memory->len;
-	struct pause pause = { collector->queue, message->ticks };
+	struct pause pause = { collector->inbox->queue, message->ticks };
 	if (snapshot->memory_fd >= 0)
 		analysis_check_leaks(collector->analysis, message->event.process, snapshot,
 				     release_process, &pause);

@@ -4,13 +4,15 @@
 #include "tracer/command/analysis.h"
 #include "tracer/command/collect/clock.h"
 #include "tracer/command/collect/inbox.h"
+#include "tracer/command/collect/standby.h"
 
 struct collector {
 	struct analysis *analysis;
 	struct tick_clock clock;
-	struct message_queue *queue;
+	struct inbox *inbox;
 	int wake_fd;
 	GHashTable *processes; // Those that have not ended, by id.
+	struct standby standby;
 	bool failed; // Some ring cannot be read, so tracing must end.
 };
 
@@ -22,7 +24,7 @@ struct collected_process {
 
 // Starts the stream.
 void collector_start(struct collector *collector, struct analysis *analysis,
-		     struct tick_clock clock, struct message_queue *queue, int wake_fd);
+		     struct tick_clock clock, struct inbox *inbox, int wake_fd);
 // Ends the processes that are left, as when the supervisor has been killed.
 void collector_finish(struct collector *collector);
 

@@ -98,6 +98,14 @@ bool inbox_next(struct inbox *inbox, struct message *ret)
 	return true;
 }
 
+void inbox_spill(struct inbox *inbox)
+{
+	enum { MAX_SPILLED_BYTES = 64 << 20 };
+	const struct message_queue *queue = inbox->queue;
+	if (load_acquire(&queue->head) != queue->tail && inbox->bytes->len < MAX_SPILLED_BYTES)
+		receive(inbox);
+}
+
 void inbox_send_order(const struct inbox *inbox, uint8_t order)
 {
 	send(inbox->socket, &order, 1, MSG_NOSIGNAL);

@@ -21,4 +21,7 @@ void inbox_deinit(struct inbox *inbox);
 // False if no whole message has come yet. Never waits. What *ret points at lasts until the next
 // call.
 bool inbox_next(struct inbox *inbox, struct message *ret);
+// Makes room in the queue, for messages that are taken later. Page rows that the last message
+// lent are then gone.
+void inbox_spill(struct inbox *inbox);
 void inbox_send_order(const struct inbox *inbox, uint8_t order);

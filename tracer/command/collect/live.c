@@ -355,7 +355,7 @@ bool live_trace(const struct tracing_options *options, struct analysis *analysis
 	inbox_init(&session.inbox, queue, sockets[0]);
 	raise_own_limits();
 	backlogs_start(session.backlogs);
-	collector_start(&session.collector, analysis, clock, queue, wake_fd);
+	collector_start(&session.collector, analysis, clock, &session.inbox, wake_fd);
 	run(&session);
 	clear_status(&session);
 	collector_finish(&session.collector);

@@ -6,6 +6,7 @@
 
 #include "tracer/base/procfs.h"
 #include "tracer/base/ranges.h"
+#include "tracer/command/collect/spill.h"
 #include "tracer/protocol/doorbell.h"
 #include "tracer/protocol/pool.h"
 
@@ -13,6 +14,9 @@ enum { BATCH_SIZE = 256, THREAD_NAME_SIZE = 16, MAX_CLOCK_SKEW = 1 << 30 };
 
 struct ring {
 	struct channel *channel;
+	uint64_t shared_mask;
+	struct spill spill;
+	// Records are read from here: from the spill while there is one, and else from the channel.
 	const uint64_t *words;
 	uint64_t mask;
 	uint64_t tail;
@@ -43,7 +47,8 @@ static void destroy_ring(void *pointer)
 {
 	struct ring *ring = pointer;
 	store_release(&ring->channel->released, true);
-	munmap(ring->channel, channel_size(ring->mask + 1));
+	munmap(ring->channel, channel_size(ring->shared_mask + 1));
+	spill_clear(&ring->spill);
 	g_array_unref(ring->frames);
 	g_free(ring);
 }
@@ -85,14 +90,26 @@ void rings_destroy(struct rings *rings)
 	g_free(rings);
 }
 
+static const uint64_t *shared_words(const struct ring *ring)
+{
+	return (const uint64_t *)((const char *)ring->channel + CHANNEL_HEADER_SIZE);
+}
+
+static void read_from_channel(struct ring *ring)
+{
+	spill_clear(&ring->spill);
+	ring->words = shared_words(ring);
+	ring->mask = ring->shared_mask;
+}
+
 bool rings_open(struct rings *rings, const struct thread_info *thread, uint64_t offset,
 		uint64_t words)
 {
-	struct ring ring = { map_pool(rings, offset, channel_size(words)), .mask = words - 1,
+	struct ring ring = { map_pool(rings, offset, channel_size(words)), .shared_mask = words - 1,
 			     .thread = thread->id, .tid = thread->tid };
 	if (!ring.channel)
 		return false;
-	ring.words = (const uint64_t *)((const char *)ring.channel + CHANNEL_HEADER_SIZE);
+	read_from_channel(&ring);
 	ring.frames = g_array_new(false, false, sizeof(uint32_t));
 	g_strlcpy(ring.name, thread->name, sizeof(ring.name));
 	g_ptr_array_add(rings->all, g_memdup2(&ring, sizeof(ring)));
@@ -135,12 +152,41 @@ static inline uint64_t word_at(const struct ring *ring, unsigned index, unsigned
 	return index < length ? word : 0;
 }
 
+// The channel's words before this position are no longer needed.
+static uint64_t shared_tail(const struct ring *ring)
+{
+	return ring->spill.words ? ring->spill.head : ring->tail;
+}
+
+static bool is_possible_head(const struct ring *ring, uint64_t head)
+{
+	return head - shared_tail(ring) <= ring->shared_mask + 1;
+}
+
+static void spill_up_to(struct ring *ring, uint64_t head)
+{
+	spill_extend(&ring->spill, shared_words(ring), ring->shared_mask, ring->tail, head);
+	ring->words = ring->spill.words;
+	ring->mask = ring->spill.mask;
+}
+
+// While a spill is being worked off, new records move into the room that it has.
+static void refill_spill(struct ring *ring)
+{
+	uint64_t head = load_acquire(&ring->channel->head);
+	if (is_possible_head(ring, head) && head - ring->tail <= spill_capacity(&ring->spill))
+		spill_up_to(ring, head);
+}
+
 static void give_room(struct ring *ring)
 {
-	__atomic_store_n(&ring->channel->tail, ring->tail, __ATOMIC_SEQ_CST);
+	if (G_UNLIKELY(ring->spill.words))
+		refill_spill(ring);
+	uint64_t tail = shared_tail(ring);
+	__atomic_store_n(&ring->channel->tail, tail, __ATOMIC_SEQ_CST);
 	// A writer that is woken for a little room would soon wait again.
 	if (load_acquire(&ring->channel->writer_waits) &&
-	    load_acquire(&ring->channel->head) - ring->tail <= ring->mask / 2) {
+	    load_acquire(&ring->channel->head) - tail <= ring->shared_mask / 2) {
 		store_release(&ring->channel->writer_waits, 0);
 		futex_wake(&ring->channel->writer_waits);
 	}
@@ -244,6 +290,10 @@ uint64_t rings_drain(struct rings *rings, uint64_t ticks)
 	for (size_t i = 0; i < rings->all->len; i++) {
 		struct ring *ring = rings->all->pdata[i];
 		ring->head = load_acquire(&ring->channel->head);
+		if (ring->tail == shared_tail(ring) || !is_possible_head(ring, ring->head))
+			read_from_channel(ring);
+		else
+			spill_up_to(ring, ring->head);
 		// No true stamp lies in the future, and a false one would block the ring for ever.
 		if (ring->head - ring->tail > ring->mask + 1 ||
 		    (ring->head != ring->tail &&
@@ -257,6 +307,20 @@ uint64_t rings_drain(struct rings *rings, uint64_t ticks)
 		continue;
 	flush_batch(rings);
 	return words;
+}
+
+void rings_spill(struct rings *rings, int64_t *budget)
+{
+	for (size_t i = 0; i < rings->all->len; i++) {
+		struct ring *ring = rings->all->pdata[i];
+		uint64_t head = load_acquire(&ring->channel->head);
+		*budget -= (int64_t)spill_capacity(&ring->spill);
+		if (*budget > 0 && is_possible_head(ring, head) &&
+		    head - shared_tail(ring) > ring->shared_mask / 4) {
+			spill_up_to(ring, head);
+			give_room(ring);
+		}
+	}
 }
 
 void rings_set_polling(struct rings *rings, bool polling)

@@ -24,6 +24,9 @@ void rings_close(struct rings *rings, uint32_t thread);
 
 // Delivers the records stamped up to `ticks`. Returns how many words they took.
 uint64_t rings_drain(struct rings *rings, uint64_t ticks);
+// Moves records out of the rings that are filling, to be delivered later. It takes the words of
+// the spills from *budget, and moves nothing once that is spent.
+void rings_spill(struct rings *rings, int64_t *budget);
 // While the command polls, writers need not wake it.
 void rings_set_polling(struct rings *rings, bool polling);
 // Reads the names of active threads again before their next calls go out.
