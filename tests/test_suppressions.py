@@ -26,6 +26,7 @@ def test_embedded_suppressions_are_kept_in_the_trace(mode, tmp_path):
         "-O0 -fstack-protector-all -fcf-protection",
         "-O2 -fstack-protector-all",
         "-static",
+        "-fvisibility=hidden",
         "-fno-pie -no-pie -DFORM=2",
         "-s -rdynamic -DFORM=1",
         "-O0 -DFORM=2",
@@ -48,7 +49,8 @@ def test_leak_sanitizer_agrees():
 
 
 @pytest.mark.parametrize(
-    "form, lost, words", [(4, 106, "computes its result"), (5, 7, ":2: expected leak:PATTERN")]
+    "form, lost, words",
+    [(4, 106, "computes its"), (6, 106, "computes its"), (5, 7, ":2: expected leak:PATTERN")],
 )
 def test_embedded_suppressions_that_cannot_be_read_get_a_note(form, lost, words):
     process = trace(build(EMBEDDED, f"-DFORM={form}")).process

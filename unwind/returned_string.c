@@ -19,6 +19,7 @@ struct machine {
 	// Unoptimized code passes a result through a local variable. This is the last one stored.
 	x86_op_mem slot;
 	uint64_t slot_value;
+	bool changed_data; // The file may no longer tell what is in writable memory.
 	bool checks_canary; // The stack protector's branch comes next.
 };
 
@@ -91,7 +92,9 @@ static uint64_t value_of(const struct machine *machine, const cs_x86_op *operand
 	    is_on_stack(memory) && !memory->index)
 		return machine->slot_value;
 	uint64_t address = address_of(machine, memory);
-	return address == UNKNOWN ? UNKNOWN : load_pointer(machine->module->file, address);
+	return address == UNKNOWN || machine->changed_data
+		       ? UNKNOWN
+		       : load_pointer(machine->module->file, address);
 }
 
 // Returns what the instruction puts in its first operand.
@@ -121,7 +124,9 @@ static void execute(struct machine *machine, const cs_insn *insn)
 		set_register(machine, scratch_registers[i][0], UNKNOWN);
 	if (insn->id == X86_INS_CALL)
 		machine->slot_value = UNKNOWN;
-	if (x86->op_count && target->type == X86_OP_MEM && is_on_stack(&target->mem)) {
+	bool stores = x86->op_count && target->type == X86_OP_MEM && insn->id != X86_INS_NOP;
+	machine->changed_data |= insn->id == X86_INS_CALL || (stores && !is_on_stack(&target->mem));
+	if (stores && is_on_stack(&target->mem)) {
 		machine->slot = target->mem;
 		machine->slot_value = result;
 	}
@@ -171,7 +176,8 @@ static uint64_t returned_value(struct module *module, uint64_t entry)
 	uint64_t value = evaluate(&machine, insn, entry);
 	cs_free(insn, 1);
 	cs_close(&machine.capstone);
-	return value;
+	const Elf64_Phdr *segment = elf_file_segment_at(module->file, value);
+	return machine.changed_data && segment && segment->p_flags & PF_W ? UNKNOWN : value;
 }
 
 // Returns NULL if the file holds no whole string there, as for a buffer that is filled at run time.
@@ -188,7 +194,7 @@ static char *read_string(const struct elf_file *file, uint64_t address)
 static void note_if_named(const struct symbol *symbol, void *context)
 {
 	struct symbol *sought = context;
-	if (symbol->global && strcmp(symbol->name, sought->name) == 0)
+	if (strcmp(symbol->name, sought->name) == 0)
 		sought->offset = symbol->offset;
 }
 

@@ -5,6 +5,6 @@
 
 #include "unwind/module.h"
 
-// Returns whether the module defines a global function of this name. If so, *ret is its result, for
+// Returns whether the module defines a function of this name. If so, *ret is its result, for
 // g_free(): "" for a null pointer, and NULL if the result is not a constant.
 bool module_returned_string(struct module *module, const char *name, char **ret);

@@ -21,6 +21,9 @@ const char *__lsan_default_suppressions(void)
 	return getenv("STRICT") ? "" : ENTRIES;
 #elif FORM == 5
 	return "leak:vendor_init\nleek:other\n";
+#elif FORM == 6
+	array[17] = '#';
+	return array;
 #else
 	return ENTRIES;
 #endif

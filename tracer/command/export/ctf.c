@@ -128,7 +128,7 @@ static const GArray *stack_addresses(const struct ctf_sink *ctf, struct ctf_proc
 	return process->stacks->pdata[site->id] = stack;
 }
 
-// Writes the part of an event that comes before its stack.
+// These are the fields of an event that come before its stack.
 struct fields {
 	enum ctf_event id;
 	size_t count;

@@ -70,7 +70,7 @@ static bool matches_from(const struct suppression_rule *rule, const struct frame
 			position < stack->count ? &stack->entries[position] : NULL;
 		// An entry that has named all that is known of a stack gets the benefit of the
 		// doubt.
-		if (!entry && stack->caller_only && !retry_pattern &&
+		if (position == stack->count && stack->caller_only && !retry_pattern &&
 		    !stack->entries[position - 1].is_runtime)
 			return true;
 		if (patterns[next].type == PATTERN_SKIP) {
