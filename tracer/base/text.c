@@ -50,3 +50,12 @@ bool text_starts_with_any(const char *text, const char *const *prefixes)
 	}
 	return false;
 }
+
+uint64_t text_labelled_number(const char *text, const char *label)
+{
+	for (const char *at = text; (at = strstr(at, label)); at++) {
+		if (at == text || at[-1] == '\n')
+			return g_ascii_strtoull(at + strlen(label), NULL, 10);
+	}
+	return 0;
+}

@@ -2,6 +2,7 @@
 // includes this header.
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 enum { CHUNK_PREVIOUS_IN_USE = 1, CHUNK_MAPPED = 2, CHUNK_IN_OTHER_ARENA = 4 };
@@ -19,4 +20,18 @@ static inline uint64_t chunk_size(uint64_t header)
 static inline uint64_t chunk_usable_size(uint64_t header)
 {
 	return chunk_size(header) - (header & CHUNK_MAPPED ? CHUNK_HEADER_BYTES : 8);
+}
+
+// Returns the size of what glibc has mapped at `address`, which begins with `words`, or 0. A large
+// block has a chunk's header. An arena's heap is aligned, and names its arena, the heap before it
+// and its size.
+static inline uint64_t glibc_mapping_size(uint64_t address, const uint64_t words[3])
+{
+	enum { PAGE_BYTES = 4096 };
+	if (!words[0] && words[1] % PAGE_BYTES == CHUNK_MAPPED)
+		return chunk_size(words[1]);
+	bool is_heap = address % ARENA_HEAP_SIZE == 0 && words[0] > ARENA_HEAP_SIZE &&
+		       words[0] % ARENA_HEAP_SIZE < PAGE_BYTES && words[2] % PAGE_BYTES == 0 &&
+		       words[2] <= ARENA_HEAP_SIZE;
+	return is_heap ? words[2] : 0;
 }

@@ -8,6 +8,7 @@ void blocks_clear(struct blocks *blocks)
 {
 	map_clear(&blocks->packed);
 	map_clear(&blocks->huge_sizes);
+	map_clear(&blocks->freed_sizes);
 	blocks->freed_count = 0;
 }
 
@@ -17,6 +18,7 @@ void blocks_make_room(struct blocks *blocks)
 	if (count < ALWAYS_REMEMBERED || blocks->freed_count < count / 4)
 		return;
 	map_remove_flagged(&blocks->packed, PACKED_FREED);
+	map_clear(&blocks->freed_sizes);
 	blocks->freed_count = 0;
 }
 

@@ -20,7 +20,7 @@ enum block_state {
 
 struct block_record {
 	uint64_t address;
-	uint64_t size; // Of a freed block, at most MAX_FREED_SIZE is remembered.
+	uint64_t size;
 	uint32_t owner;
 	uint32_t free_site; // Only when freed.
 	enum block_state state;
@@ -44,6 +44,7 @@ enum {
 struct blocks {
 	struct map packed;
 	struct map huge_sizes; // Those that do not fit in 32 bits.
+	struct map freed_sizes; // Those of freed blocks that reach MAX_FREED_SIZE.
 	size_t freed_count;
 };
 
@@ -61,6 +62,8 @@ static inline struct block_record blocks_unpack(const struct blocks *blocks, uin
 		uint32_t id_mask = (1U << FREED_ID_BITS) - 1;
 		block.state = BLOCK_FREED;
 		block.size = packed & MAX_FREED_SIZE;
+		if (G_UNLIKELY(block.size == MAX_FREED_SIZE))
+			block.size = *map_find(&blocks->freed_sizes, address);
 		block.free_site = (uint32_t)(packed >> FREED_SIZE_BITS) & id_mask;
 		block.owner = (uint32_t)(packed >> (FREED_SIZE_BITS + FREED_ID_BITS)) & id_mask;
 	} else if (packed) {
@@ -102,6 +105,8 @@ blocks_release(struct blocks *blocks, uint64_t address, uint32_t site)
 		map_remove(&blocks->packed, address);
 		return block;
 	}
+	if (G_UNLIKELY(block.size >= MAX_FREED_SIZE))
+		*map_insert(&blocks->freed_sizes, address) = block.size;
 	*packed = PACKED_FREED | (uint64_t)block.owner << (FREED_SIZE_BITS + FREED_ID_BITS) |
 		  (uint64_t)site << FREED_SIZE_BITS | MIN(block.size, MAX_FREED_SIZE);
 	blocks->freed_count++;

@@ -85,6 +85,8 @@ void heap_free(struct heap *heap)
 	occupancy_clear(&heap->final_occupancy);
 	g_free((void *)heap->page_accesses.bytes);
 	g_array_unref(heap->accessors);
+	memory_log_clear(&heap->memory);
+	g_free(heap->crash);
 	g_clear_pointer(&heap->verdict, g_array_unref);
 	g_free(heap);
 }
@@ -190,6 +192,7 @@ static bool set_accesses(struct heap *heap, const struct accesses *accesses, GEr
 			return false;
 	}
 	heap->has_accesses = true;
+	memory_log_set_pages(&heap->memory, accesses->mapped_pages);
 	g_free((void *)heap->page_accesses.bytes);
 	heap->page_accesses = accesses->pages;
 	heap->page_accesses.bytes = g_memdup2(accesses->pages.bytes, accesses->pages.size);
@@ -258,6 +261,10 @@ bool heap_consume(struct heap *heap, const struct event *event, GError **error)
 	case EVENT_NOTE:
 		add_note(heap, &event->note);
 		return true;
+	case EVENT_MEMORY:
+		return memory_log_set_usage(heap, &event->memory, error);
+	case EVENT_CRASH:
+		return crash_record(heap, &event->crash, error);
 	case EVENT_END:
 		return finish(heap, &event->end, error);
 	default:

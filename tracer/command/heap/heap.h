@@ -9,7 +9,9 @@
 #include "tracer/base/map.h"
 #include "tracer/command/heap/arenas.h"
 #include "tracer/command/heap/blocks.h"
+#include "tracer/command/heap/crash.h"
 #include "tracer/command/heap/history.h"
+#include "tracer/command/heap/memory_log.h"
 #include "tracer/command/heap/misuse.h"
 #include "tracer/command/heap/model.h"
 #include "tracer/command/heap/occupancy.h"
@@ -65,6 +67,8 @@ struct heap {
 	GArray *accessors; // Of struct accessor.
 	GArray *verdict; // Of struct leak_group; NULL unless one holds.
 	uint64_t resident_bytes;
+	struct memory_log memory;
+	struct crash *crash; // Or NULL.
 };
 
 struct heap *heap_new(const struct model *model, const GArray *observers,

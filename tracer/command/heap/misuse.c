@@ -36,7 +36,7 @@ static void record(struct heap *heap, enum misuse_kind kind, const struct call *
 		.kind = kind,
 		.pointer = call->pointer,
 		.block_address = block.address,
-		.block_size = freed && block.size == MAX_FREED_SIZE ? 0 : block.size,
+		.block_size = block.size,
 		.thread = model_thread(heap->model, call->thread),
 		.call = heap_site(heap, call->site)->info,
 		.allocation = allocation_site(heap, block),

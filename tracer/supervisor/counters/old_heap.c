@@ -25,19 +25,14 @@ static bool uses_only_glibc(struct space *space)
 	return found;
 }
 
-// glibc marks what it maps: an arena's heap by its alignment, and a large block by a header.
 // The kernel merges neighbouring mappings, so one may hold several blocks and other things too.
 static void add_glibc_spans(const struct space *space, const struct mapping *mapping, GArray *spans)
 {
 	for (uint64_t at = mapping->start, skipped = 0;
 	     at < mapping->end && skipped < MAX_PAGES_SKIPPED;) {
-		uint64_t header[3] = { 0 }, size = 0;
+		uint64_t header[3] = { 0 };
 		space_read(space, at, header, sizeof(header));
-		if (!header[0] && header[1] % HEAP_PAGE_SIZE == CHUNK_MAPPED)
-			size = chunk_size(header[1]);
-		else if (at % ARENA_HEAP_SIZE == 0 && header[0] &&
-			 header[2] % HEAP_PAGE_SIZE == 0 && header[2] <= ARENA_HEAP_SIZE)
-			size = header[2];
+		uint64_t size = glibc_mapping_size(at, header);
 		if (size && size <= mapping->end - at)
 			ranges_add(spans, at, at + size);
 		else
