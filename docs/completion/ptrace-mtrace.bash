@@ -13,7 +13,7 @@ _ptrace_mtrace() {
     local flags='--breakpoint-only --no-agent --no-follow --force --log --help --version'
     local valued='--attach --duration --watch --min-size --allocator --output --format --metric
         --top --depth --interval --suppressions --leak-exit-code --record --read --base
-        --only-program --fail-on --write-suppressions'
+        --only-program --fail-on --write-suppressions --focus --hide'
 
     # From PROGRAM on, the line is that program's. COMP_WORDS has each = as a word of its own.
     local i

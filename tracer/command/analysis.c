@@ -10,6 +10,7 @@
 #include "tracer/command/leaks/leak_check.h"
 #include "tracer/command/output/format.h"
 #include "tracer/command/output/log.h"
+#include "tracer/command/profile/patterns.h"
 #include "tracer/command/trace/replay.h"
 #include "tracer/command/trace/writer.h"
 
@@ -203,17 +204,26 @@ bool analysis_flush(struct analysis *analysis)
 	return !analysis->failure;
 }
 
-static bool write_profile(struct analysis *analysis, const struct profile *profile, GError **error)
+static bool write_profile(struct analysis *analysis, struct profile *profile, bool final,
+			  GError **error)
 {
 	const struct report_options *options = &analysis->options->report;
 	struct output *output = analysis->channels[CHANNEL_REPORT].output;
 	if (!options->format->appendable)
 		output_rewind(output);
+	profile->hidden = options->hide;
 	struct profile *difference =
 		analysis->baseline ? baseline_compare(analysis->baseline, profile) : NULL;
+	profile_focus(difference ?: profile, options->focus);
 	struct format_settings settings = { options->metric, options->top };
 	bool written =
 		format_write(options->format, difference ?: profile, settings, output, error);
+	const char **idle = (difference ?: profile)->idle_focus;
+	for (; final && !options->format->annotated && idle && *idle; idle++) {
+		g_autofree char *glob = text_safe(*idle);
+		g_string_append_printf(analysis->warnings,
+				       "ptrace-mtrace: --focus '%s' matched no stack\n", glob);
+	}
 	if (difference)
 		difference_free(difference);
 	return written;
@@ -228,8 +238,10 @@ static void write_interim_report(struct analysis *analysis)
 		return;
 	catalog_renew_names(model_catalog(analysis->model), analysis->options->tracing.attach);
 	struct profile *profile = profile_build(analysis->model, analysis->suppressions);
+	profile->counts_may_lag =
+		analysis->options->action == ACTION_READ && analysis->options->tracing.interval;
 	// What has not been measured yet may be by the final report, which does check.
-	write_profile(analysis, profile, NULL);
+	write_profile(analysis, profile, false, NULL);
 	profile_free(profile);
 	analysis_flush(analysis);
 }
@@ -372,7 +384,8 @@ static enum judgement write_final_report(struct analysis *analysis)
 	if (!analysis->options->report.format->annotated)
 		warn_of_blindness(analysis->warnings, profile);
 	GError *error = NULL;
-	if (!analysis->channels[CHANNEL_REPORT].sink && !write_profile(analysis, profile, &error))
+	if (!analysis->channels[CHANNEL_REPORT].sink &&
+	    !write_profile(analysis, profile, true, &error))
 		keep_failure(analysis, &error);
 	const struct output *accepted = analysis->channels[CHANNEL_SUPPRESSIONS].output;
 	if (accepted)
@@ -392,12 +405,26 @@ static enum judgement judge_empty_run(struct analysis *analysis)
 			     analysis->warnings);
 }
 
+// The word goes through the event stream, so that a recorded trace has it too.
+static void note_idle_watch_patterns(struct analysis *analysis)
+{
+	const GPtrArray *globs = analysis->options->tracing.watch_patterns;
+	for (guint i = 0; i < globs->len; i++) {
+		if (watch_pattern_matched(analysis->model, globs->pdata[i]))
+			continue;
+		g_autofree char *text =
+			g_strdup_printf("--watch '%s' matched no stack.", (char *)globs->pdata[i]);
+		add_note(analysis, 0, (struct note){ .text = text });
+	}
+}
+
 bool analysis_finish(struct analysis *analysis, enum judgement *ret_judgement, GError **error)
 {
 	*ret_judgement = JUDGED_CLEAN;
 	backlogs_wind_down(analysis->backlogs);
 	catalog_renew_names(model_catalog(analysis->model), false);
 	if (has_begun(analysis)) {
+		note_idle_watch_patterns(analysis);
 		flush_channels(analysis, true);
 		*ret_judgement = write_final_report(analysis);
 		flush_outputs(analysis);

@@ -24,6 +24,8 @@ enum option_id {
 	OPTION_FORMAT,
 	OPTION_METRIC,
 	OPTION_TOP,
+	OPTION_FOCUS,
+	OPTION_HIDE,
 	OPTION_DEPTH,
 	OPTION_INTERVAL,
 	OPTION_LOG,
@@ -62,13 +64,11 @@ static const struct option_row {
 	[OPTION_NO_AGENT] = { "no-agent", NULL,
 			      .help = "the same by traps alone: slow, maps no code" },
 	[OPTION_WATCH] = { "watch", "PATTERN",
-			   .help = "count accesses only to blocks allocated under a\n"
-				   "function that matches this glob (repeatable)" },
+			   .help = "count accesses only to blocks made under this function" },
 	[OPTION_MIN_SIZE] = { "min-size", "SIZE",
 			      .help = "count accesses only to blocks of SIZE or more" },
 	[OPTION_ALLOCATOR] = { "allocator", "KIND=NAME",
-			       .help = "trace function NAME as a malloc, calloc, realloc\n"
-				       "or free (repeatable)" },
+			       .help = "trace NAME as a malloc, calloc, realloc or free" },
 	[OPTION_ONLY_PROGRAM] = { "only-program", "GLOB",
 				  .help = "trace only the executables that match (repeatable)" },
 	[OPTION_NO_FOLLOW] = { "no-follow", NULL, .help = "let children run untraced" },
@@ -82,6 +82,10 @@ static const struct option_row {
 	[OPTION_METRIC] = { "metric", "NAME",
 			    .help = "the weight in folded output (default: allocated)" },
 	[OPTION_TOP] = { "top", "N", .help = "rows per section of the text report" },
+	[OPTION_FOCUS] = { "focus", "GLOB",
+			   .help = "list only sites under this function, file or module" },
+	[OPTION_HIDE] = { "hide", "GLOB",
+			  .help = "treat such frames as library code: blame their callers" },
 	[OPTION_DEPTH] = { "depth", "N", .help = "frames kept per stack (default: 256)" },
 	[OPTION_INTERVAL] = { "interval", "TIME",
 			      .help = "also report every TIME; SIGUSR1 reports now" },
@@ -226,6 +230,10 @@ static bool apply(struct options *options, enum option_id id, char *value, GErro
 	case OPTION_WATCH:
 		g_ptr_array_add(tracing->watch_patterns, value);
 		return true;
+	case OPTION_FOCUS:
+	case OPTION_HIDE:
+		g_ptr_array_add(id == OPTION_FOCUS ? report->focus : report->hide, value);
+		return true;
 	case OPTION_SUPPRESSIONS:
 		g_ptr_array_add(report->suppressions, value);
 		return true;
@@ -366,6 +374,12 @@ static bool check_report(const struct options *options, const struct given *give
 	if (report->base && format_follows_events(report->format))
 		return fail(error, "--base conflicts with --format %s, which lists single calls",
 			    report->format->name);
+	if (report->focus->len && format_follows_events(report->format))
+		return fail(error, "--focus conflicts with --format %s, which lists single calls",
+			    report->format->name);
+	if (report->hide->len && !report->format->annotated)
+		return fail(error, "--hide is for text, json and html; %s blames no frame",
+			    report->format->name);
 	if (options->tracing.mode == MODE_WATCH)
 		return true;
 	const char *mode = trace_mode_name(options->tracing.mode);
@@ -384,6 +398,8 @@ bool options_parse(int argc, char **argv, struct options *ret, GError **error)
 		.tracing.watch_patterns = g_ptr_array_new(),
 		.tracing.only_programs = g_ptr_array_new(),
 		.tracing.allocators = g_array_new(false, false, sizeof(struct custom_allocator)),
+		.report.focus = g_ptr_array_new(),
+		.report.hide = g_ptr_array_new(),
 		.report.suppressions = g_ptr_array_new(),
 		.report.failure_status = DEFAULT_FAILURE_STATUS,
 		.traces = g_ptr_array_new(),
@@ -404,6 +420,8 @@ void options_clear(struct options *options)
 	g_ptr_array_unref(options->tracing.watch_patterns);
 	g_ptr_array_unref(options->tracing.only_programs);
 	g_array_unref(options->tracing.allocators);
+	g_ptr_array_unref(options->report.focus);
+	g_ptr_array_unref(options->report.hide);
 	g_ptr_array_unref(options->report.suppressions);
 	g_ptr_array_unref(options->traces);
 }

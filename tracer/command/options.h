@@ -19,6 +19,8 @@ struct report_options {
 	const char *log_path;
 	const char *record; // NULL if not recording.
 	const char *base; // NULL if not comparing.
+	GPtrArray *focus; // Of globs.
+	GPtrArray *hide; // Of globs.
 	GPtrArray *suppressions; // Of paths.
 	const char *write_suppressions; // NULL if none are to be written.
 	struct fail_on fail_on;

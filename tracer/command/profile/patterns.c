@@ -6,6 +6,7 @@
 
 #include "tracer/base/short_name.h"
 #include "tracer/base/table.h"
+#include "tracer/command/heap/heap.h"
 #include "unwind/location_glob.h"
 
 // A path matches as a whole, or from any of its directories on.
@@ -40,11 +41,11 @@ struct frame_search {
 	uint8_t *answers; // By frame id.
 };
 
-static struct frame_search begin_search(const struct profile *profile, const char *glob,
+static struct frame_search begin_search(struct catalog *catalog, const char *glob,
 					bool functions_only)
 {
-	return (struct frame_search){ profile->catalog, glob, functions_only,
-				      table_alloc(catalog_frame_count(profile->catalog), 1) };
+	return (struct frame_search){ catalog, glob, functions_only,
+				      table_alloc(catalog_frame_count(catalog), 1) };
 }
 
 static bool frame_matches(const struct frame_search *search, uint32_t id)
@@ -60,13 +61,12 @@ static bool frame_matches(const struct frame_search *search, uint32_t id)
 	return false;
 }
 
-static bool site_matches(const struct frame_search *search, const struct profile_site *site)
+static bool stack_matches(const struct frame_search *search, const uint32_t *frames, uint32_t depth)
 {
-	for (uint32_t i = 0; i < site->depth; i++) {
-		uint8_t *answer = &search->answers[site->frames[i]];
+	for (uint32_t i = 0; i < depth; i++) {
+		uint8_t *answer = &search->answers[frames[i]];
 		if (*answer == FRAME_UNTRIED)
-			*answer = frame_matches(search, site->frames[i]) ? FRAME_MATCHES
-									 : FRAME_DIFFERS;
+			*answer = frame_matches(search, frames[i]) ? FRAME_MATCHES : FRAME_DIFFERS;
 		if (*answer == FRAME_MATCHES)
 			return true;
 	}
@@ -76,12 +76,13 @@ static bool site_matches(const struct frame_search *search, const struct profile
 // Sets the `site_numbers` of the matching sites to 1. Returns whether there was one.
 static bool mark_matches(struct profile *profile, const char *glob)
 {
-	struct frame_search search = begin_search(profile, glob, false);
+	struct frame_search search = begin_search(profile->catalog, glob, false);
 	bool matched = false;
 	for (size_t i = 0; i < profile->process_count; i++) {
 		struct profile_process *process = &profile->processes[i];
 		for (size_t j = 0; j < process->site_count; j++) {
-			if (site_matches(&search, &process->sites[j]))
+			if (stack_matches(&search, process->sites[j].frames,
+					  process->sites[j].depth))
 				process->site_numbers[j] = matched = true;
 		}
 	}
@@ -119,14 +120,17 @@ bool page_is_in_focus(const struct profile_process *process, const struct profil
 	return !process->site_numbers;
 }
 
-bool watch_pattern_matched(const struct profile *profile, const char *glob)
+bool watch_pattern_matched(const struct model *model, const char *glob)
 {
-	struct frame_search search = begin_search(profile, glob, true);
+	struct frame_search search = begin_search(model_catalog(model), glob, true);
 	bool matched = false;
-	for (size_t i = 0; i < profile->process_count; i++) {
-		const struct profile_process *process = &profile->processes[i];
-		for (size_t j = 0; j < process->site_count && !matched; j++)
-			matched = site_matches(&search, &process->sites[j]);
+	for (uint32_t i = 0; i < model_process_count(model); i++) {
+		const struct heap *heap = model_heap(model, i);
+		for (guint j = 0; j < heap->owners->len && !matched; j++) {
+			const struct site_info *site =
+				heap_site(heap, heap_owner(heap, j)->site)->info;
+			matched = stack_matches(&search, site->frames, site->depth);
+		}
 	}
 	g_free(search.answers);
 	return matched;

@@ -18,4 +18,4 @@ void profile_focus(struct profile *profile, const GPtrArray *globs);
 bool page_is_in_focus(const struct profile_process *process, const struct profile_page *page);
 
 // Whether a glob of --watch matches a function of any site.
-bool watch_pattern_matched(const struct profile *profile, const char *glob);
+bool watch_pattern_matched(const struct model *model, const char *glob);
