@@ -111,6 +111,11 @@ uint64_t module_constructor(const struct module *module, size_t index)
 	return module_code_end(module, offset) ? offset : 0;
 }
 
+size_t module_read(const struct module *module, uint64_t offset, void *buffer, size_t size)
+{
+	return elf_file_read(module->file, offset, size, buffer);
+}
+
 uint64_t module_code_end(const struct module *module, uint64_t offset)
 {
 	const Elf64_Phdr *segment = elf_file_segment_at(module->file, offset);

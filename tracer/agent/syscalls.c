@@ -154,6 +154,9 @@ unsigned on_syscall(struct agent_thread *thread, uint64_t key)
 	thread->awaits_result |= thread->syscall_number == SYS_prctl &&
 				 (uint32_t)thread->registers[GPR_RDI] == PR_SET_NAME;
 	announce_restriction(thread);
+	if (thread->syscall_number == SYS_mlockall &&
+	    ask(thread, REQUEST_LOCK_MEMORY, (uint32_t)thread->registers[GPR_RDI], 0))
+		return answer_for_kernel(thread, 0);
 	long result;
 	if (agent.owns_gs && intercept(thread, &result))
 		return answer_for_kernel(thread, result);

@@ -8,6 +8,8 @@ static const struct entry_point entry_points[] = {
 	{ "ptrace", .role = ROLE_RESTRICTS },
 	{ "prctl", .role = ROLE_RESTRICTS },
 	{ "syscall", .role = ROLE_RESTRICTS },
+	// This would lock the tracer's mappings too.
+	{ "mlockall", .role = ROLE_RESTRICTS },
 	// These make the program's own mappings.
 	{ "mmap", .role = ROLE_RESTRICTS },
 	{ "munmap", .role = ROLE_RESTRICTS },

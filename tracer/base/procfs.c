@@ -1,7 +1,9 @@
+// Reads and parses the files of /proc.
 #include "tracer/base/procfs.h"
 
 #include <fcntl.h>
 #include <glib.h>
+#include <sys/utsname.h>
 
 static char *proc_path(pid_t tid, const char *name)
 {
@@ -29,7 +31,7 @@ char *proc_thread_name(pid_t tid)
 	return name;
 }
 
-static const char *status_line(const char *status, const char *field)
+const char *status_line(const char *status, const char *field)
 {
 	g_autofree char *label = g_strdup_printf("\n%s:\t", field);
 	const char *line = strstr(status, label);
@@ -61,6 +63,30 @@ bool proc_is_traced_by_us(pid_t tid)
 {
 	g_autofree char *status = proc_read(tid, "status", NULL);
 	return status_number(status, "TracerPid", 10) == (uint64_t)gettid();
+}
+
+// The line lists our id in each namespace, from that of /proc inwards.
+bool proc_is_ours(void)
+{
+	g_autofree char *status = NULL;
+	g_autofree char *expected = g_strdup_printf("%d\n", getpid());
+	if (!g_file_get_contents("/proc/self/status", &status, NULL, NULL))
+		return false;
+	const char *ids = status_line(status, "NSpid") ?: status_line(status, "Pid");
+	return ids && g_str_has_prefix(ids, expected);
+}
+
+bool proc_is_kernel_worker(pid_t tid)
+{
+	enum { IO_WORKER = 0x10, USER_WORKER = 0x4000, FLAGS_FIELD = 7 };
+	g_autofree char *stat = proc_read(tid, "stat", NULL);
+	g_auto(GStrv) fields = g_strsplit(strrchr(stat, ')') ?: "", " ", FLAGS_FIELD + 2);
+	if (g_strv_length(fields) <= FLAGS_FIELD ||
+	    !(g_ascii_strtoull(fields[FLAGS_FIELD], NULL, 10) & (IO_WORKER | USER_WORKER)))
+		return false;
+	// Before Linux 5.12 there are no such threads, and the flags have other meanings.
+	struct utsname system;
+	return uname(&system) != 0 || strverscmp(system.release, "5.12") >= 0;
 }
 
 bool proc_has_signal(pid_t tid, const char *field, int signal)

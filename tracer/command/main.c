@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "tracer/base/error.h"
+#include "tracer/base/own_stack.h"
 #include "tracer/base/text.h"
 #include "tracer/command/analysis.h"
 #include "tracer/command/collect/live.h"
@@ -70,8 +71,9 @@ static int read_traces(const struct options *options, struct analysis *analysis)
 						      : failure(&error);
 }
 
-static int analyse(const struct options *options)
+static int analyse(void *argument)
 {
+	const struct options *options = argument;
 	GError *error = NULL;
 	struct analysis *analysis = analysis_new(options, &error);
 	if (!analysis)
@@ -106,5 +108,5 @@ int main(int argc, char **argv)
 	}
 	if (options.action == ACTION_HELP || options.action == ACTION_VERSION)
 		return describe_self(options.action);
-	return analyse(&options);
+	return run_with_usual_stack(analyse, &options);
 }

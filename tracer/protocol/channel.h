@@ -42,7 +42,10 @@ enum request {
 	REQUEST_DEBUGGER, // (tid, or 0 for itself): that thread is about to get a tracer of its
 			  // own.
 	REQUEST_UNDUMPABLE, // The process is about to shut out debuggers.
-	// These may come with the agent's lock held. The first three take (start, end) and give 1.
+	// From here on they may come with the agent's lock held. All but the last take injected
+	// system calls, and give 1 if those succeed.
+	REQUEST_LOCK_MEMORY, // (flags): in place of mlockall().
+	// These three take (start, end).
 	REQUEST_MAP,
 	REQUEST_MAP_COUNTERS, // A forked child gets them zeroed.
 	REQUEST_DISCARD,

@@ -42,6 +42,8 @@ static char *why_denied(pid_t pid, const char *status)
 // passing reason that /proc no longer shows, or not yet: the thread's exit, or another's detach.
 static char *seize(struct space *space, pid_t tid)
 {
+	if (proc_is_kernel_worker(tid))
+		return NULL;
 	for (int tries = 1; !thread_seize(tid); tries++) {
 		g_autofree char *status = proc_read(tid, "status", NULL);
 		// One that a seized thread has just created is ours already.

@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 
 #include "tracer/base/error.h"
+#include "tracer/base/procfs.h"
 #include "tracer/protocol/pool.h"
 #include "tracer/supervisor/breakpoints/breakpoints.h"
 #include "tracer/supervisor/breakpoints/trap_mask.h"
@@ -23,6 +24,7 @@
 #include "tracer/supervisor/process/freeze.h"
 #include "tracer/supervisor/process/regions.h"
 #include "tracer/supervisor/process/seccomp.h"
+#include "tracer/supervisor/process/shadow_stack.h"
 #include "tracer/supervisor/process/space.h"
 #include "tracer/supervisor/process/thread.h"
 
@@ -67,6 +69,8 @@ static bool start_agent(struct thread *worker, GError **error)
 	bool copies_rseq = would_copy_rseq(space, copies_all);
 	if (copies_rseq && space->origin != ORIGIN_EXEC)
 		return fail(error, "it uses restartable sequences, which the agent cannot copy");
+	g_autofree char *status = proc_read(worker->tid, "status", NULL);
+	space->locks_memory = status_number(status, "VmLck", 10);
 	if (!seccomp_allows_agent(worker, error) || !agent_install(worker, error))
 		return false;
 	space->engine = ENGINE_PATCHES;
@@ -93,6 +97,8 @@ static bool start_traps(struct space *space, GError **error)
 static bool start_engine(struct thread *worker, GError **error)
 {
 	struct space *space = worker->space;
+	if (!shadow_stack_rule_out(worker, error))
+		return false;
 	if (space->supervisor->options->mode == MODE_NO_AGENT)
 		return start_traps(space, error);
 	g_autoptr(GError) cause = NULL;

@@ -1,3 +1,4 @@
+// Launches the program, and relays its stops, its end and the command's signals.
 #include "tracer/supervisor/control/program.h"
 
 #include <errno.h>
@@ -27,6 +28,18 @@ void program_refuse(struct supervisor *supervisor, const char *cause)
 {
 	report_failure(supervisor, EXIT_TRACER_FAILED, "cannot attach to %d: %s",
 		       supervisor->options->attach, cause);
+}
+
+bool program_can_be_found(struct supervisor *supervisor)
+{
+	if (proc_is_ours())
+		return true;
+	report_failure(
+		supervisor, EXIT_TRACER_FAILED,
+		"/proc is not mounted, or belongs to another pid namespace and so shows other "
+		"processes; mount this one's, as 'unshare --mount-proc' and 'nsenter --mount' "
+		"do");
+	return false;
 }
 
 // Waits for a byte that says it is traced; without one, the program is not run at all.

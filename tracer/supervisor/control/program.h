@@ -14,6 +14,8 @@ struct program {
 	int64_t signal_due[NSIG]; // When to pass each on, or 0.
 };
 
+// False, with a failure reported to the command, if /proc would lead us to another process.
+bool program_can_be_found(struct supervisor *supervisor);
 // Both report a failure to the command. `mask` is the signal mask that the program is to have.
 void program_launch(struct supervisor *supervisor, const sigset_t *mask);
 void program_attach(struct supervisor *supervisor);

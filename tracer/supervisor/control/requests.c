@@ -1,3 +1,4 @@
+// Serves the agents' mailboxes: translations, unwind rules, memory and warnings.
 #include "tracer/supervisor/control/requests.h"
 
 #include <sys/mman.h>
@@ -11,6 +12,7 @@
 #include "tracer/supervisor/process/agent_link.h"
 #include "tracer/supervisor/process/freeze.h"
 #include "tracer/supervisor/process/inject.h"
+#include "tracer/supervisor/process/memory_lock.h"
 #include "tracer/supervisor/process/regions.h"
 #include "tracer/supervisor/process/registry.h"
 #include "tracer/supervisor/process/seccomp.h"
@@ -156,7 +158,7 @@ static void answer(struct thread *thread, enum request request, uint64_t word)
 	note_processors(space, mailbox);
 	mailbox->answer = word;
 	mailbox->forget_end = mailbox->forget_jumps = 0;
-	if (request < REQUEST_MAP) {
+	if (request < REQUEST_LOCK_MEMORY) {
 		mailbox->forget_start = link->forget.start;
 		mailbox->forget_end = link->forget.end;
 		mailbox->forget_jumps = link->forget_jumps;
@@ -170,22 +172,33 @@ static void answer(struct thread *thread, enum request request, uint64_t word)
 		futex_wake(&mailbox->state);
 }
 
+static bool change_mapping(struct injection *injection, enum request request, uint64_t start,
+			   uint64_t size)
+{
+	if (request != REQUEST_DISCARD && !agent_map(injection, start, size)) {
+		if (!injection->lost)
+			space_give_up(injection->thread->space, out_of_memory);
+		return false;
+	}
+	if (request != REQUEST_MAP)
+		inject(injection, SYS_madvise, start, size,
+		       request == REQUEST_DISCARD ? MADV_DONTNEED : MADV_WIPEONFORK);
+	return true;
+}
+
 void serve_memory(struct thread *thread)
 {
 	if (!(thread->needs & NEEDS_SYSCALLS))
 		return;
 	thread->needs &= ~NEEDS_SYSCALLS;
 	const struct mailbox *mailbox = &thread->channel->shared->mailbox;
-	uint64_t start = mailbox->arguments[0], size = mailbox->arguments[1] - start;
+	uint64_t first = mailbox->arguments[0], second = mailbox->arguments[1];
 	enum request request = mailbox->request;
 	INJECTION(injection, thread);
-	bool served = request == REQUEST_DISCARD || agent_map(&injection, start, size);
-	if (served && request != REQUEST_MAP)
-		inject(&injection, SYS_madvise, start, size,
-		       request == REQUEST_DISCARD ? MADV_DONTNEED : MADV_WIPEONFORK);
+	bool served = request == REQUEST_LOCK_MEMORY
+			      ? lock_program_memory(&injection, first)
+			      : change_mapping(&injection, request, first, second - first);
 	injection_end(&injection);
-	if (!served && !injection.lost)
-		space_give_up(thread->space, out_of_memory);
 	answer(thread, REQUEST_MAP, served);
 }
 
@@ -221,7 +234,7 @@ static bool serve_mailbox(struct thread *thread)
 		thread->space->rings_heard--;
 		return true;
 	}
-	if (request >= REQUEST_MAP && request <= REQUEST_DISCARD) {
+	if (request >= REQUEST_LOCK_MEMORY && request <= REQUEST_DISCARD) {
 		thread->needs |= NEEDS_SYSCALLS;
 		thread_interrupt(thread);
 	} else {

@@ -1,3 +1,4 @@
+// Restarts the system calls that our stops interrupt, and ends them when their time is up.
 #include "tracer/supervisor/control/restart.h"
 
 #include <errno.h>
@@ -12,7 +13,15 @@
 // The kernel restarts a call with this code unless a handler runs, and then reports EINTR.
 enum { ERESTARTNOHAND = 514 };
 
-enum timeout { NO_TIMEOUT, MILLISECONDS, TIMESPEC, SOCKET_RECEIVE, SOCKET_SEND };
+enum timeout { NO_TIMEOUT, MILLISECONDS, TIMESPEC, IO_URING, SOCKET_RECEIVE, SOCKET_SEND };
+
+// From linux/io_uring.h of Linux 6.13.
+enum {
+	HAS_EXTRA_ARGUMENT = 1 << 3,
+	IS_ABSOLUTE = 1 << 5,
+	IS_REGISTERED = 1 << 6,
+	TIMESPEC_AT = 16
+};
 
 static const struct interruptible {
 	int number;
@@ -27,7 +36,8 @@ static const struct interruptible {
 	{ SYS_semtimedop, TIMESPEC, GPR_R10, -EAGAIN },
 	{ SYS_io_getevents, TIMESPEC, GPR_R8, 0 },
 	{ SYS_semop, NO_TIMEOUT, GPR_RDI, 0 },
-	{ SYS_io_uring_enter, NO_TIMEOUT, GPR_RDI, 0 },
+	{ SYS_io_pgetevents, TIMESPEC, GPR_R8, 0 },
+	{ SYS_io_uring_enter, IO_URING, GPR_R8, -ETIME },
 	{ SYS_accept, SOCKET_RECEIVE, GPR_RDI, -EAGAIN },
 	{ SYS_accept4, SOCKET_RECEIVE, GPR_RDI, -EAGAIN },
 	{ SYS_read, SOCKET_RECEIVE, GPR_RDI, -EAGAIN },
@@ -71,6 +81,11 @@ static int64_t timeout_of(struct thread *thread, const struct interruptible *cal
 	switch (call->timeout) {
 	case MILLISECONDS:
 		return (int64_t)(int32_t)argument * 1000;
+	case IO_URING:
+		if ((thread->regs.r10 & (HAS_EXTRA_ARGUMENT | IS_ABSOLUTE)) != HAS_EXTRA_ARGUMENT)
+			return 0;
+		argument = space_peek(thread->space, argument + TIMESPEC_AT);
+		__attribute__((fallthrough));
 	case TIMESPEC:
 		space_read(thread->space, argument, &timeout, sizeof(timeout));
 		return microseconds(timeout.tv_sec, timeout.tv_nsec / 1000 + (timeout.tv_nsec > 0));
@@ -90,8 +105,15 @@ void restart_if_interrupted(struct thread *thread)
 		thread->regs.rax = -EINTR;
 		thread->regs_changed = true;
 	}
+	// The kernel restarts io_pgetevents itself, but with the whole timeout each time.
+	bool is_interrupted =
+		(long)thread->regs.rax == -EINTR ||
+		(thread->regs.orig_rax == SYS_io_pgetevents && restart_is_pending(thread));
+	// A registered timeout lies where we cannot find it, so such a call keeps its EINTR.
+	if (thread->regs.orig_rax == SYS_io_uring_enter && thread->regs.r10 & IS_REGISTERED)
+		return;
 	const struct interruptible *call = NULL;
-	for (size_t i = 0; (long)thread->regs.rax == -EINTR && i < G_N_ELEMENTS(calls); i++) {
+	for (size_t i = 0; is_interrupted && i < G_N_ELEMENTS(calls); i++) {
 		if ((long)thread->regs.orig_rax == calls[i].number)
 			call = &calls[i];
 	}

@@ -96,8 +96,10 @@ struct resumption step_original(struct thread *thread)
 	thread->needs &= ~NEEDS_STEP;
 	thread->state = THREAD_STEPPING;
 	struct insn insn;
+	// Code that cannot even be read is the kernel's.
 	thread->step_is_uncounted =
 		thread->space->agent->counts_accesses &&
+		space_read(thread->space, thread->regs.rip, &(uint8_t){ 0 }, 1) &&
 		(!decode_original(thread->space, thread->regs.rip, &insn) || insn.memory_count);
 	thread->own_mask = thread_mask(thread);
 	thread_set_mask(thread, thread->own_mask & ~signal_bit(SIGTRAP));

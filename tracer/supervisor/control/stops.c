@@ -99,6 +99,7 @@ static struct resumption on_stop(struct thread *thread, int status)
 	case PTRACE_EVENT_STOP:
 		return on_event_stop(thread);
 	case PTRACE_EVENT_EXIT:
+		flood_relent(thread, true);
 		return on_exit_stop(thread);
 	case PTRACE_EVENT_VFORK_DONE:
 		on_vfork_done(thread);

@@ -201,10 +201,11 @@ void supervise(const struct tracing_options *options, struct link_ends ends, con
 		.crowding = crowding_start(),
 		.start_time = g_get_monotonic_time(),
 	};
-	if (options->command)
+	bool can_trace = program_can_be_found(&supervisor);
+	if (can_trace && options->command)
 		program_launch(&supervisor, mask);
 	step_aside(options->command);
-	if (options->attach)
+	if (can_trace && options->attach)
 		program_attach(&supervisor);
 	sigset_t heard;
 	sigemptyset(&heard);

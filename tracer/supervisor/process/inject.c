@@ -155,6 +155,19 @@ static void abort_restartable_sequence(struct thread *thread)
 		thread_set_pc(thread, sequence.abort_ip);
 }
 
+static bool suspend_seccomp(struct injection *injection)
+{
+	injection->suspends_seccomp = thread_suspend_seccomp(injection->thread, true);
+	return injection->suspends_seccomp || injection->thread->space->supervisor->options->force;
+}
+
+// As many filters as we have are taken to be ours: those of the container.
+bool injection_allow_any_call(struct injection *injection)
+{
+	return seccomp_filter_count(injection->thread->tid) <= seccomp_filter_count(getpid()) ||
+	       suspend_seccomp(injection);
+}
+
 // Returns 0, or a negative errno.
 static long begin(struct injection *injection)
 {
@@ -162,10 +175,9 @@ static long begin(struct injection *injection)
 	injection->site = find_site(thread->space);
 	if (!injection->site)
 		return -ENOEXEC;
-	injection->suspends_seccomp =
-		seccomp_filter_count(thread->tid) > thread->space->vetted_filters;
-	if (injection->suspends_seccomp && !thread_suspend_seccomp(thread, true) &&
-	    !thread->space->supervisor->options->force)
+	if (!injection->trusts_filter &&
+	    seccomp_filter_count(thread->tid) > thread->space->vetted_filters &&
+	    !suspend_seccomp(injection))
 		return -EPERM;
 	abort_restartable_sequence(thread);
 	injection->mask = thread_mask(thread);
@@ -214,9 +226,20 @@ bool inject_map(struct injection *injection, uint64_t address, uint64_t size, in
 		int flags, long fd)
 {
 	flags |= MAP_FIXED_NOREPLACE | MAP_NORESERVE | (fd < 0 ? MAP_ANONYMOUS : 0);
-	long result = inject(injection, SYS_mmap, address, size, protection, flags, fd);
+	// Under MCL_FUTURE a new mapping is locked, but what an unlocked one grows by is not.
+	bool unlocks =
+		injection->thread->space->locks_memory && injection_allow_any_call(injection);
+	uint64_t mapped = unlocks ? HEAP_PAGE_SIZE : size;
+	long result = inject(injection, SYS_mmap, address, mapped, protection, flags, fd);
 	errno = result < 0 ? (int)-result : EEXIST;
-	return result == (long)address;
+	if (result != (long)address || !unlocks)
+		return result == (long)address;
+	inject(injection, SYS_munlock, address, mapped);
+	if (inject_widen(injection, address, &mapped, size))
+		return true;
+	inject(injection, SYS_munmap, address, mapped);
+	errno = ENOMEM;
+	return false;
 }
 
 bool inject_widen(struct injection *injection, uint64_t address, uint64_t *window, uint64_t size)
@@ -227,19 +250,24 @@ bool inject_widen(struct injection *injection, uint64_t address, uint64_t *windo
 	return size <= *window;
 }
 
-// Only from a PTRACE_EVENT_STOP does the kernel restart the program's own interrupted call.
-void injection_end(struct injection *injection)
+static void restore_thread(const struct injection *injection)
 {
-	struct thread *thread = injection->thread;
-	if (!injection->began || !run_to(injection, true))
-		return;
+	const struct thread *thread = injection->thread;
 	thread_set_mask(thread, injection->mask);
 	ptrace(PTRACE_SETREGS, thread->tid, 0, &thread->regs);
 	poke_code(thread, injection->site, injection->old_code);
 	if (injection->has_frame)
 		space_write(thread->space, frame_address(thread), &injection->old_stack,
 			    sizeof(injection->old_stack));
+}
+
+// Only from a PTRACE_EVENT_STOP does the kernel restart the program's own interrupted call.
+void injection_end(struct injection *injection)
+{
+	struct thread *thread = injection->thread;
+	if (injection->began && run_to(injection, true))
+		restore_thread(injection);
 	if (injection->suspends_seccomp)
 		thread_suspend_seccomp(thread, false);
-	injection->began = false;
+	injection->began = injection->suspends_seccomp = false;
 }

@@ -25,6 +25,7 @@ struct injection {
 	uint8_t old_code[INJECTION_STUB_SIZE];
 	struct injection_frame old_stack;
 	bool has_frame;
+	bool trusts_filter; // Its calls are sure to be allowed.
 	bool began;
 	bool suspends_seccomp;
 	bool lost; // The thread has died meanwhile, or does not answer.
@@ -35,7 +36,10 @@ long inject_call(struct injection *injection, long number, const uint64_t argume
 #define inject(injection, number, ...) \
 	inject_call(injection, number, (const uint64_t[6]){ __VA_ARGS__ })
 
-// Maps memory at exactly `address`; `fd` is -1 for zeros.
+// False if a seccomp filter may forbid calls other than those that seccomp.c tries.
+bool injection_allow_any_call(struct injection *injection);
+
+// Maps memory at exactly `address`, and keeps it from being locked. `fd` is -1 for zeros.
 bool inject_map(struct injection *injection, uint64_t address, uint64_t size, int protection,
 		int flags, long fd);
 

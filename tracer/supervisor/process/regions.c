@@ -120,6 +120,9 @@ static struct region *add_region(struct space *space, uint64_t pc)
 	}
 	if (!mapping || !(mapping->protection & PROT_EXEC))
 		return NULL;
+	// The kernel's trampolines for uprobes work only where they are.
+	if (g_str_has_prefix(mapping->name, "[uprobes"))
+		return NULL;
 	const struct image *image = layout_image_at(space->layout, pc);
 	struct range span = { mapping->start, mapping->end };
 	// A copy could not check code that is execute-only, but that cannot change unseen either.

@@ -141,6 +141,7 @@ struct space {
 	bool has_lost_threads; // They may be in our code, so it must stay mapped.
 	uint64_t vetted_filters; // How many seccomp filters are known to allow our system calls.
 	bool hides_rseq; // It has run from the cache since its exec, and was refused rseq.
+	bool locks_memory; // It may have called mlockall(), so that new mappings are locked.
 	bool ignores_sigtrap; // As the program believes.
 	int memory_fd;
 	struct layout *layout;

@@ -30,6 +30,26 @@ static bool is_supported(const struct unit *unit, const struct node *node)
 	return !loads_gs_selector(insn);
 }
 
+// The kernel sets a uprobe by writing an int3, or over a five-byte nop a call of a trampoline that
+// cannot be read. It knows neither in a copy, so this takes the instruction from the file instead.
+static bool see_through_uprobe(const struct unit *unit, struct insn *insn)
+{
+	static const uint8_t nop[JUMP_SIZE] = { 0x0f, 0x1f, 0x44, 0, 0 };
+	const struct translation_context *context = unit->context;
+	const struct region *region = unit->region;
+	uint8_t bytes[INSN_MAX_LENGTH], byte;
+	bool calls_out = insn->flow == FLOW_CALL && !region_holds(region, insn->target);
+	if (!region->module || region->can_change || (insn->flow != FLOW_TRAP && !calls_out))
+		return true;
+	size_t size =
+		module_read(region->module, insn->address - region->bias, bytes, sizeof(bytes));
+	if (!size ||
+	    (calls_out && (size < sizeof(nop) || memcmp(bytes, nop, sizeof(nop)) != 0 ||
+			   context->reader.read(context->reader.context, insn->target, &byte, 1))))
+		return true;
+	return decode(context->decoder, bytes, size, insn->address, insn);
+}
+
 void read_node(const struct unit *unit, uint64_t key, struct node *ret)
 {
 	const struct translation_context *context = unit->context;
@@ -47,7 +67,9 @@ void read_node(const struct unit *unit, uint64_t key, struct node *ret)
 	size_t skip = pc - chunk->start;
 	bool decoded = skip < chunk->size && decode(context->decoder, chunk->bytes + skip,
 						    chunk->size - skip, pc, &ret->insn);
-	ret->kind = decoded && is_supported(unit, ret) ? NODE_INSTRUCTION : NODE_UNSUPPORTED;
+	ret->kind = decoded && see_through_uprobe(unit, &ret->insn) && is_supported(unit, ret)
+			    ? NODE_INSTRUCTION
+			    : NODE_UNSUPPORTED;
 }
 
 // Where the node at `key` is listed, or would be.

@@ -1,0 +1,13 @@
+// A process that unblocks the signals which we hold off, should the supervisor die meanwhile.
+//
+// It is needed only in a flood of signals, where a thread runs its own code with a changed mask,
+// and so has no way to put that back. It is started at the first flood.
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+// Call before blocking the signal. False if it would not be looked after.
+bool standby_add(pid_t tid, int signal);
+// Call once it is unblocked again, or the thread has gone.
+void standby_remove(pid_t tid);
