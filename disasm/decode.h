@@ -6,9 +6,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "disasm/instruction_bytes.h"
 #include "disasm/registers.h"
 
-enum { INSN_MAX_LENGTH = 15 };
 enum { SYSCALL_LENGTH = 2, SYSCALL_OPCODE = 0x050f, TRAP_FLAG = 0x100 };
 
 enum flow {

@@ -4,6 +4,8 @@
 #include <capstone/capstone.h>
 #include <glib.h>
 
+#include "disasm/decode.h"
+
 static bool names_register(x86_reg reg, enum gpr expected)
 {
 	static const x86_reg names[GPR_COUNT][2] = {

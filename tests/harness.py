@@ -24,6 +24,7 @@ TRACER = BUILD / "ptrace-mtrace"
 MODES = {"watch": [], "breakpoint-only": ["--breakpoint-only"], "no-agent": ["--no-agent"]}
 TIMEOUT = 120  # Seconds. It only ends a hung test; no test measures time.
 THREAD_COUNT = 17  # In stat_fields().
+DISAGREEMENT = "The agent and libunwind disagreed"  # No report in any test may say so.
 SYS_FUTEX = 202
 # Arguments for start() and run() that give up root, if we have it.
 UNPRIVILEGED = {"user": 65534, "group": 65534, "extra_groups": []} if os.geteuid() == 0 else {}
@@ -86,6 +87,7 @@ class Process(dict):
         self.frames = frames
         self.sites = [Site(site, frames) for site in process["sites"]]
         self.notes = process["coverage"]["notes"]
+        assert not any(DISAGREEMENT in note for note in self.notes), self.notes
 
     def sites_in(self, function):
         """The sites with `function` anywhere in their stack."""

@@ -6,6 +6,7 @@
 #include <link.h>
 #include <string.h>
 
+#include "disasm/decode.h"
 #include "disasm/instruction_text.h"
 
 #define ONE_OF(value, ...)                          \

@@ -39,7 +39,7 @@ static struct script leaky_run(const char *function, bool selective)
 	struct page_packer pages = { .bytes = bytes };
 	page_rows_add(&pages, (struct page_accesses){ 0x1000, site, { 3, 1, 24, 8 } });
 	page_rows_add(&pages, (struct page_accesses){ 0x1000, site, { 1, 0, 8, 0 } });
-	struct accessor accessor = { 0, 4, 1 };
+	struct accessor accessor = { .loads = 4, .stores = 1 };
 	script_send(&script, (struct event){ EVENT_ACCESSES,
 					     .accesses = { page_rows_of(&pages), &accessor, 1 } });
 	struct leak_group group = { site, 1, LEAK_LOST, 1, 2048 };

@@ -58,7 +58,9 @@ static void transcribe_tables(GString *out, const struct event *event)
 	}
 	for (size_t i = 0; i < event->accesses.accessor_count; i++) {
 		const struct accessor *accessor = &event->accesses.accessors[i];
-		PUT(out, accessor->frame, accessor->loads, accessor->stores);
+		PUT(out, accessor->frame, accessor->loads, accessor->stores,
+		    accessor->instruction.length,
+		    accessor->instruction.length ? accessor->instruction.bytes[0] : 0);
 	}
 }
 
@@ -200,7 +202,7 @@ static void emit_tables(struct recording *recording, size_t count)
 		uint64_t a = any_number(recording), b = any_number(recording);
 		page_rows_add(&pages,
 			      (struct page_accesses){ a * HEAP_PAGE_SIZE, b, { a, b, ~a, a ^ b } });
-		accessors[i] = (struct accessor){ a, b, a + 1 };
+		accessors[i] = (struct accessor){ a, b, a + 1, { i % 16, { b } } };
 		groups[i] = (struct leak_group){ a, b, a % LEAK_KIND_COUNT, b + 1, a + 1 };
 	}
 	emit(recording,

@@ -10,6 +10,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "disasm/instruction_bytes.h"
 #include "tracer/protocol/allocator_kind.h"
 #include "unwind/symbolize.h"
 
@@ -47,6 +48,7 @@ struct allocator_info {
 // mappings, and begin inside the function that made the system call.
 enum { MAPPING_ALLOCATOR = 0 };
 
+// A frame outside any module comes again, with the same id, if its name is learnt later.
 struct frame_info {
 	uint32_t id;
 	uint32_t module; // NO_ID outside any module; `offset` is then the address.
@@ -154,6 +156,7 @@ struct accessor {
 	uint32_t frame;
 	uint64_t loads;
 	uint64_t stores;
+	struct instruction_bytes instruction;
 };
 
 // All accesses so far: it replaces the previous one. Entries with equal keys add up.

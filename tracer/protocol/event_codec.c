@@ -162,6 +162,10 @@ static void code_accessor(struct wire *wire, void *element)
 	WIRE_ID(accessor->frame, ID_FRAME);
 	WIRE_NUMBER(accessor->loads);
 	WIRE_NUMBER(accessor->stores);
+	if (wire_has_version(wire, 2)) {
+		WIRE_UP_TO(accessor->instruction.length, INSN_MAX_LENGTH);
+		wire_bytes(wire, accessor->instruction.bytes, accessor->instruction.length);
+	}
 }
 
 static void code_accesses(struct wire *wire, struct event *event)

@@ -2,6 +2,7 @@
 // blocks that have none.
 #include <inttypes.h>
 
+#include "disasm/instruction_text.h"
 #include "tracer/base/map.h"
 #include "tracer/command/findings/ranking.h"
 #include "tracer/command/findings/sums.h"
@@ -210,6 +211,18 @@ static void choose_title(struct section *section, bool show_system)
 		section->title = "Source lines that access the heap most, outside the runtime";
 }
 
+// Where debug information gives no line, the instruction tells which access is meant.
+static void add_instruction(const struct section *section, struct finding *row,
+			    const struct profile_accessor *accessor)
+{
+	const struct frame_info *frame =
+		catalog_symbolize(section->finder->profile->catalog, accessor->frame);
+	g_autofree char *text = instruction_text(&accessor->instruction);
+	if (text && !frame->locations[0].line)
+		finding_add_remark(row, "%s: %s", frame->locations[0].function ? ", most at" : "",
+				   text);
+}
+
 static void find_accessors(struct section *section)
 {
 	// An instruction's accesses are not known by site, so --focus cannot narrow them.
@@ -229,6 +242,7 @@ static void find_accessors(struct section *section)
 						       .frames = &line->busiest->frame,
 						       .depth = 1 });
 		g_array_set_size(row->path, 1);
+		add_instruction(section, row, line->busiest);
 	}
 	choose_title(section, show_system);
 }

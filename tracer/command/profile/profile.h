@@ -59,6 +59,7 @@ struct profile_page {
 
 struct profile_accessor {
 	uint32_t frame;
+	struct instruction_bytes instruction;
 	int64_t loads;
 	int64_t stores;
 };

@@ -329,6 +329,7 @@ static void add_accessors(struct builder *builder)
 			*index = ++process->accessor_count;
 		struct profile_accessor *accessor = &process->accessors[*index - 1];
 		accessor->frame = entry->frame;
+		accessor->instruction = entry->instruction;
 		accessor->loads = (int64_t)((uint64_t)accessor->loads + entry->loads);
 		accessor->stores = (int64_t)((uint64_t)accessor->stores + entry->stores);
 	}

@@ -1,6 +1,7 @@
 // The JSON report: the whole profile, and the findings on it.
 #include "tracer/command/report/json.h"
 
+#include "disasm/instruction_text.h"
 #include "tracer/base/table.h"
 #include "tracer/command/profile/patterns.h"
 #include "tracer/command/report/json_findings.h"
@@ -169,6 +170,8 @@ static void put_accesses(struct json_report *report, const struct profile_proces
 		const struct profile_accessor *accessor = &process->accessors[i];
 		json_open(report->json, NULL, '{');
 		json_number(report->json, "frame", frame_index(report, accessor->frame));
+		g_autofree char *instruction = instruction_text(&accessor->instruction);
+		json_string(report->json, "instruction", instruction);
 		json_number(report->json, "loads", accessor->loads);
 		json_number(report->json, "stores", accessor->stores);
 		json_close(report->json, '}');

@@ -169,7 +169,8 @@ void harvest_accesses(struct space *space)
 				&(struct accessor){
 					registry_instruction(space->supervisor, probe->module,
 							     probe->offset),
-					probe->load ? counts[i] : 0, probe->store ? counts[i] : 0 },
+					probe->load ? counts[i] : 0, probe->store ? counts[i] : 0,
+					probe->instruction },
 				1);
 	}
 	// Memory that vanished meanwhile has read as zeros.

@@ -4,7 +4,7 @@
 // only ever added; each process has its own list of the regions that are valid for it.
 #pragma once
 
-#include "disasm/instruction_text.h"
+#include "disasm/instruction_bytes.h"
 #include "tracer/base/map.h"
 #include "tracer/supervisor/translate/mark_store.h"
 #include "unwind/module.h"
