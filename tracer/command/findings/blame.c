@@ -2,6 +2,7 @@
 #include "tracer/command/findings/blame.h"
 
 #include <string.h>
+#include <xxhash.h>
 
 #include "tracer/base/map.h"
 #include "tracer/base/short_name.h"
@@ -219,6 +220,16 @@ void blame_step(struct blame *blame, struct blame_walk *walk, bool prefer_named)
 	if (ahead.label || walk->has_named_caller)
 		*walk = ahead;
 	walk->has_named_caller |= ahead.label != NULL;
+}
+
+uint64_t blame_hash(struct blame *blame, const struct site_info *stack, uint64_t hash)
+{
+	const char *allocator = catalog_allocator(blame->catalog, stack->allocator)->name;
+	hash = XXH3_64bits_withSeed(allocator, strlen(allocator), hash);
+	for (struct blame_walk walk = blame_begin(blame, stack->frames, stack->depth); walk.label;
+	     step(blame, &walk))
+		hash = XXH3_64bits_withSeed(&walk.label->id, sizeof(walk.label->id), hash);
+	return hash >> 1;
 }
 
 struct place blame_library_call(struct blame *blame, const struct blame_walk *walk)

@@ -54,5 +54,7 @@ struct blame_walk blame_begin(struct blame *blame, const uint32_t *frames, uint3
 // Steps to the next caller that reads differently. The walk ends after main(). With `prefer_named`
 // it passes over callers without a name, unless the stack has no named one.
 void blame_step(struct blame *blame, struct blame_walk *walk, bool prefer_named);
+// Mixes how the stack reads into `hash`, and returns 63 bits.
+uint64_t blame_hash(struct blame *blame, const struct site_info *stack, uint64_t hash);
 // Completes `walk->library`, which may take reading the library's debug information.
 struct place blame_library_call(struct blame *blame, const struct blame_walk *walk);

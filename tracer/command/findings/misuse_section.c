@@ -1,4 +1,5 @@
 // Wrong calls, each with its thread and with the stacks of the calls involved.
+#include "tracer/base/map.h"
 #include "tracer/command/findings/ranking.h"
 #include "tracer/command/findings/sums.h"
 
@@ -38,13 +39,36 @@ static uint64_t misuse_weight(const void *item)
 	return misuse->fatal ? UINT64_MAX : magnitude(misuse->count);
 }
 
+// Returns one struct misuse for all that would read alike, as the turns of an unrolled loop do.
+static GArray *merge_misuses(const struct section *section)
+{
+	struct blame *blame = section->finder->blame;
+	GArray *merged = g_array_new(false, false, sizeof(struct misuse));
+	struct map indexes = { 0 };
+	for (size_t i = 0; i < section->process->misuse_count; i++) {
+		const struct misuse *misuse = &section->process->misuses[i];
+		uint64_t hash = blame_hash(blame, misuse->call,
+					   (uint64_t)misuse->kind << 1 | misuse->fatal);
+		hash = blame_hash(blame, misuse->allocation, hash);
+		uint64_t *index = map_insert(
+			&indexes,
+			misuse->first_free ? blame_hash(blame, misuse->first_free, hash) : hash);
+		if (*index)
+			value_add(&g_array_index(merged, struct misuse, *index - 1).count,
+				  misuse->count, 1);
+		else
+			*index = g_array_append_vals(merged, misuse, 1)->len;
+	}
+	map_clear(&indexes);
+	return merged;
+}
+
 static void find_misuses(struct section *section)
 {
-	const struct profile_process *process = section->process;
+	g_autoptr(GArray) merged = merge_misuses(section);
 	size_t total;
-	g_autoptr(GPtrArray) ranked =
-		rank_items(process->misuses, process->misuse_count, sizeof(*process->misuses),
-			   misuse_weight, section->limit, &total);
+	g_autoptr(GPtrArray) ranked = rank_items(merged->data, merged->len, sizeof(struct misuse),
+						 misuse_weight, section->limit, &total);
 	for (guint i = 0; i < ranked->len; i++)
 		add_misuse(section, ranked->pdata[i]);
 	section->omitted = total - ranked->len;
