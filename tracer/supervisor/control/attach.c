@@ -7,6 +7,7 @@
 #include "tracer/supervisor/control/program.h"
 #include "tracer/supervisor/control/space_life.h"
 #include "tracer/supervisor/process/freeze.h"
+#include "tracer/supervisor/process/space.h"
 #include "tracer/supervisor/process/thread.h"
 
 enum { MAX_TRIES = 5, RETRY_DELAY = 2000 };
@@ -101,4 +102,20 @@ void program_attach(struct supervisor *supervisor)
 		space_request(space, cause ? JOB_DETACH : JOB_INSTALL);
 	else
 		space_end(space, END_DETACHED, 0);
+}
+
+// All threads are seized, because any of them could unmap the code that an injection borrows.
+bool attach_briefly(struct supervisor *supervisor, pid_t pid, unsigned jobs)
+{
+	struct space *space = space_create(supervisor, pid, ORIGIN_ATTACH, NULL);
+	space->unwanted = true;
+	g_autofree char *cause = seize_all(space);
+	if (!space->threads->len) {
+		space_end(space, END_DETACHED, 0);
+		return false;
+	}
+	bool is_ready = !cause && space_open(space) &&
+			layout_refresh(space->layout, space_witness(space), space->memory_fd, NULL);
+	space_request(space, JOB_DETACH | (is_ready ? jobs : 0));
+	return is_ready;
 }

@@ -19,6 +19,8 @@ bool program_can_be_found(struct supervisor *supervisor);
 // Both report a failure to the command. `mask` is the signal mask that the program is to have.
 void program_launch(struct supervisor *supervisor, const sigset_t *mask);
 void program_attach(struct supervisor *supervisor);
+// Seizes a process that has been let go, for `jobs` and a second detach. False if it cannot.
+bool attach_briefly(struct supervisor *supervisor, pid_t pid, unsigned jobs);
 // Fails an attach.
 void program_refuse(struct supervisor *supervisor, const char *cause);
 

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <linux/rseq.h>
+#include <sched.h>
 #include <sys/mman.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
@@ -94,6 +95,7 @@ static void push_frame(struct injection *injection)
 	if (restart_is_pending(thread))
 		apply_restart(&regs);
 	struct injection_frame frame = {
+		SYS_exit,
 		{ SYS_rt_sigprocmask, SIG_SETMASK, address + offsetof(struct injection_frame, mask),
 		  0, sizeof(frame.mask) },
 		injection->mask,
@@ -125,6 +127,11 @@ static bool run_to(struct injection *injection, bool event_stop)
 		if (outcome != AWAIT_STATUS)
 			break;
 		int event = result.status >> 16;
+		if (event == PTRACE_EVENT_CLONE) {
+			injection->child = (pid_t)thread_event_message(thread);
+			signal = 0;
+			continue;
+		}
 		if (!WIFSTOPPED(result.status) || (event && event != PTRACE_EVENT_STOP)) {
 			g_array_append_val(thread->space->supervisor->deferred, result);
 			break;
@@ -168,6 +175,14 @@ bool injection_allow_any_call(struct injection *injection)
 	       suspend_seccomp(injection);
 }
 
+bool injection_clear_way(struct injection *injection)
+{
+	injection->trusts_filter =
+		seccomp_filter_count(injection->thread->tid) <= seccomp_filter_count(getpid()) ||
+		(suspend_seccomp(injection) && injection->suspends_seccomp);
+	return injection->trusts_filter;
+}
+
 // Returns 0, or a negative errno.
 static long begin(struct injection *injection)
 {
@@ -199,9 +214,12 @@ long inject_call(struct injection *injection, long number, const uint64_t argume
 	long error = is_first ? begin(injection) : 0;
 	if (error)
 		return error;
+	// A child of a thread without a frame would have no way to exit.
+	if (number == SYS_clone && !injection->has_frame)
+		return -EFAULT;
 	struct user_regs_struct regs = thread->regs;
 	regs.rip = injection->site;
-	regs.rsp = frame_address(thread);
+	regs.rsp = frame_address(thread) + offsetof(struct injection_frame, mask_call);
 	regs.eflags &= ~(uint64_t)TRAP_FLAG;
 	regs.orig_rax = -1;
 	regs.rax = number;
@@ -220,6 +238,45 @@ long inject_call(struct injection *injection, long number, const uint64_t argume
 	if (injection->lost || ptrace(PTRACE_GETREGS, thread->tid, 0, &regs) != 0)
 		return -ESRCH;
 	return (long)regs.rax;
+}
+
+static bool await_stop(struct supervisor *supervisor, pid_t tid, int *ret_status)
+{
+	return await_thread(supervisor, tid, ret_status) == AWAIT_STATUS && WIFSTOPPED(*ret_status);
+}
+
+// The child must not keep the table of descriptors alive past its parent's exit or exec. Before
+// Linux 5.9 this call fails, and it does.
+static void close_descriptors_of_child(const struct injection *injection)
+{
+	enum { CLOSE_RANGE_CALL = 436, UNSHARE_FIRST = 2 };
+	struct supervisor *supervisor = injection->thread->space->supervisor;
+	pid_t child = injection->child;
+	struct user_regs_struct regs;
+	int status;
+	if (!await_stop(supervisor, child, &status) || ptrace(PTRACE_GETREGS, child, 0, &regs) != 0)
+		return;
+	regs.rip = injection->site;
+	regs.orig_rax = -1;
+	regs.rax = CLOSE_RANGE_CALL;
+	regs.rdi = 0;
+	regs.rsi = UINT32_MAX;
+	regs.rdx = UNSHARE_FIRST;
+	ptrace(PTRACE_SETREGS, child, 0, &regs);
+	for (int stops = 0; stops < 2; stops += WSTOPSIG(status) == SYSCALL_STOP) {
+		if (ptrace(PTRACE_SYSCALL, child, 0, 0) != 0 ||
+		    !await_stop(supervisor, child, &status))
+			return;
+	}
+}
+
+// Sharing the descriptors at first spares the parent copying them, and the child closing them.
+long inject_fork(struct injection *injection)
+{
+	long result = inject(injection, SYS_clone, CLONE_FILES, frame_address(injection->thread));
+	if (injection->child)
+		close_descriptors_of_child(injection);
+	return result;
 }
 
 bool inject_map(struct injection *injection, uint64_t address, uint64_t size, int protection,

@@ -12,6 +12,7 @@
 
 // What the stub pops, below the thread's red zone.
 struct injection_frame {
+	uint64_t exit_call; // A child pops this in place of what follows, and so can only exit.
 	uint64_t mask_call[5]; // Its number and arguments.
 	uint64_t mask;
 	uint64_t registers[9];
@@ -24,6 +25,7 @@ struct injection {
 	uint64_t site; // Of the stub.
 	uint8_t old_code[INJECTION_STUB_SIZE];
 	struct injection_frame old_stack;
+	pid_t child; // That inject_fork() has made.
 	bool has_frame;
 	bool trusts_filter; // Its calls are sure to be allowed.
 	bool began;
@@ -38,6 +40,14 @@ long inject_call(struct injection *injection, long number, const uint64_t argume
 
 // False if a seccomp filter may forbid calls other than those that seccomp.c tries.
 bool injection_allow_any_call(struct injection *injection);
+
+// Lets calls be made that no filter was tried with, and unlike --force takes no risk. False if a
+// filter might forbid them.
+bool injection_clear_way(struct injection *injection);
+
+// Makes a child with a copy of the memory, without descriptors or an exit signal. It is left in a
+// ptrace stop, and exits if it is ever resumed. Returns its id as the parent knows it.
+long inject_fork(struct injection *injection);
 
 // Maps memory at exactly `address`, and keeps it from being locked. `fd` is -1 for zeros.
 bool inject_map(struct injection *injection, uint64_t address, uint64_t size, int protection,
