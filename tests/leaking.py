@@ -8,6 +8,7 @@ from pathlib import Path
 import harness
 
 SOURCE = "portable_leak.c"
+KINDS = ["lost", "indirect", "possible", "reachable"]
 
 # The comments on the lines of each stack; allocations; live blocks; live bytes; lost or not.
 SITES = [
@@ -93,3 +94,30 @@ def drop_section_headers(path):
         for position, layout in [(0x28, "<Q"), (0x3C, "<I")]:  # e_shoff; e_shnum and e_shstrndx
             file.seek(position)
             file.write(struct.pack(layout, 0))
+
+
+def kinds_in(process, function):
+    sites = process.sites_in(function)
+    sums = {kind: sum(site["leaks"][kind]["bytes"] for site in sites) for kind in KINDS}
+    return {kind: size for kind, size in sums.items() if size}
+
+
+# The compiler, its flags, and the library to preload.
+ALLOCATORS = {
+    "glibc": ("gcc", [], None),
+    "glibc-static": ("gcc", ["-static"], None),
+    "musl": ("musl-gcc", [], None),
+    "musl-static": ("musl-gcc", ["-static"], None),
+    "jemalloc": ("gcc", [], "libjemalloc.so.2"),
+    "jemalloc-static": ("gcc", ["-l:libjemalloc.a", "-lm"], None),
+    "tcmalloc": ("gcc", [], "libtcmalloc_minimal.so.4"),
+    "tcmalloc-static": ("gcc", ["-l:libtcmalloc_minimal.a", "-lstdc++", "-lm"], None),
+    "mimalloc": ("gcc", [], "libmimalloc.so"),
+    "own": ("gcc", [harness.PROGRAMS / "bump_malloc.c"], None),
+}
+
+
+def trace_under(allocator, source, mode):
+    compiler, flags, library = ALLOCATORS[allocator]
+    program = harness.build(source, *flags, cc=compiler)
+    return last_process(launched([program], mode, library and {"LD_PRELOAD": library}))

@@ -8,10 +8,8 @@ import subprocess
 import pytest
 
 import harness
-from harness import PROGRAMS, build, trace, tracer
-from leaking import last_process, launched, shell
-
-KINDS = ["lost", "indirect", "possible", "reachable"]
+from harness import build, trace, tracer
+from leaking import ALLOCATORS, KINDS, kinds_in, last_process, launched, shell, trace_under
 
 # For each function of leak_kinds.c, the bytes of each kind that it leaves.
 EXPECTED = {
@@ -26,12 +24,6 @@ EXPECTED = {
     "lose_in_thread": {"lost": 1610},
     "keep_in_thread": {"reachable": 900},
 }
-
-
-def kinds_in(process, function):
-    sites = process.sites_in(function)
-    sums = {kind: sum(site["leaks"][kind]["bytes"] for site in sites) for kind in KINDS}
-    return {kind: size for kind, size in sums.items() if size}
 
 
 @functools.cache
@@ -57,27 +49,6 @@ def test_totals_equal_memchecks(source, mode):
     assert process["misuses"] == []
     assert process["coverage"]["unknown_frees"] == 0
     assert sum(process["leaks"][kind]["bytes"] for kind in KINDS) == process["totals"]["live_bytes"]
-
-
-# The compiler, its flags, and the library to preload.
-ALLOCATORS = {
-    "glibc": ("gcc", [], None),
-    "glibc-static": ("gcc", ["-static"], None),
-    "musl": ("musl-gcc", [], None),
-    "musl-static": ("musl-gcc", ["-static"], None),
-    "jemalloc": ("gcc", [], "libjemalloc.so.2"),
-    "jemalloc-static": ("gcc", ["-l:libjemalloc.a", "-lm"], None),
-    "tcmalloc": ("gcc", [], "libtcmalloc_minimal.so.4"),
-    "tcmalloc-static": ("gcc", ["-l:libtcmalloc_minimal.a", "-lstdc++", "-lm"], None),
-    "mimalloc": ("gcc", [], "libmimalloc.so.2"),
-    "own": ("gcc", [PROGRAMS / "bump_malloc.c"], None),
-}
-
-
-def trace_under(allocator, source, mode):
-    compiler, flags, library = ALLOCATORS[allocator]
-    program = build(source, *flags, cc=compiler)
-    return last_process(launched([program], mode, library and {"LD_PRELOAD": library}))
 
 
 @pytest.mark.parametrize("allocator", ALLOCATORS)

@@ -72,8 +72,12 @@ static void assert_kinds(struct space *space, const char *expected)
 	struct verdict verdict;
 	g_assert_true(leak_check(space->script.model, 0, &space->snapshot, &verdict, NULL));
 	g_autoptr(GString) kinds = g_string_new(NULL);
-	for (size_t i = 0; i < verdict.group_count; i++)
-		g_string_append_c(kinds, leak_kind_name(verdict.groups[i].kind)[0]);
+	for (uint32_t site = 0; site < space->script.site_count; site++) {
+		for (size_t i = 0; i < verdict.group_count; i++) {
+			if (verdict.groups[i].site == site)
+				g_string_append_c(kinds, leak_kind_name(verdict.groups[i].kind)[0]);
+		}
+	}
 	g_assert_cmpstr(kinds->str, ==, expected);
 	verdict_clear(&verdict);
 }
@@ -116,14 +120,18 @@ static void test_stacks(void)
 	descriptor[210] = address_of(stack);
 	descriptor[211] = HEAP_PAGE_SIZE;
 	descriptor[50] = address_of(new_block(&space));
-	struct thread_snapshot thread = { address_of(stack + 50), address_of(stack + 150),
-					  address_of(descriptor), false };
+	struct thread_snapshot thread = { .stack_pointer = address_of(stack + 50),
+					  .stack_top = address_of(stack + 150),
+					  .thread_pointer = address_of(descriptor) };
 	space.snapshot.threads = &thread;
 	space.snapshot.thread_count = 1;
 	assert_kinds(&space, "lrr");
 	thread.finished = true;
 	assert_kinds(&space, "llr");
-	descriptor[0x2d0 / 8] = UINT32_MAX; // Joined.
+	// Joined, and on the list of cached stacks.
+	descriptor[0x2d0 / 8] = UINT32_MAX;
+	descriptor[0x2c0 / 8] = address_of(space.pages[GLOBALS]);
+	space.pages[GLOBALS][1] = address_of(descriptor) + 0x2c0;
 	assert_kinds(&space, "lll");
 	descriptor[0] = 0; // The memory is no longer a stack.
 	assert_kinds(&space, "rrr");

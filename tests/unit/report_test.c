@@ -42,7 +42,7 @@ static struct script leaky_run(const char *function, bool selective)
 	struct accessor accessor = { .loads = 4, .stores = 1 };
 	script_send(&script, (struct event){ EVENT_ACCESSES,
 					     .accesses = { page_rows_of(&pages), &accessor, 1 } });
-	struct leak_group group = { site, 1, LEAK_LOST, 1, 2048 };
+	struct leak_group group = { site, 1, LEAK_LOST, 1, .bytes = 2048 };
 	script_send(&script, (struct event){ EVENT_VERDICT, .verdict = { &group, 1, 8192 } });
 	script_send(&script, (struct event){ EVENT_END, .end = { 6000000, END_EXIT, 3 } });
 	script_profile(&script);

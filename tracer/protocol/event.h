@@ -12,6 +12,7 @@
 
 #include "disasm/instruction_bytes.h"
 #include "tracer/protocol/allocator_kind.h"
+#include "tracer/protocol/verdict.h"
 #include "unwind/symbolize.h"
 
 #define NO_ID UINT32_MAX
@@ -78,6 +79,7 @@ struct process_info {
 	const char *command; // The arguments, each ended by a NUL.
 	uint32_t command_size;
 	pid_t parent_pid; // 0 for the first process of a trace.
+	bool forked_alone; // It was forked by a process that had no other thread.
 	uint64_t rss; // Resident bytes, without the tracer's own; 0 if they were not measured.
 	bool skips_leak_check; // --no-leak-check
 };
@@ -165,23 +167,6 @@ struct accesses {
 	const struct accessor *accessors;
 	size_t accessor_count;
 	struct page_rows mapped_pages; // Of the program's own mappings.
-};
-
-enum leak_kind { LEAK_LOST, LEAK_INDIRECT, LEAK_POSSIBLE, LEAK_REACHABLE, LEAK_KIND_COUNT };
-
-struct leak_group {
-	uint32_t site;
-	uint32_t thread;
-	enum leak_kind kind;
-	uint64_t blocks;
-	uint64_t bytes;
-};
-
-// The outcome of a leak check. It holds until the process's next call.
-struct verdict {
-	const struct leak_group *groups;
-	size_t group_count;
-	uint64_t resident_heap_bytes;
 };
 
 enum rss_part { RSS_LIVE, RSS_FREE, RSS_MAPPED, RSS_STACKS, RSS_FILES, RSS_OTHER, RSS_PART_COUNT };

@@ -71,6 +71,8 @@ static void code_process(struct wire *wire, struct event *event)
 	WIRE_PID(process->parent_pid);
 	WIRE_NUMBER(process->rss);
 	WIRE_FLAG(process->skips_leak_check);
+	if (wire->on_link)
+		WIRE_FLAG(process->forked_alone);
 }
 
 static void code_report(struct wire *wire, struct event *event)
@@ -185,6 +187,47 @@ static void code_leak_group(struct wire *wire, void *element)
 	WIRE_UP_TO(group->kind, LEAK_KIND_COUNT - 1);
 	WIRE_NUMBER(group->blocks);
 	WIRE_NUMBER(group->bytes);
+	if (!wire_has_version(wire, 2))
+		return;
+	WIRE_UP_TO(group->ancestry, MAX_TABLE_ROWS);
+	WIRE_ID(group->leader, ID_SITE);
+	WIRE_FLAG(group->in_cycle);
+}
+
+static void code_inherited_site(struct wire *wire, void *element)
+{
+	struct inherited_site *inherited = element;
+	WIRE_ID(inherited->process, ID_PROCESS);
+	WIRE_ID(inherited->site, ID_SITE);
+}
+
+static void code_ancestry(struct wire *wire, void *element)
+{
+	struct ancestry *set = element;
+	WIRE_ID(set->site, ID_SITE);
+	WIRE_UP_TO(set->kind, LEAK_KIND_COUNT - 1);
+	WIRE_UP_TO(set->parts[0], MAX_TABLE_ROWS);
+	WIRE_UP_TO(set->parts[1], MAX_TABLE_ROWS);
+}
+
+static void code_root(struct wire *wire, void *element)
+{
+	struct root *root = element;
+	WIRE_STRING(root->name);
+	WIRE_UP_TO(root->kind, ROOT_KIND_COUNT - 1);
+	WIRE_NUMBER(root->held_bytes);
+	WIRE_NUMBER(root->retained_bytes);
+}
+
+static void code_holding(struct wire *wire, void *element)
+{
+	struct holding *holding = element;
+	WIRE_UP_TO(holding->root, MAX_TABLE_ROWS);
+	WIRE_FIELD(holding->parent, wire_bounded(wire, holding->parent + 1, MAX_TABLE_ROWS) - 1);
+	WIRE_ID(holding->site, ID_SITE);
+	WIRE_NUMBER(holding->blocks);
+	WIRE_NUMBER(holding->bytes);
+	WIRE_NUMBER(holding->total_bytes);
 }
 
 static void code_verdict(struct wire *wire, struct event *event)
@@ -192,6 +235,15 @@ static void code_verdict(struct wire *wire, struct event *event)
 	struct verdict *verdict = &event->verdict;
 	WIRE_NUMBER(verdict->resident_heap_bytes);
 	WIRE_ARRAY(verdict->groups, verdict->group_count, MAX_TABLE_ROWS, code_leak_group);
+	if (!wire_has_version(wire, 2))
+		return;
+	WIRE_FLAG(verdict->has_structure);
+	WIRE_FLAG(verdict->has_guessed_paths);
+	WIRE_ARRAY(verdict->inherited_sites, verdict->inherited_site_count, MAX_TABLE_ROWS,
+		   code_inherited_site);
+	WIRE_ARRAY(verdict->ancestries, verdict->ancestry_count, MAX_TABLE_ROWS, code_ancestry);
+	WIRE_ARRAY(verdict->roots, verdict->root_count, MAX_TABLE_ROWS, code_root);
+	WIRE_ARRAY(verdict->holdings, verdict->holding_count, MAX_TABLE_ROWS, code_holding);
 }
 
 static void code_note(struct wire *wire, struct event *event)

@@ -23,6 +23,13 @@ static void code_thread_snapshot(struct wire *wire, void *element)
 	WIRE_NUMBER(thread->stack_top);
 	WIRE_NUMBER(thread->thread_pointer);
 	WIRE_FLAG(thread->finished);
+	WIRE_ID(thread->id, ID_THREAD);
+	WIRE_NUMBER(thread->frame.pc);
+	WIRE_NUMBER(thread->frame.rsp);
+	WIRE_NUMBER(thread->frame.rbp);
+	WIRE_FLAG(thread->is_exact);
+	WIRE_NUMBER(thread->first_root_word);
+	WIRE_NUMBER(thread->root_word_count);
 }
 
 static void code_word(struct wire *wire, void *element)

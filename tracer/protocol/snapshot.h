@@ -8,14 +8,23 @@
 
 #include "tracer/base/range.h"
 #include "unwind/layout.h"
+#include "unwind/unwind_rule.h"
 
+// The supervisor does not fill in the fields after `finished` yet.
+#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
 struct thread_snapshot {
-	// Where the live part of its stack begins, red zone included. For a thread inside exit(),
-	// the frame of exit's caller. For a finished thread, where it was last.
+	// Where the live part of its stack begins, red zone included. For a thread inside exit()
+	// or its like, the frame of the caller. For a finished thread, where it was last.
 	uint64_t stack_pointer;
 	uint64_t stack_top; // Its first stack pointer, or 0 if we did not see it start.
 	uint64_t thread_pointer; // The FS base.
 	bool finished; // Another thread may have been given its stack since.
+	uint32_t id;
+	struct unwind_frame frame; // The innermost of those that are live.
+	bool is_exact; // Its pc is the next instruction, not a return address.
+	// Its share of the snapshot's `root_words`.
+	uint32_t first_root_word;
+	uint32_t root_word_count;
 };
 
 struct snapshot {

@@ -102,13 +102,7 @@ static enum judgement judge_misuse(const struct trial *trial)
 
 static enum judgement judge_growth(const struct trial *trial)
 {
-	int64_t growth = 0;
-	for (size_t i = 0; i < trial->process->site_count; i++) {
-		const struct profile_site *site = &trial->process->sites[i];
-		// Growth that is mostly an accepted leak is accepted with it.
-		if (site->leaks.suppressed.bytes <= site->totals.live_bytes / 2)
-			value_add(&growth, site->totals.growth, 1);
-	}
+	int64_t growth = process_growth(trial->process);
 	return growth > 0 ? find(trial, JUDGED_FAILED, "grew by %s/s", units_size(growth).text)
 			  : require_all_calls(trial);
 }

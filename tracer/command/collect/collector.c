@@ -89,6 +89,17 @@ void collector_set_polling(struct collector *collector, bool polling)
 	}
 }
 
+// NULL if there is none.
+static const struct collected_process *process_of_pid(struct collector *collector, pid_t pid)
+{
+	FOR_EACH_PROCESS(process, NULL, collector)
+	{
+		if (process->pid == pid)
+			return process;
+	}
+	return NULL;
+}
+
 static void start_process(struct collector *collector, struct message *message)
 {
 	struct process_info *info = &message->event.started;
@@ -100,6 +111,13 @@ static void start_process(struct collector *collector, struct message *message)
 			     g_steal_fd(&message->fds[0]), collector->wake_fd),
 	};
 	rings_time(process.rings, message->ticks);
+	const struct collected_process *parent =
+		info->origin == ORIGIN_FORK ? process_of_pid(collector, info->parent_pid) : NULL;
+	// The child inherits the parent's blocks as they are now.
+	if (parent)
+		rings_drain(parent->rings, message->ticks);
+	if (parent && info->forked_alone)
+		rings_inherit(process.rings, parent->rings);
 	g_hash_table_insert(collector->processes, GUINT_TO_POINTER(info->id),
 			    g_memdup2(&process, sizeof(process)));
 }

@@ -358,3 +358,9 @@ GArray *rings_allocator_memory(const struct rings *rings)
 {
 	return g_array_copy(rings->allocator_memory);
 }
+
+void rings_inherit(struct rings *child, const struct rings *parent)
+{
+	g_array_append_vals(child->allocator_memory, parent->allocator_memory->data,
+			    parent->allocator_memory->len);
+}

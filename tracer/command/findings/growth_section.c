@@ -1,8 +1,6 @@
-// The lines whose live bytes rose steadily to the end.
+// The lines whose live bytes rose steadily to the end, and who holds them.
+#include "tracer/command/findings/holder_words.h"
 #include "tracer/command/findings/sums.h"
-
-// In a shorter run to the program's exit, all that is not freed seems to grow.
-enum { GROWTH_NANOSECONDS = 1000 * 1000 * 1000 };
 
 // What most of the bytes are.
 static const char *main_leak_kind(const struct leaks *leaks)
@@ -34,6 +32,7 @@ static void describe_growth(const struct section *section, struct finding *row,
 	finding_add_title(row, "now %s", units_size(sum->totals.live_bytes).text);
 	if (process->checked)
 		finding_add_title(row, ", %s", main_leak_kind(&sum->leaks));
+	finding_add_holders(section, row);
 	if (sum->watched && !sum->totals.loads && process_counts_are_final(process)) {
 		row->tone = TONE_UNSURE;
 		finding_add_title(row, " and never %s", sum->totals.stores ? "read" : "touched");
@@ -53,9 +52,38 @@ static void find_growth(struct section *section)
 
 static bool ran_long_enough(const struct section *section)
 {
-	const struct profile_process *process = section->process;
-	bool exited = process->end.kind == END_EXIT || process->end.kind == END_EXEC;
-	return !exited || process->end.time - process->start_time >= GROWTH_NANOSECONDS;
+	return process_can_show_growth(section->process);
+}
+
+// A site's growth is shared among its roots as its live bytes are. Returns the root with the most,
+// if that is at least a third of `growth`.
+static const struct profile_root *main_holder(const struct profile_process *process, int64_t growth)
+{
+	const struct process_structure *all = &process->structure;
+	g_autofree double *rates = g_new0(double, all->root_count);
+	const struct profile_root *best = NULL;
+	for (const struct profile_holding *each = all->holdings;
+	     each < all->holdings + all->holding_count; each++) {
+		const struct totals *totals =
+			each->site == NO_ID ? NULL : &process->sites[each->site].totals;
+		if (!totals || totals->live_bytes <= 0)
+			continue;
+		double *rate = &rates[each->root - all->roots];
+		*rate += (double)totals->growth * (double)each->bytes / (double)totals->live_bytes;
+		if (*rate >= (best ? rates[best - all->roots] : (double)growth / 3))
+			best = each->root;
+	}
+	return best;
+}
+
+static char *raise_alarm(const struct profile_process *process)
+{
+	int64_t growth = process_can_show_growth(process) ? process_growth(process) : 0;
+	if (growth <= 0)
+		return NULL;
+	const struct profile_root *holder = main_holder(process, growth);
+	return g_strdup_printf("Grows by %s/s%s%s", units_size(growth).text,
+			       holder ? ", held by " : "", holder ? holder->name : "");
 }
 
 const struct section_kind growth_section = {
@@ -69,4 +97,7 @@ const struct section_kind growth_section = {
 	.is_notable = ran_long_enough,
 	.essential = true,
 	.find = find_growth,
+	.alarm = raise_alarm,
+	.leads = true,
+	.is_warning = true,
 };

@@ -13,6 +13,7 @@
 	X(misuse_section)     \
 	X(leak_section)       \
 	X(growth_section)     \
+	X(holder_section)     \
 	X(live_section)       \
 	X(pinning_section)    \
 	X(peak_section)       \

@@ -49,6 +49,7 @@ struct checks {
 	size_t checked;
 	size_t lacking; // These may hold leaks that were not found.
 	size_t blind;
+	bool grows;
 	int64_t suppressed_misuses;
 };
 
@@ -62,6 +63,7 @@ static struct checks sum_checks(const struct profile_process *processes, size_t 
 		checks.checked += process->checked;
 		checks.lacking += process_lacks_check(process);
 		checks.blind += process->blind;
+		checks.grows |= process_can_show_growth(process) && process_growth(process) > 0;
 		value_add(&checks.suppressed_misuses, process->suppressed_misuses, 1);
 	}
 	return checks;
@@ -100,6 +102,8 @@ static enum tone word_leaks(const struct profile *profile, const struct checks *
 		return say(text, TONE_PLAIN, "No change in what was found lost");
 	if (!whole_run)
 		return say(text, TONE_PLAIN, "Nothing lost in this process");
+	if (checks->grows)
+		return say(text, TONE_PLAIN, "Nothing is lost");
 	return say(text, TONE_GOOD,
 		   leaks->suppressed.blocks ? "No unsuppressed leaks" : "No leaks");
 }

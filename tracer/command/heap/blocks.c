@@ -27,3 +27,13 @@ void blocks_forget_freed(struct blocks *blocks, uint64_t address)
 	if (blocks_find(blocks, address).state == BLOCK_FREED)
 		blocks->freed_count -= map_remove(&blocks->packed, address);
 }
+
+void blocks_remember(struct blocks *blocks, struct block_record block)
+{
+	if (map_find(&blocks->packed, block.address))
+		return;
+	if (block.state == BLOCK_LIVE || block.state == BLOCK_UNCOUNTED)
+		blocks_add(blocks, block);
+	else
+		map_insert(&blocks->packed, block.address);
+}

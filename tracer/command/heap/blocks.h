@@ -46,9 +46,13 @@ struct blocks {
 	struct map huge_sizes; // Those that do not fit in 32 bits.
 	struct map freed_sizes; // Those of freed blocks that reach MAX_FREED_SIZE.
 	size_t freed_count;
+	struct blocks
+		*earlier; // If not NULL, it gets what each address held before its first change.
 };
 
 void blocks_clear(struct blocks *blocks);
+// Stores the block, as absent unless it is allocated, if nothing is stored for its address yet.
+void blocks_remember(struct blocks *blocks, struct block_record block);
 // Forgets the freed blocks if that saves the table from growing.
 void blocks_make_room(struct blocks *blocks);
 // Does nothing unless the block at `address` is freed.
@@ -83,6 +87,8 @@ static inline struct block_record blocks_add(struct blocks *blocks, struct block
 		blocks_make_room(blocks);
 	uint64_t *packed = map_insert(&blocks->packed, block.address);
 	struct block_record previous = blocks_unpack(blocks, block.address, *packed);
+	if (G_UNLIKELY(blocks->earlier))
+		blocks_remember(blocks->earlier, previous);
 	blocks->freed_count -= previous.state == BLOCK_FREED;
 	if (G_UNLIKELY(block.size >= UINT32_MAX))
 		*map_insert(&blocks->huge_sizes, block.address) = block.size;
@@ -99,6 +105,8 @@ blocks_release(struct blocks *blocks, uint64_t address, uint32_t site)
 	struct block_record block = blocks_unpack(blocks, address, packed ? *packed : 0);
 	if (!packed || block.state == BLOCK_FREED)
 		return block;
+	if (G_UNLIKELY(blocks->earlier))
+		blocks_remember(blocks->earlier, block);
 	if (G_UNLIKELY(block.size >= UINT32_MAX))
 		map_remove(&blocks->huge_sizes, address);
 	if (G_UNLIKELY(block.state != BLOCK_LIVE || (block.owner | site) >> FREED_ID_BITS)) {

@@ -154,6 +154,8 @@ static inline void release(struct heap *heap, const struct call *call, const str
 	else
 		block = blocks_release(&heap->blocks, call->pointer, call->site);
 
+	if (G_UNLIKELY(block.state == BLOCK_ABSENT))
+		inheritance_note_free(heap, call->pointer);
 	if (G_LIKELY(block.state == BLOCK_LIVE)) {
 		effect->release = RELEASE_BLOCK;
 		effect->freed = count_free(heap, block);
@@ -305,7 +307,7 @@ bool heap_apply_calls(struct heap *heap, const struct call_batch *batch, GError 
 		return false;
 	if (!batch->count)
 		return true;
-	g_clear_pointer(&heap->verdict, g_array_unref);
+	g_clear_pointer(&heap->verdict, verdict_free);
 	const struct call *end = batch->calls + batch->count;
 	for (const struct call *call = batch->calls; call < end; call++) {
 		if (end - call > 2 * PREFETCH_DISTANCE && is_large(heap))

@@ -60,7 +60,6 @@ struct heap *heap_new(const struct model *model, const GArray *observers,
 
 static void release_blocks(struct heap *heap)
 {
-	blocks_clear(&heap->blocks);
 	g_clear_pointer(&heap->pools, pools_free);
 	g_clear_pointer(&heap->arenas, arenas_free);
 	map_clear(&heap->chunks);
@@ -71,6 +70,8 @@ static void release_blocks(struct heap *heap)
 void heap_free(struct heap *heap)
 {
 	release_blocks(heap);
+	blocks_clear(&heap->blocks);
+	inheritance_clear(&heap->inheritance);
 	g_free((void *)heap->info.command);
 	g_ptr_array_unref(heap->command);
 	g_array_unref(heap->images);
@@ -87,7 +88,7 @@ void heap_free(struct heap *heap)
 	g_array_unref(heap->accessors);
 	memory_log_clear(&heap->memory);
 	g_free(heap->crash);
-	g_clear_pointer(&heap->verdict, g_array_unref);
+	g_clear_pointer(&heap->verdict, verdict_free);
 	g_free(heap);
 }
 
@@ -203,16 +204,11 @@ static bool set_accesses(struct heap *heap, const struct accesses *accesses, GEr
 
 static bool set_verdict(struct heap *heap, const struct verdict *verdict, GError **error)
 {
-	for (size_t i = 0; i < verdict->group_count; i++) {
-		const struct leak_group *group = &verdict->groups[i];
-		if (!check_id(group->site, heap->sites->len, "site", error) ||
-		    !check_id(group->thread, model_thread_count(heap->model), "thread", error) ||
-		    !check_id(group->kind, LEAK_KIND_COUNT, "leak kind", error))
-			return false;
-	}
-	g_clear_pointer(&heap->verdict, g_array_unref);
-	heap->verdict = g_array_new(FALSE, FALSE, sizeof(struct leak_group));
-	g_array_append_vals(heap->verdict, verdict->groups, (guint)verdict->group_count);
+	struct verdict *copy = verdict_copy(heap, verdict, error);
+	if (!copy)
+		return false;
+	g_clear_pointer(&heap->verdict, verdict_free);
+	heap->verdict = copy;
 	heap->resident_bytes = verdict->resident_heap_bytes;
 	return true;
 }
@@ -224,7 +220,7 @@ static void add_note(struct heap *heap, const struct note *note)
 		g_ptr_array_add(heap->notes, (void *)text);
 	heap->blind |= note->blind;
 	if (note->voids_verdict)
-		g_clear_pointer(&heap->verdict, g_array_unref);
+		g_clear_pointer(&heap->verdict, verdict_free);
 }
 
 static bool finish(struct heap *heap, const struct process_end *end, GError **error)
@@ -239,6 +235,7 @@ static bool finish(struct heap *heap, const struct process_end *end, GError **er
 	if (end->kind != END_RUNNING) {
 		occupancy_measure(heap, &heap->final_occupancy);
 		release_blocks(heap);
+		inheritance_end(heap);
 	}
 	return true;
 }

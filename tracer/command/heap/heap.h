@@ -11,12 +11,14 @@
 #include "tracer/command/heap/blocks.h"
 #include "tracer/command/heap/crash.h"
 #include "tracer/command/heap/history.h"
+#include "tracer/command/heap/inheritance.h"
 #include "tracer/command/heap/memory_log.h"
 #include "tracer/command/heap/misuse.h"
 #include "tracer/command/heap/model.h"
 #include "tracer/command/heap/occupancy.h"
 #include "tracer/command/heap/owner.h"
 #include "tracer/command/heap/pools.h"
+#include "tracer/command/heap/verdicts.h"
 
 // What a call needs to know of its site.
 struct site {
@@ -44,6 +46,7 @@ struct heap {
 	struct map owner_indexes; // From site << 32 | thread, plus one.
 
 	struct blocks blocks; // Emptied when the process ends, as are the pools.
+	struct inheritance inheritance;
 	struct pools *pools; // NULL until a pool allocates.
 	struct arenas *arenas; // NULL until one is used.
 	struct map chunks; // The addresses of what allocators have allocated for their own use.
@@ -65,7 +68,7 @@ struct heap {
 	bool has_accesses; // They have been read at least once.
 	struct page_rows page_accesses;
 	GArray *accessors; // Of struct accessor.
-	GArray *verdict; // Of struct leak_group; NULL unless one holds.
+	struct verdict *verdict; // NULL unless one holds.
 	uint64_t resident_bytes;
 	struct memory_log memory;
 	struct crash *crash; // Or NULL.

@@ -1,3 +1,4 @@
+// Keeps the processes and threads of a trace, and hands each event to the one that it concerns.
 #include "tracer/command/heap/model.h"
 
 #include "tracer/base/error.h"
@@ -7,6 +8,7 @@ struct model {
 	struct catalog *catalog;
 	struct trace_info trace;
 	GPtrArray *heaps; // By process id.
+	struct map latest_by_pid; // To a process id.
 	GPtrArray *threads; // Of struct thread_info, by id.
 	GArray *observers;
 };
@@ -29,10 +31,19 @@ void model_free(struct model *model)
 	if (!model)
 		return;
 	g_ptr_array_unref(model->heaps);
+	map_clear(&model->latest_by_pid);
 	g_ptr_array_unref(model->threads);
 	g_array_unref(model->observers);
 	catalog_free(model->catalog);
 	g_free(model);
+}
+
+// NULL if there is none.
+static struct heap *running_process(const struct model *model, pid_t pid)
+{
+	const uint64_t *id = pid ? map_find(&model->latest_by_pid, (uint32_t)pid) : NULL;
+	struct heap *heap = id ? model->heaps->pdata[*id] : NULL;
+	return heap && heap->end.kind == END_RUNNING ? heap : NULL;
 }
 
 static bool add_process(struct model *model, const struct process_info *info, GError **error)
@@ -41,7 +52,13 @@ static bool add_process(struct model *model, const struct process_info *info, GE
 		return fail(error, "process %u is out of sequence", info->id);
 	if ((unsigned)info->origin > ORIGIN_ATTACH || (unsigned)info->mode > MODE_NO_AGENT)
 		return fail(error, "process %u has no known origin or mode", info->id);
-	g_ptr_array_add(model->heaps, heap_new(model, model->observers, info));
+	struct heap *heap = heap_new(model, model->observers, info);
+	struct heap *parent =
+		info->origin == ORIGIN_FORK ? running_process(model, info->parent_pid) : NULL;
+	if (parent)
+		inheritance_begin(heap, parent);
+	g_ptr_array_add(model->heaps, heap);
+	*map_insert(&model->latest_by_pid, (uint32_t)info->pid) = info->id;
 	return true;
 }
 

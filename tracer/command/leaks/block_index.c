@@ -1,3 +1,4 @@
+// Sorts the blocks by dealing them out to their pages, and searches them from a guess.
 #include "tracer/command/leaks/block_index.h"
 
 #include <stdlib.h>
@@ -16,17 +17,21 @@ struct zone {
 struct block_walk {
 	const struct heap *heap;
 	const GArray *pooled;
+	const GArray *others;
 	struct map_cursor cursor;
-	guint next_pooled;
+	guint next_listed; // Of the pooled blocks, and then of the others.
 };
 
 static bool next_block(struct block_walk *walk, struct block_record *ret)
 {
 	if (blocks_next(&walk->heap->blocks, PACKED_ALLOCATED, &walk->cursor, ret))
 		return true;
-	if (walk->next_pooled == walk->pooled->len)
+	guint next = walk->next_listed++;
+	if (next == walk->pooled->len + walk->others->len)
 		return false;
-	*ret = g_array_index(walk->pooled, struct block_record, walk->next_pooled++);
+	*ret = next < walk->pooled->len
+		       ? g_array_index(walk->pooled, struct block_record, next)
+		       : g_array_index(walk->others, struct block_record, next - walk->pooled->len);
 	return true;
 }
 
@@ -112,13 +117,16 @@ static void link_blocks(struct block_index *index)
 			outer = index->blocks[outer].outer;
 		index->blocks[i].outer = outer;
 		mark_granules(index, &index->blocks[i]);
+		index->has_abutting_blocks |= index->blocks[i].state == BLOCK_LIVE &&
+					      index->blocks[i].address + index->blocks[i].size ==
+						      index->blocks[i + 1].address;
 		index->bytes += index->blocks[i].size;
 		index->high = MAX(index->high, end_of(&index->blocks[i]));
 	}
 }
 
 // Dealing the blocks out to their pages leaves only short runs to sort.
-void block_index_init(struct block_index *index, const struct heap *heap)
+void block_index_init(struct block_index *index, const struct heap *heap, const GArray *others)
 {
 	*index = (struct block_index){ .zones = g_ptr_array_new_with_free_func(g_free),
 				       .granules = g_malloc0(GRANULE_COUNT / 8) };
@@ -126,7 +134,7 @@ void block_index_init(struct block_index *index, const struct heap *heap)
 	if (heap->pools)
 		pools_list(heap->pools, pooled);
 	struct block_record block;
-	for (struct block_walk walk = { .heap = heap, .pooled = pooled };
+	for (struct block_walk walk = { .heap = heap, .pooled = pooled, .others = others };
 	     next_block(&walk, &block);)
 		count_block(index, block.address);
 	lay_out_pages(index);
@@ -134,7 +142,7 @@ void block_index_init(struct block_index *index, const struct heap *heap)
 	index->blocks = table_alloc((size_t)index->count + NEIGHBOURS, sizeof(*index->blocks));
 	for (size_t i = 0; i < NEIGHBOURS; i++)
 		index->blocks[index->count + i].address = UINT64_MAX;
-	for (struct block_walk walk = { .heap = heap, .pooled = pooled };
+	for (struct block_walk walk = { .heap = heap, .pooled = pooled, .others = others };
 	     next_block(&walk, &block);) {
 		uint32_t place = first_on_page(index, block.address)[1]++;
 		index->blocks[place] = (struct indexed_block){ block.address, block.size, place,

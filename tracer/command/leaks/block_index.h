@@ -20,7 +20,8 @@ enum { GRANULE_SIZE = 1 << 13, GRANULE_COUNT = 1 << 18 };
 
 struct block_index {
 	struct indexed_block *blocks; // An outer block comes before those inside it.
-	uint32_t count;
+	uint32_t count; // A block at the highest address follows the last.
+	bool has_abutting_blocks; // A live one ends just where the next begins.
 	uint64_t bytes; // The sum of their sizes.
 	GPtrArray *zones; // The stretches of pages in which blocks begin, in order of address.
 	struct map zone_numbers; // From address / ZONE_SIZE to an index in `zones`, plus one.
@@ -30,7 +31,8 @@ struct block_index {
 	uint8_t *granules;
 };
 
-void block_index_init(struct block_index *index, const struct heap *heap);
+// `others` has the struct block_record of the blocks that are not in the heap's own tables.
+void block_index_init(struct block_index *index, const struct heap *heap, const GArray *others);
 void block_index_clear(struct block_index *index);
 
 // For each address, the innermost allocated block that holds it, or NO_ID. An empty block holds its

@@ -1,5 +1,5 @@
 // Pointers into the middle of a block that are as good as one to its start. These are the
-// heuristics that memcheck uses by default.
+// heuristics that memcheck uses by default, and ones for Redis's strings and glibc's trees.
 #pragma once
 
 #include <stdbool.h>
@@ -10,6 +10,8 @@
 
 // The places where a pointer might own a block, judging by its first word.
 enum { SHAPE_COUNTED = 1, SHAPE_STRING = 2, SHAPE_POLYMORPHIC = 4 };
+// The bits above those have the size of the header, if the block may be an sds string.
+enum { SDS_HEADER_SHIFT = 4 };
 
 // Cheap, and spares most blocks the reads of interior_owns().
 unsigned interior_shapes(const struct snapshot *snapshot, const struct indexed_block *block,

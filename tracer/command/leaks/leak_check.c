@@ -1,195 +1,131 @@
-// Marks the graph of pointers as memcheck does: reachable, then possible, then lost and indirect.
+// Runs the stages of a leak check: it lists the blocks and the roots, reads the pointers between
+// them, marks the blocks, and sums them up as a verdict.
 #include "tracer/command/leaks/leak_check.h"
 
 #include "tracer/base/table.h"
-#include "tracer/command/heap/runtime.h"
-#include "tracer/command/leaks/block_index.h"
-#include "tracer/command/leaks/interior.h"
-#include "tracer/command/leaks/pointer_graph.h"
+#include "tracer/command/leaks/holders.h"
+#include "tracer/command/leaks/lost_structures.h"
+#include "tracer/command/leaks/marking.h"
+#include "tracer/command/leaks/old_blocks.h"
 #include "tracer/command/leaks/roots.h"
-#include "tracer/command/leaks/scanner.h"
+#include "tracer/command/leaks/stack_roots.h"
 
-enum { PREFETCH_DISTANCE = 8 };
-
-struct node {
-	uint8_t kind : 2; // An enum leak_kind. Starts as LEAK_LOST, and only rises.
-	// Kept by the runtime or the allocator, which may well point into its middle.
-	bool internal : 1;
-	bool opaque : 1; // Its pointers are not followed.
-	bool nested : 1;
-};
-
-struct checker {
-	const struct heap *heap;
-	const struct snapshot *snapshot;
-	struct scanner *scanner;
-	struct block_index index;
-	struct pointer_graph graph;
-	struct node *nodes; // One for each block of the index.
-	uint32_t *pending; // A queue of the blocks whose edges are to be followed.
-	size_t pending_count;
-};
-
-static void describe_blocks(struct checker *checker)
+static bool has_unseen_blocks(const struct heap *heap)
 {
-	const struct heap *heap = checker->heap;
-	struct runtime_sites *sites = runtime_sites_new(model_catalog(heap->model));
-	uint8_t *roles = table_alloc(heap->owners->len, sizeof(*roles));
-	for (guint i = 0; i < heap->owners->len; i++) {
-		const struct owner *owner = heap_owner(heap, i);
-		if (owner->live_blocks)
-			roles[i] = runtime_site_role(sites, heap_site(heap, owner->site)->info);
-	}
-	runtime_sites_free(sites);
-	for (uint32_t i = 0; i < checker->index.count; i++) {
-		const struct indexed_block *block = &checker->index.blocks[i];
-		checker->nodes[i].internal =
-			block->state != BLOCK_LIVE || roles[block->owner] >= ROLE_RUNTIME;
-		checker->nodes[i].opaque = roles[block->owner] == ROLE_STDIO_BUFFER;
-		checker->nodes[i].nested = block->outer != NO_ID;
-	}
-	g_free(roles);
+	while (inheritance_is_exact(heap))
+		heap = heap->inheritance.parent;
+	return heap->info.origin != ORIGIN_EXEC;
 }
 
-static bool owns(struct checker *checker, struct edge edge)
+// Indexes the blocks, and returns the roots.
+static GArray *list_blocks_and_roots(struct check *check, const struct stack_survey *stacks,
+				     struct verdict *verdict)
 {
-	return edge.offset == 0 || checker->nodes[edge.target].internal ||
-	       interior_owns(checker->snapshot, checker->scanner,
-			     &checker->index.blocks[edge.target],
-			     checker->graph.shapes[edge.target], edge.offset);
+	const struct target *target = &check->target;
+	g_autoptr(GArray) others = g_array_new(FALSE, FALSE, sizeof(struct block_record));
+	owners_init(&check->owners, target, others);
+	block_index_init(&check->index, target->heap, others);
+	struct memory_survey survey = survey_memory(target, &check->index, stacks->dead);
+	verdict->resident_heap_bytes = survey.resident_heap_bytes;
+	if (!check->index.count || !has_unseen_blocks(target->heap))
+		return survey.roots;
+	struct old_heap old = { stacks->whole, &check->index, check->owners.unseen, others,
+				.roots = survey.roots };
+	find_old_blocks(target, &old);
+	verdict->has_guessed_paths = old.is_guessed;
+	block_index_clear(&check->index);
+	block_index_init(&check->index, target->heap, others);
+	return old.roots;
 }
 
-static void raise_to(struct checker *checker, uint32_t block, enum leak_kind kind)
+static void void_leftovers(const struct check *check, const struct returned_stack *stack)
 {
-	checker->nodes[block].kind = kind;
-	checker->pending[checker->pending_count++] = block;
-}
-
-// For LEAK_REACHABLE only owning pointers count.
-static inline void follow(struct checker *checker, struct edges edges, enum leak_kind kind)
-{
-	for (size_t i = 0; i < edges.count; i++) {
-		if (checker->nodes[edges.all[i].target].kind < kind &&
-		    (kind != LEAK_REACHABLE || owns(checker, edges.all[i])))
-			raise_to(checker, edges.all[i].target, kind);
-	}
-}
-
-static void follow_roots(struct checker *checker, enum leak_kind kind)
-{
-	for (size_t i = checker->graph.first_root_part; i < checker->graph.part_count; i++)
-		follow(checker, checker->graph.parts[i], kind);
-}
-
-// Raises to `kind` all that the pending blocks lead to. A block in use keeps the one around it in
-// use.
-static void spread(struct checker *checker, enum leak_kind kind)
-{
-	const struct pointer_graph *graph = &checker->graph;
-	for (size_t next = 0; next < checker->pending_count; next++) {
-		const uint32_t *queue = checker->pending + next;
-		if (next + 2 * PREFETCH_DISTANCE < checker->pending_count) {
-			__builtin_prefetch(&graph->edge_ends[queue[2 * PREFETCH_DISTANCE]]);
-			__builtin_prefetch(edges_from(graph, queue[PREFETCH_DISTANCE]).all);
-		}
-		uint32_t source = queue[0];
-		if (!checker->nodes[source].opaque)
-			follow(checker, edges_from(graph, source), kind);
-		if (checker->nodes[source].nested && kind != LEAK_INDIRECT) {
-			uint32_t outer = checker->index.blocks[source].outer;
-			if (checker->nodes[outer].kind < kind)
-				raise_to(checker, outer, kind);
+	for (size_t part = check->graph.first_root_part; part < check->graph.part_count; part++) {
+		const struct edges *edges = &check->graph.parts[part];
+		for (size_t i = 0; i < edges->count; i++) {
+			if (edges->places[i] >= stack->memory.start &&
+			    edges->places[i] < stack->memory.end &&
+			    owner_of(check, edges->all[i].target)->thread == stack->thread)
+				edges->all[i].offset = EDGE_VOID;
 		}
 	}
-	checker->pending_count = 0;
 }
 
-static void mark(struct checker *checker)
+// A forked process answers for an inherited block only if it has lost it.
+static void group_kept_blocks(const struct check *check, GArray *groups)
 {
-	uint32_t count = checker->index.count;
-	follow_roots(checker, LEAK_REACHABLE);
-	spread(checker, LEAK_REACHABLE);
-
-	follow_roots(checker, LEAK_POSSIBLE);
-	for (uint32_t i = 0; i < count; i++) {
-		if (checker->nodes[i].kind == LEAK_REACHABLE)
-			checker->pending[checker->pending_count++] = i;
-	}
-	spread(checker, LEAK_POSSIBLE);
-
-	// Each block still unmarked leads a group, until a later leader turns out to point to it.
-	// Marking the leader meanwhile leaves one block of each lost cycle as lost.
-	for (uint32_t i = 0; i < count; i++) {
-		if (checker->nodes[i].kind != LEAK_LOST || checker->nodes[i].internal)
+	enum { KINDS = LEAK_KIND_COUNT - LEAK_POSSIBLE };
+	uint32_t own_owners = check->target.heap->owners->len;
+	g_autofree struct leak_group *sums = table_alloc(own_owners, KINDS * sizeof(*sums));
+	for (uint32_t i = 0; i < check->index.count; i++) {
+		const struct indexed_block *block = &check->index.blocks[i];
+		enum leak_kind kind = reported_kind(check, i);
+		if (block->state != BLOCK_LIVE || block->owner >= own_owners ||
+		    kind < LEAK_POSSIBLE)
 			continue;
-		raise_to(checker, i, LEAK_INDIRECT);
-		spread(checker, LEAK_INDIRECT);
-		checker->nodes[i].kind = LEAK_LOST;
+		struct leak_group *sum = &sums[(size_t)block->owner * KINDS + kind - LEAK_POSSIBLE];
+		sum->blocks++;
+		sum->bytes += block->size;
 	}
-}
-
-static struct verdict sum_up(const struct checker *checker)
-{
-	const struct heap *heap = checker->heap;
-	g_autofree struct leak_group *amounts =
-		table_alloc(heap->owners->len, LEAK_KIND_COUNT * sizeof(*amounts));
-	for (uint32_t i = 0; i < checker->index.count; i++) {
-		const struct indexed_block *block = &checker->index.blocks[i];
-		enum leak_kind kind =
-			checker->nodes[i].internal ? LEAK_REACHABLE : checker->nodes[i].kind;
-		if (block->state == BLOCK_LIVE) {
-			struct leak_group *sum =
-				&amounts[(size_t)block->owner * LEAK_KIND_COUNT + kind];
-			sum->blocks++;
-			sum->bytes += block->size;
-		}
-	}
-	GArray *groups = g_array_new(FALSE, FALSE, sizeof(struct leak_group));
-	for (size_t i = 0; i < (size_t)heap->owners->len * LEAK_KIND_COUNT; i++) {
-		const struct owner *owner = heap_owner(heap, (uint32_t)(i / LEAK_KIND_COUNT));
-		struct leak_group group = { owner->site, owner->thread, i % LEAK_KIND_COUNT,
-					    amounts[i].blocks, amounts[i].bytes };
+	for (size_t i = 0; i < (size_t)own_owners * KINDS; i++) {
+		const struct block_owner *owner = owner_at(&check->owners, (uint32_t)(i / KINDS));
+		struct leak_group group = {
+			owner->site,	owner->thread, LEAK_POSSIBLE + i % KINDS,
+			sums[i].blocks, sums[i].bytes, .leader = owner->site
+		};
 		if (group.blocks)
 			g_array_append_val(groups, group);
 	}
-	struct verdict verdict = { .group_count = groups->len };
-	verdict.groups = (void *)g_array_free(groups, FALSE);
-	return verdict;
+}
+
+static void sum_up(struct check *check, struct verdict *verdict)
+{
+	GArray *groups = g_array_new(FALSE, FALSE, sizeof(struct leak_group));
+	GArray *ancestries = g_array_new(FALSE, FALSE, sizeof(struct ancestry));
+	group_lost_blocks(check, groups, ancestries);
+	group_kept_blocks(check, groups);
+	verdict->group_count = groups->len;
+	verdict->groups = (void *)g_array_free(groups, FALSE);
+	verdict->ancestry_count = ancestries->len;
+	verdict->ancestries = (void *)g_array_free(ancestries, FALSE);
+	verdict->inherited_sites =
+		g_array_steal(check->owners.inherited_sites, &verdict->inherited_site_count);
+}
+
+static void judge_blocks(struct check *check, const GArray *roots, const GArray *returned_stacks,
+			 struct verdict *verdict)
+{
+	check->graph = pointer_graph_read(&check->target, &check->index, roots);
+	check->marks = table_alloc(check->index.count, sizeof(*check->marks));
+	check->queue = g_new(uint32_t, check->index.count);
+	check->held_offsets = g_new0(uint32_t, check->owners.all->len);
+	for (guint i = 0; i < returned_stacks->len; i++)
+		void_leftovers(check, &g_array_index(returned_stacks, struct returned_stack, i));
+	mark_blocks(check);
+	find_holders(check, verdict);
+	sum_up(check, verdict);
+	g_free(check->held_offsets);
+	g_free(check->queue);
+	g_free(check->marks);
+	pointer_graph_clear(&check->graph);
 }
 
 bool leak_check(const struct model *model, uint32_t process, const struct snapshot *snapshot,
 		struct verdict *ret, GError **error)
 {
-	struct checker checker = { .heap = model_heap(model, process),
-				   .snapshot = snapshot,
-				   .scanner = scanner_new(snapshot) };
-	block_index_init(&checker.index, checker.heap);
-	size_t count = checker.index.count;
-	checker.nodes = table_alloc(count, sizeof(*checker.nodes));
-	checker.pending = g_new(uint32_t, count);
-
-	struct memory_survey survey =
-		survey_memory(checker.heap, &checker.index, snapshot, checker.scanner);
-	checker.graph = pointer_graph_read(&checker.index, survey.roots, snapshot, checker.scanner);
-	describe_blocks(&checker);
-	mark(&checker);
-	bool ok = !count || scanner_check(checker.scanner, error);
-	if (ok) {
-		*ret = sum_up(&checker);
-		ret->resident_heap_bytes = survey.resident_heap_bytes;
-	}
-
-	g_array_unref(survey.roots);
-	g_free(checker.nodes);
-	pointer_graph_clear(&checker.graph);
-	g_free(checker.pending);
-	block_index_clear(&checker.index);
-	scanner_free(checker.scanner);
+	struct check check = { 0 };
+	target_init(&check.target, model_heap(model, process), snapshot);
+	*ret = (struct verdict){ .has_structure = true };
+	struct stack_survey stacks = survey_stacks(&check.target);
+	g_autoptr(GArray) roots = list_blocks_and_roots(&check, &stacks, ret);
+	if (check.index.count)
+		judge_blocks(&check, roots, stacks.returned, ret);
+	bool ok = !check.index.count || scanner_check(check.target.scanner, error);
+	if (!ok)
+		verdict_clear(ret);
+	stack_survey_clear(&stacks);
+	block_index_clear(&check.index);
+	owners_clear(&check.owners);
+	target_clear(&check.target);
 	return ok;
-}
-
-void verdict_clear(struct verdict *verdict)
-{
-	g_free((void *)verdict->groups);
-	*verdict = (struct verdict){ 0 };
 }

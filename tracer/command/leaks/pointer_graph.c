@@ -1,10 +1,13 @@
+// Scans the blocks and the roots for words that point into blocks, and looks them up in batches.
 #include "tracer/command/leaks/pointer_graph.h"
 
 #include "tracer/base/ranges.h"
 #include "tracer/base/table.h"
 #include "tracer/command/leaks/chunk_links.h"
+#include "tracer/command/leaks/end_pointers.h"
 #include "tracer/command/leaks/interior.h"
 #include "tracer/command/leaks/jemalloc_cache.h"
+#include "tracer/command/leaks/slack.h"
 
 enum { BATCH_SIZE = 64, MAX_READERS = 4, MAX_PARTS = 64, PART_SIZE = 4 << 20 };
 
@@ -14,9 +17,13 @@ struct graph_job {
 	const struct block_index *index;
 	const struct snapshot *snapshot;
 	const GArray *roots;
+	struct slack_rule slack;
 	uint64_t root_bounds[MAX_PARTS + 1]; // Each part has the roots between two of these.
 	size_t next_part;
 };
+
+// What else a word that points into a block may be.
+enum doubt { DOUBT_NONE, DOUBT_CHUNK_LINK, DOUBT_ARRAY_END };
 
 struct graph_reader {
 	struct graph_job *job;
@@ -24,12 +31,13 @@ struct graph_reader {
 	GThread *thread;
 	struct edges edges; // Of the current part.
 	size_t edge_capacity;
+	bool reads_roots;
 	uint32_t source; // NO_ID for the roots.
 	// Words that may be pointers, waiting to be looked up together.
 	uint64_t words[BATCH_SIZE];
 	uint64_t places[BATCH_SIZE];
 	uint32_t sources[BATCH_SIZE];
-	bool may_be_links[BATCH_SIZE];
+	enum doubt doubts[BATCH_SIZE];
 	size_t word_count;
 };
 
@@ -38,7 +46,8 @@ struct graph_reader {
 static bool is_the_allocators(const struct graph_reader *reader, size_t index, uint64_t offset)
 {
 	uint64_t word = reader->words[index];
-	return (offset && reader->may_be_links[index] && leads_to_chunk(reader->scanner, word)) ||
+	return (offset && reader->doubts[index] == DOUBT_CHUNK_LINK &&
+		leads_to_chunk(reader->scanner, word)) ||
 	       (word % JEMALLOC_KEY_ALIGNMENT == 0 &&
 		is_jemalloc_key(reader->job->snapshot, reader->scanner, reader->places[index]));
 }
@@ -49,6 +58,8 @@ static void resolve_words(struct graph_reader *reader)
 	if (edges->count + BATCH_SIZE > reader->edge_capacity) {
 		reader->edge_capacity = reader->edge_capacity * 2 + BATCH_SIZE;
 		edges->all = g_renew(struct edge, edges->all, reader->edge_capacity);
+		if (reader->reads_roots)
+			edges->places = g_renew(uint64_t, edges->places, reader->edge_capacity);
 	}
 	uint32_t targets[BATCH_SIZE];
 	block_index_find(reader->job->index, reader->words, reader->word_count, targets);
@@ -58,11 +69,34 @@ static void resolve_words(struct graph_reader *reader)
 		uint64_t offset = reader->words[i] - reader->job->index->blocks[targets[i]].address;
 		if (is_the_allocators(reader, i, offset))
 			continue;
-		edges->all[edges->count++] = (struct edge){ targets[i], MIN(offset, UINT32_MAX) };
-		if (reader->sources[i] != NO_ID)
+		bool may_be_end = reader->doubts[i] == DOUBT_ARRAY_END && !offset;
+		edges->all[edges->count++] =
+			(struct edge){ targets[i], may_be_end ? EDGE_MAY_BE_END
+							      : MIN(offset, EDGE_MAY_BE_END - 1) };
+		if (reader->reads_roots)
+			edges->places[edges->count - 1] = reader->places[i];
+		else
 			reader->job->graph.edge_ends[reader->sources[i]] = edges->count;
 	}
 	reader->word_count = 0;
+}
+
+static inline void add_word(struct graph_reader *reader, uint64_t place, uint64_t word,
+			    enum doubt doubt)
+{
+	reader->words[reader->word_count] = word;
+	reader->places[reader->word_count] = place;
+	reader->sources[reader->word_count] = reader->source;
+	reader->doubts[reader->word_count] = doubt;
+	if (++reader->word_count == BATCH_SIZE)
+		resolve_words(reader);
+}
+
+// An array that is filled with one pointer would give an edge for each element.
+static bool is_inside_run(const uint64_t *words, size_t count, size_t index)
+{
+	return index >= 2 && index + 1 < count && words[index - 2] == words[index] &&
+	       words[index - 1] == words[index] && words[index + 1] == words[index];
 }
 
 static void add_words(void *context, uint64_t address, const uint64_t *words, size_t count)
@@ -73,16 +107,25 @@ static void add_words(void *context, uint64_t address, const uint64_t *words, si
 	if (source != NO_ID && address == index->blocks[source].address)
 		reader->job->graph.shapes[source] = (uint8_t)interior_shapes(
 			reader->job->snapshot, &index->blocks[source], words[0]);
+	// In a block, a repeat of the last word adds nothing. In the roots it may be another
+	// variable.
+	uint64_t last = 0;
 	for (size_t i = 0; i < count; i++) {
-		if (!block_index_may_hold(index, words[i]) || (i && words[i] == words[i - 1]))
+		uint64_t place = address + i * sizeof(*words);
+		if (!block_index_may_hold(index, words[i]))
 			continue;
-		reader->words[reader->word_count] = words[i];
-		reader->places[reader->word_count] = address + i * sizeof(*words);
-		reader->sources[reader->word_count] = source;
-		reader->may_be_links[reader->word_count] =
-			may_be_chunk_link(address, words, count, i);
-		if (++reader->word_count == BATCH_SIZE)
-			resolve_words(reader);
+		if (index->has_abutting_blocks && count - i >= 3 && may_span_array(words + i) &&
+		    spans_block(index, words + i)) {
+			add_word(reader, place, MIN(words[i], words[i + 1]), DOUBT_NONE);
+			add_word(reader, place + 2 * sizeof(*words), words[i + 2], DOUBT_ARRAY_END);
+			i += 2;
+		} else if (words[i] != last ||
+			   (reader->reads_roots && !is_inside_run(words, count, i))) {
+			last = words[i];
+			add_word(reader, place, last,
+				 may_be_chunk_link(address, words, count, i) ? DOUBT_CHUNK_LINK
+									     : DOUBT_NONE);
+		}
 	}
 }
 
@@ -90,7 +133,9 @@ static void add_words(void *context, uint64_t address, const uint64_t *words, si
 static void read_block(struct graph_reader *reader, const struct indexed_block *block)
 {
 	const struct indexed_block *end = reader->job->index->blocks + reader->job->index->count;
-	struct range rest = { block->address, block->address + block->size };
+	struct range rest = { block->address,
+			      block->address +
+				      usable_size(reader->job->slack, reader->scanner, block) };
 	for (const struct indexed_block *inner = block + 1;
 	     inner < end && inner->address < rest.end; inner++) {
 		scanner_scan(reader->scanner, (struct range){ rest.start, inner->address },
@@ -120,15 +165,13 @@ static void read_roots(struct graph_reader *reader, size_t number)
 	const struct graph_job *job = reader->job;
 	uint64_t start = job->root_bounds[number], end = job->root_bounds[number + 1];
 	reader->source = NO_ID;
-	for (guint i = ranges_seek(job->roots, start);
-	     i < job->roots->len && range_at(job->roots, i).start < end; i++) {
-		struct range root = range_at(job->roots, i);
-		scanner_scan(reader->scanner,
-			     (struct range){ MAX(root.start, start), MIN(root.end, end) },
-			     add_words, reader);
+	FOR_EACH_RANGE_WITHIN(root, job->roots, ((struct range){ start, end }))
+	{
+		scanner_scan(reader->scanner, root.range, add_words, reader);
 	}
 	if (number == 0)
-		add_words(reader, 0, job->snapshot->root_words, job->snapshot->root_word_count);
+		add_words(reader, FIRST_REGISTER_PLACE, job->snapshot->root_words,
+			  job->snapshot->root_word_count);
 	resolve_words(reader);
 }
 
@@ -138,7 +181,8 @@ static void *read_parts(void *context)
 	struct pointer_graph *graph = &reader->job->graph;
 	for (size_t part; (part = __atomic_fetch_add(&reader->job->next_part, 1,
 						     __ATOMIC_RELAXED)) < graph->part_count;) {
-		if (part < graph->first_root_part)
+		reader->reads_roots = part >= graph->first_root_part;
+		if (!reader->reads_roots)
 			read_blocks(reader, part);
 		else
 			read_roots(reader, part - graph->first_root_part);
@@ -193,12 +237,13 @@ static void run_readers(struct graph_job *job, struct scanner *scanner)
 	}
 }
 
-struct pointer_graph pointer_graph_read(const struct block_index *index, const GArray *roots,
-					const struct snapshot *snapshot, struct scanner *scanner)
+struct pointer_graph pointer_graph_read(const struct target *target,
+					const struct block_index *index, const GArray *roots)
 {
-	if (!index->count)
-		return (struct pointer_graph){ 0 };
-	struct graph_job job = { .index = index, .snapshot = snapshot, .roots = roots };
+	struct graph_job job = { .index = index,
+				 .snapshot = target->snapshot,
+				 .roots = roots,
+				 .slack = slack_rule_of(target) };
 	struct pointer_graph *graph = &job.graph;
 	graph->part_shift = choose_part_shift(index);
 	graph->first_root_part = ((index->count - 1) >> graph->part_shift) + 1;
@@ -206,14 +251,16 @@ struct pointer_graph pointer_graph_read(const struct block_index *index, const G
 	graph->parts = g_new(struct edges, graph->part_count);
 	graph->edge_ends = table_alloc(index->count, sizeof(*graph->edge_ends));
 	graph->shapes = table_alloc(index->count, sizeof(*graph->shapes));
-	run_readers(&job, scanner);
+	run_readers(&job, target->scanner);
 	return *graph;
 }
 
 void pointer_graph_clear(struct pointer_graph *graph)
 {
-	for (size_t i = 0; i < graph->part_count; i++)
+	for (size_t i = 0; i < graph->part_count; i++) {
 		g_free(graph->parts[i].all);
+		g_free(graph->parts[i].places);
+	}
 	g_free(graph->parts);
 	g_free(graph->edge_ends);
 	g_free(graph->shapes);

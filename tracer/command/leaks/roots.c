@@ -1,18 +1,15 @@
+// Takes from the written memory of a process all that is no root.
 #include "tracer/command/leaks/roots.h"
 
-#include <string.h>
 #include <sys/mman.h>
 
 #include "tracer/base/ranges.h"
-#include "tracer/command/heap/runtime.h"
+#include "tracer/base/text.h"
 #include "tracer/command/leaks/main_arena.h"
-#include "tracer/command/leaks/stack_roots.h"
 
 struct surveyor {
-	const struct heap *heap;
+	const struct target *target;
 	const struct block_index *index;
-	const struct snapshot *snapshot;
-	struct scanner *scanner;
 	GArray *allocator_memory;
 	GArray *excluded;
 };
@@ -39,77 +36,63 @@ static GArray *written_memory(const struct snapshot *snapshot)
 	return set;
 }
 
-static bool defines_malloc(const struct heap *heap, uint32_t module)
+struct data_search {
+	const struct loaded_image *image;
+	GArray *excluded;
+};
+
+static void exclude_if_allocators(const struct symbol *symbol, void *context)
 {
-	for (guint i = 0; i < heap->hooked->len; i++) {
-		const struct allocator_info *allocator = catalog_allocator(
-			model_catalog(heap->model), g_array_index(heap->hooked, uint32_t, i));
-		if (allocator->module == module && allocator->family == FAMILY_MALLOC)
-			return true;
+	const struct data_search *search = context;
+	uint64_t start = search->image->bias + symbol->offset;
+	if (!symbol->is_thread_local &&
+	    text_starts_with_any(symbol->name, search->image->allocator->data_prefixes))
+		ranges_add(search->excluded, start, start + symbol->size);
+}
+
+static void exclude_allocator_data(const struct surveyor *surveyor,
+				   const struct loaded_image *image, const GArray *written)
+{
+	if (allocator_of_library(image->name)) {
+		ranges_add(surveyor->excluded, image->span.start, image->span.end);
+		return;
 	}
-	return false;
-}
-
-// The list of images also has those that were unloaded.
-static bool is_loaded(const struct surveyor *surveyor, const struct image_info *image)
-{
-	const struct mapping *first = snapshot_mapping_at(surveyor->snapshot, image->start);
-	const char *path = catalog_module_path(model_catalog(surveyor->heap->model), image->module);
-	return first && g_str_has_prefix(first->name, path);
-}
-
-static void exclude_allocator_data(struct surveyor *surveyor, const GArray *written)
-{
-	const struct heap *heap = surveyor->heap;
-	for (guint i = 0; i < heap->images->len; i++) {
-		const struct image_info *image = &g_array_index(heap->images, struct image_info, i);
-		if (!defines_malloc(heap, image->module) || !is_loaded(surveyor, image))
-			continue;
-		if (runtime_is_allocator_module(model_catalog(heap->model), image->module)) {
-			ranges_add(surveyor->excluded, image->start, image->end);
-			continue;
-		}
-		for (guint j = ranges_seek(written, image->start);
-		     j < written->len && range_at(written, j).start < image->end; j++) {
-			struct range data = { MAX(range_at(written, j).start, image->start),
-					      MIN(range_at(written, j).end, image->end) };
-			add_main_arena(surveyor->scanner, data, surveyor->excluded);
-		}
+	if (image->file && image->allocator && image->allocator->data_prefixes)
+		module_each_variable(image->file, true, exclude_if_allocators,
+				     &(struct data_search){ image, surveyor->excluded });
+	FOR_EACH_RANGE_WITHIN(data, written, image->span)
+	{
+		add_main_arena(surveyor->target->scanner, data.range, surveyor->excluded);
 	}
 }
 
-static bool is_break_heap(const struct mapping *mapping)
-{
-	return mapping && strcmp(mapping->name, "[heap]") == 0;
-}
-
-// Matters where the allocator got its memory unseen: from a static array, or before an attach.
+// This matters where the allocator got its memory unseen: from a static array, or before an attach.
 // The address of a freed block may have been unmapped and put to another use since, so it counts
 // as free space only in the break heap, in a module's data, or on a page with a live block.
+static void exclude_freed(void *context, G_GNUC_UNUSED const struct heap *heap,
+			  struct block_record block)
+{
+	const struct surveyor *surveyor = context;
+	if (ranges_contain(surveyor->allocator_memory, block.address))
+		return;
+	uint64_t end = block.address + block.size;
+	if (target_image_at(surveyor->target, block.address) ||
+	    is_break_heap(snapshot_mapping_at(surveyor->target->snapshot, block.address)))
+		ranges_add(surveyor->excluded, block.address, end);
+	else if (block_index_uses_page(surveyor->index, block.address))
+		ranges_add(surveyor->excluded, block.address,
+			   MIN(end, (block.address | (HEAP_PAGE_SIZE - 1)) + 1));
+}
+
 static void exclude_freed_blocks(struct surveyor *surveyor)
 {
-	const struct heap *heap = surveyor->heap;
-	g_autoptr(GArray) permanent = ranges_new();
-	for (guint i = 0; i < heap->images->len; i++) {
-		const struct image_info *image = &g_array_index(heap->images, struct image_info, i);
-		if (is_loaded(surveyor, image))
-			ranges_add(permanent, image->start, image->end);
-	}
-	ranges_normalize(permanent);
+	const struct heap *heap = surveyor->target->heap;
 	struct block_record block;
 	for (struct map_cursor cursor = { 0 };
-	     blocks_next(&heap->blocks, PACKED_FREED, &cursor, &block);) {
-		if (ranges_contain(surveyor->allocator_memory, block.address))
-			continue;
-		uint64_t page = block.address / HEAP_PAGE_SIZE;
-		uint64_t end = block.address + block.size;
-		if (ranges_contain(permanent, block.address) ||
-		    is_break_heap(snapshot_mapping_at(surveyor->snapshot, block.address)))
-			ranges_add(surveyor->excluded, block.address, end);
-		else if (block_index_uses_page(surveyor->index, block.address))
-			ranges_add(surveyor->excluded, block.address,
-				   MIN(end, (page + 1) * HEAP_PAGE_SIZE));
-	}
+	     blocks_next(&heap->blocks, PACKED_FREED, &cursor, &block);)
+		exclude_freed(surveyor, heap, block);
+	if (heap->inheritance.freed.count)
+		inheritance_each_block(heap, true, exclude_freed, surveyor);
 }
 
 // Also adds to `heap_pages` the memory that holds them.
@@ -130,7 +113,7 @@ static void exclude_blocks(struct surveyor *surveyor, GArray *heap_pages)
 
 static uint64_t count_resident(const struct surveyor *surveyor, GArray *heap_pages)
 {
-	const struct snapshot *snapshot = surveyor->snapshot;
+	const struct snapshot *snapshot = surveyor->target->snapshot;
 	g_array_append_vals(heap_pages, snapshot->allocator_memory,
 			    (guint)snapshot->allocator_memory_count);
 	for (size_t i = 0; i < snapshot->mapping_count; i++) {
@@ -141,17 +124,18 @@ static uint64_t count_resident(const struct surveyor *surveyor, GArray *heap_pag
 	ranges_normalize(heap_pages);
 	uint64_t bytes = 0;
 	for (guint i = 0; i < heap_pages->len; i++)
-		bytes += scanner_resident_bytes(surveyor->scanner, range_at(heap_pages, i));
+		bytes += scanner_resident_bytes(surveyor->target->scanner, range_at(heap_pages, i));
 	return bytes;
 }
 
-struct memory_survey survey_memory(const struct heap *heap, const struct block_index *index,
-				   const struct snapshot *snapshot, struct scanner *scanner)
+struct memory_survey survey_memory(const struct target *target, const struct block_index *index,
+				   const GArray *dead_stacks)
 {
+	const struct snapshot *snapshot = target->snapshot;
 	// Blocks that we did not see are roots. Those from before an attach or a fork are in older
 	// memory than this, but in a blind process they may be anywhere.
 	g_autoptr(GArray) allocator_memory = ranges_new();
-	if (!heap->blind)
+	if (!target->heap->blind)
 		g_array_append_vals(allocator_memory, snapshot->allocator_memory,
 				    (guint)snapshot->allocator_memory_count);
 	ranges_normalize(allocator_memory);
@@ -159,11 +143,15 @@ struct memory_survey survey_memory(const struct heap *heap, const struct block_i
 	g_autoptr(GArray) written = written_memory(snapshot);
 	g_autoptr(GArray) excluded = g_array_copy(allocator_memory);
 	g_autoptr(GArray) heap_pages = ranges_new();
-	struct surveyor surveyor = { heap, index, snapshot, scanner, allocator_memory, excluded };
+	struct surveyor surveyor = { target, index, allocator_memory, excluded };
 	exclude_blocks(&surveyor, heap_pages);
 	exclude_freed_blocks(&surveyor);
-	exclude_allocator_data(&surveyor, written);
-	add_dead_stacks(snapshot, scanner, excluded);
+	FOR_EACH_IMAGE(image, target)
+	{
+		if (image->defines_malloc)
+			exclude_allocator_data(&surveyor, image, written);
+	}
+	g_array_append_vals(excluded, dead_stacks->data, dead_stacks->len);
 	ranges_normalize(excluded);
 	return (struct memory_survey){ ranges_subtract(written, excluded),
 				       count_resident(&surveyor, heap_pages) };

@@ -5,14 +5,14 @@
 #include <glib.h>
 #include <stdint.h>
 
-#include "tracer/command/heap/heap.h"
 #include "tracer/command/leaks/block_index.h"
-#include "tracer/command/leaks/scanner.h"
+#include "tracer/command/leaks/target.h"
 
 struct memory_survey {
 	GArray *roots; // A normal set of ranges.
 	uint64_t resident_heap_bytes;
 };
 
-struct memory_survey survey_memory(const struct heap *heap, const struct block_index *index,
-				   const struct snapshot *snapshot, struct scanner *scanner);
+// `dead_stacks` is a set of ranges.
+struct memory_survey survey_memory(const struct target *target, const struct block_index *index,
+				   const GArray *dead_stacks);

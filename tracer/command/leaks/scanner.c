@@ -1,13 +1,16 @@
+// Reads a process's memory through a window, leaving out the pages that it has never touched.
 #include "tracer/command/leaks/scanner.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
 #include "tracer/base/error.h"
 #include "tracer/base/ranges.h"
+#include "tracer/command/leaks/shared_pages.h"
 #include "tracer/protocol/event.h"
 
 enum { WINDOW_PAGES = 64, PAGEMAP_PAGES = 1024, WORD = sizeof(uint64_t) };
@@ -20,6 +23,8 @@ enum { WINDOW_PAGES = 64, PAGEMAP_PAGES = 1024, WORD = sizeof(uint64_t) };
 struct scanner {
 	const struct snapshot *snapshot;
 	GArray *safe; // The mappings that may be read.
+	GArray *shared; // Those of them that are shared and writable.
+	struct shared_pages shared_pages;
 	struct range window; // What `words` holds.
 	struct range mapped; // What `pagemap` describes.
 	bool read_something;
@@ -45,10 +50,14 @@ struct scanner *scanner_new(const struct snapshot *snapshot)
 	struct scanner *scanner = g_new0(struct scanner, 1);
 	scanner->snapshot = snapshot;
 	scanner->safe = ranges_new();
+	scanner->shared = ranges_new();
 	for (size_t i = 0; i < snapshot->mapping_count; i++) {
 		const struct mapping *mapping = &snapshot->mappings[i];
-		if (!is_device(mapping->name))
-			ranges_add(scanner->safe, mapping->start, mapping->end);
+		if (is_device(mapping->name))
+			continue;
+		ranges_add(scanner->safe, mapping->start, mapping->end);
+		if (mapping->shared && mapping->protection & PROT_WRITE)
+			ranges_add(scanner->shared, mapping->start, mapping->end);
 	}
 	return scanner;
 }
@@ -56,6 +65,8 @@ struct scanner *scanner_new(const struct snapshot *snapshot)
 void scanner_free(struct scanner *scanner)
 {
 	g_array_unref(scanner->safe);
+	g_array_unref(scanner->shared);
+	shared_pages_clear(&scanner->shared_pages);
 	g_free(scanner);
 }
 
@@ -105,6 +116,11 @@ static bool read_exclusive_pages(struct scanner *scanner, struct range pages)
 	return is_read;
 }
 
+static bool is_touched(struct scanner *scanner, uint64_t page)
+{
+	return page_state(scanner, page) & (PAGE_PRESENT | PAGE_SWAPPED);
+}
+
 // Reads the touched pages from `page` on. False if there is none there.
 static bool move_window(struct scanner *scanner, uint64_t page, uint64_t limit)
 {
@@ -121,6 +137,29 @@ static bool move_window(struct scanner *scanner, uint64_t page, uint64_t limit)
 	if (!common || !read_exclusive_pages(scanner, scanner->window))
 		scanner->window.end = page + read_memory(scanner, page, scanner->words, end - page);
 	return scanner->window.end > page;
+}
+
+// Returns where the scan goes on: at `address`, if it has moved the window there.
+static uint64_t pass_absent_pages(struct scanner *scanner, uint64_t address)
+{
+	uint64_t page = address & PAGE_MASK;
+	struct range absent = { page, page + HEAP_PAGE_SIZE };
+	if (!scanner->shared->len || !ranges_contain(scanner->shared, page))
+		return absent.end;
+	const struct mapping *mapping = snapshot_mapping_at(scanner->snapshot, page);
+	while (absent.end < MIN(mapping->end, page + sizeof(scanner->words)) &&
+	       !is_touched(scanner, absent.end))
+		absent.end += HEAP_PAGE_SIZE;
+	scanner->window = (struct range){ 0 };
+	enum shared_read outcome = shared_pages_read(&scanner->shared_pages, scanner->snapshot,
+						     mapping, &absent, scanner->words);
+	if (outcome == SHARED_READ ||
+	    (outcome == SHARED_UNOPENED &&
+	     read_memory(scanner, page, scanner->words, HEAP_PAGE_SIZE) == HEAP_PAGE_SIZE))
+		scanner->window =
+			(struct range){ page, outcome == SHARED_READ ? absent.end
+								     : page + HEAP_PAGE_SIZE };
+	return scanner->window.end ? address : absent.end;
 }
 
 void scanner_scan(struct scanner *scanner, struct range range, scanner_visit *visit, void *context)
@@ -142,7 +181,7 @@ void scanner_scan(struct scanner *scanner, struct range range, scanner_visit *vi
 			safe = range_at(scanner->safe, next);
 			address = MAX(address, safe.start);
 		} else if (!move_window(scanner, address & PAGE_MASK, safe.end)) {
-			address = (address & PAGE_MASK) + HEAP_PAGE_SIZE;
+			address = pass_absent_pages(scanner, address);
 		}
 	}
 }
@@ -157,14 +196,23 @@ bool scanner_read(struct scanner *scanner, uint64_t address, void *ret, size_t s
 uint64_t scanner_resident_bytes(struct scanner *scanner, struct range range)
 {
 	uint64_t bytes = 0;
-	for (guint i = ranges_seek(scanner->safe, range.start);
-	     i < scanner->safe->len && range_at(scanner->safe, i).start < range.end; i++) {
-		struct range safe = range_at(scanner->safe, i);
-		for (uint64_t page = MAX(range.start & PAGE_MASK, safe.start);
-		     page < MIN(range.end, safe.end); page += HEAP_PAGE_SIZE)
+	range.start &= PAGE_MASK;
+	FOR_EACH_RANGE_WITHIN(safe, scanner->safe, range)
+	{
+		for (uint64_t page = safe.range.start; page < safe.range.end;
+		     page += HEAP_PAGE_SIZE)
 			bytes += page_state(scanner, page) & PAGE_PRESENT ? HEAP_PAGE_SIZE : 0;
 	}
 	return bytes;
+}
+
+void scanner_add_touched(struct scanner *scanner, struct range range, GArray *set)
+{
+	for (uint64_t page = range.start & PAGE_MASK; page < range.end; page += HEAP_PAGE_SIZE) {
+		if (is_touched(scanner, page))
+			ranges_add(set, MAX(page, range.start),
+				   MIN(page + HEAP_PAGE_SIZE, range.end));
+	}
 }
 
 bool scanner_check(const struct scanner *scanner, GError **error)
@@ -188,4 +236,15 @@ const struct mapping *snapshot_mapping_at(const struct snapshot *snapshot, uint6
 {
 	return bsearch(&address, snapshot->mappings, snapshot->mapping_count,
 		       sizeof(*snapshot->mappings), compare_with_mapping);
+}
+
+bool is_break_heap(const struct mapping *mapping)
+{
+	return mapping && g_str_equal(mapping->name, "[heap]");
+}
+
+bool is_private_anonymous(const struct mapping *mapping)
+{
+	return mapping->protection == (PROT_READ | PROT_WRITE) && !mapping->shared &&
+	       (!*mapping->name || g_str_has_prefix(mapping->name, "[anon:"));
 }

@@ -25,9 +25,15 @@ void scanner_scan(struct scanner *scanner, struct range range, scanner_visit *vi
 bool scanner_read(struct scanner *scanner, uint64_t address, void *ret, size_t size);
 // How much of the range is in RAM, in whole pages. 0 if that cannot be known.
 uint64_t scanner_resident_bytes(struct scanner *scanner, struct range range);
+// Adds to a set of ranges the parts of `range` that are in RAM or in swap.
+void scanner_add_touched(struct scanner *scanner, struct range range, GArray *set);
 
 // Fails if the process went away or none of its memory could be read: the scans missed pointers.
 bool scanner_check(const struct scanner *scanner, GError **error);
 
 // NULL if there is none.
 const struct mapping *snapshot_mapping_at(const struct snapshot *snapshot, uint64_t address);
+// `mapping` may be NULL.
+bool is_break_heap(const struct mapping *mapping);
+// Whether it is the kind of memory that an allocator maps.
+bool is_private_anonymous(const struct mapping *mapping);

@@ -1,108 +1,117 @@
+// Finds the bounds of each thread's stack, and how much of it is in use.
 #include "tracer/command/leaks/stack_roots.h"
 
-#include <string.h>
-
 #include "tracer/base/ranges.h"
-#include "tracer/protocol/event.h"
+#include "tracer/command/leaks/stack_walk.h"
+#include "tracer/command/leaks/thread_descriptor.h"
 
-// glibc and musl put a thread's descriptor at its thread pointer, above its TLS and its stack.
-enum {
-	DESCRIPTOR_SIZE = 2304,
-	DESCRIPTOR_WORDS = DESCRIPTOR_SIZE / sizeof(uint64_t),
-	DESCRIPTOR_HEADER_WORDS = 4, // It points to itself in these.
-	GLIBC_TID_OFFSET = 0x2d0, // -1 once the thread has been joined.
-};
+// The ABI lets an interrupted function keep data this far below its stack pointer.
+enum { RED_ZONE = 128 };
 
-struct descriptor {
-	uint64_t address;
-	uint64_t words[DESCRIPTOR_WORDS];
-};
-
-// A finished thread's stack may have been unmapped since, and its address put to another use.
-static bool read_descriptor(const struct snapshot *snapshot, struct scanner *scanner,
-			    uint64_t address, struct descriptor *ret)
+static struct range main_stack_at(const struct target *target, uint64_t address)
 {
-	const struct mapping *mapping = snapshot_mapping_at(snapshot, address);
-	*ret = (struct descriptor){ .address = address };
-	return mapping &&
-	       scanner_read(scanner, address, ret->words,
-			    MIN(DESCRIPTOR_SIZE, mapping->end - address)) &&
-	       ret->words[0] == address;
+	const struct mapping *mapping = snapshot_mapping_at(target->snapshot, address);
+	return mapping && g_str_equal(mapping->name, "[stack]")
+		       ? (struct range){ mapping->start, mapping->end }
+		       : (struct range){ 0 };
 }
 
-// Mappings do not tell where a stack ends: it may have merged with its neighbours, or be an array
-// of the program's. The descriptor does, as an address and a size, at an offset that varies between
-// versions. Empty if the stack pointer is elsewhere, as on a coroutine's stack or a signal stack;
-// the thread's own then has live frames down to some unknown depth.
-static struct range find_stack(const struct snapshot *snapshot, const struct descriptor *descriptor,
-			       uint64_t stack_pointer)
+struct range thread_stack(const struct target *target, const struct thread_snapshot *thread,
+			  uint64_t address)
 {
-	uint64_t self = descriptor->address;
-	for (size_t i = DESCRIPTOR_HEADER_WORDS; i + 1 < DESCRIPTOR_WORDS && stack_pointer < self;
-	     i++) {
-		uint64_t start = descriptor->words[i];
-		uint64_t end = start + descriptor->words[i + 1];
-		// A thread id and the pointer after it can add up to the same, but no stack is
-		// there.
-		if (start <= stack_pointer && end > self &&
-		    end - self <= DESCRIPTOR_SIZE + HEAP_PAGE_SIZE &&
-		    snapshot_mapping_at(snapshot, start))
-			return (struct range){ start, end };
-	}
-	return (struct range){ 0 };
-}
-
-// Until someone joins it, a finished thread's descriptor holds its result. A detached thread's
-// names the thread itself as its joiner.
-static bool awaits_join(const struct descriptor *descriptor)
-{
-	for (size_t i = DESCRIPTOR_HEADER_WORDS; i < DESCRIPTOR_WORDS; i++) {
-		if (descriptor->words[i] == descriptor->address)
-			return false;
-	}
-	return (int32_t)descriptor->words[GLIBC_TID_OFFSET / sizeof(uint64_t)] != -1;
-}
-
-static struct range find_dead_part(const struct snapshot *snapshot, struct scanner *scanner,
-				   const struct thread_snapshot *thread)
-{
-	// Above the main thread's first frame are the arguments and the environment.
-	const struct mapping *mapping = snapshot_mapping_at(snapshot, thread->stack_pointer);
-	if (mapping && strcmp(mapping->name, "[stack]") == 0) {
-		uint64_t end = thread->stack_pointer;
-		if (thread->finished && thread->stack_top <= mapping->end)
-			end = MAX(end, thread->stack_top);
-		return (struct range){ mapping->start, end };
-	}
-	struct descriptor descriptor;
-	if (!read_descriptor(snapshot, scanner, thread->thread_pointer, &descriptor))
-		return (struct range){ 0 };
-	struct range stack = find_stack(snapshot, &descriptor, thread->stack_pointer);
-	if (stack.end && !thread->finished)
-		stack.end = thread->stack_pointer;
-	else if (stack.end && awaits_join(&descriptor))
-		stack.end = descriptor.address;
+	struct range stack = main_stack_at(target, address);
+	struct thread_descriptor descriptor;
+	if (!stack.end && descriptor_read(target, thread->thread_pointer, &descriptor))
+		stack = descriptor_stack(target, &descriptor, address);
 	return stack;
 }
 
-void add_dead_stacks(const struct snapshot *snapshot, struct scanner *scanner, GArray *dead)
+// A handler may run on an alternate stack, and a coroutine on one of its own. Either may be an
+// array in one of the thread's frames, with more live frames below it. A signal's frame tells how
+// far down those go; nothing tells it for a coroutine.
+static struct range unused_part(const struct target *target, const struct thread_snapshot *thread,
+				GArray *whole)
 {
+	struct stack_walk walk = stack_walk(target, thread);
+	const struct stack_frame *frames = (const void *)walk.frames->data;
+	struct range stack =
+		thread_stack(target, thread,
+			     walk.crosses_signal ? frames[walk.frames->len - 1].memory.start
+						 : thread->stack_pointer);
+	ranges_add(whole, stack.start, stack.end);
+	if (thread->stack_pointer >= stack.start)
+		stack.end = MIN(stack.end, thread->stack_pointer);
+	for (guint i = 0; walk.crosses_signal && i < walk.frames->len; i++) {
+		if (frames[i].memory.start >= stack.start)
+			stack.end = MIN(stack.end, frames[i].memory.start - RED_ZONE);
+	}
+	g_array_unref(walk.frames);
+	return walk.is_coroutine ? (struct range){ 0 } : stack;
+}
+
+// Above the main thread's first frame are the arguments and the environment.
+static struct range finished_part(const struct target *target, const struct thread_lists *lists,
+				  const struct thread_snapshot *thread, GArray *returned)
+{
+	struct range stack = main_stack_at(target, thread->stack_pointer);
+	struct thread_descriptor descriptor;
+	if (stack.end)
+		return (struct range){ stack.start,
+				       thread->stack_top <= stack.end
+					       ? MAX(thread->stack_pointer, thread->stack_top)
+					       : thread->stack_pointer };
+	if (!descriptor_read(target, thread->thread_pointer, &descriptor))
+		return stack;
+	stack = descriptor_stack(target, &descriptor, thread->stack_pointer);
+	enum stack_fate fate =
+		stack.end ? descriptor_fate(target, lists, &descriptor) : STACK_CACHED;
+	if (fate == STACK_AWAITS_JOIN)
+		stack.end = descriptor.address;
+	if (fate != STACK_RETURNED)
+		return stack;
+	g_array_append_vals(returned, &(struct returned_stack){ stack, thread->id }, 1);
+	return (struct range){ 0 };
+}
+
+struct stack_survey survey_stacks(const struct target *target)
+{
+	const struct snapshot *snapshot = target->snapshot;
+	struct stack_survey survey = { ranges_new(), ranges_new(),
+				       g_array_new(FALSE, FALSE, sizeof(struct returned_stack)) };
 	g_autoptr(GArray) in_use = ranges_new();
+	bool some_finished = false;
 	for (size_t i = 0; i < snapshot->thread_count; i++) {
 		const struct thread_snapshot *thread = &snapshot->threads[i];
+		some_finished |= thread->finished;
 		if (!thread->finished) {
 			ranges_add(in_use, thread->stack_pointer, thread->stack_pointer + 1);
 			ranges_add(in_use, thread->thread_pointer, thread->thread_pointer + 1);
 		}
 	}
 	ranges_normalize(in_use);
+	struct thread_lists lists = { 0 };
+	if (some_finished)
+		lists = thread_lists_read(target);
 	for (size_t i = 0; i < snapshot->thread_count; i++) {
 		const struct thread_snapshot *thread = &snapshot->threads[i];
-		struct range part = find_dead_part(snapshot, scanner, thread);
 		// Another thread may have been given the stack, or run on a piece of it.
-		guint next = ranges_seek(in_use, part.start);
-		bool taken = next < in_use->len && range_at(in_use, next).start < part.end;
-		if (!taken && !(thread->finished && ranges_contain(in_use, thread->thread_pointer)))
-			ranges_add(dead, part.start, part.end);
+		if (thread->finished && ranges_contain(in_use, thread->thread_pointer))
+			continue;
+		struct range part = thread->finished
+					    ? finished_part(target, &lists, thread, survey.returned)
+					    : unused_part(target, thread, survey.whole);
+		if (!ranges_overlap(in_use, part))
+			ranges_add(survey.dead, part.start, part.end);
 	}
+	map_clear(&lists.members);
+	ranges_normalize(survey.dead);
+	ranges_normalize(survey.whole);
+	return survey;
+}
+
+void stack_survey_clear(struct stack_survey *survey)
+{
+	g_array_unref(survey->dead);
+	g_array_unref(survey->whole);
+	g_array_unref(survey->returned);
 }

@@ -3,7 +3,25 @@
 
 #include <glib.h>
 
-#include "tracer/command/leaks/scanner.h"
+#include "tracer/command/leaks/target.h"
 
-// Adds them to the set of ranges `dead`. Where a stack's bounds are in doubt, it all stays live.
-void add_dead_stacks(const struct snapshot *snapshot, struct scanner *scanner, GArray *dead);
+// A stack that the program supplied to a thread, and has got back. It is a root like any other
+// memory of the program's, but its pointers to that thread's blocks are taken to be left over.
+struct returned_stack {
+	struct range memory;
+	uint32_t thread;
+};
+
+struct stack_survey {
+	// Normal sets of ranges. Where a stack's bounds are in doubt, all of it stays live.
+	GArray *dead;
+	GArray *whole; // The stacks of the running threads, as far as they are known.
+	GArray *returned; // Of struct returned_stack.
+};
+
+struct stack_survey survey_stacks(const struct target *target);
+void stack_survey_clear(struct stack_survey *survey);
+
+// The stack of a running thread that holds `address`. Empty if that is not the thread's own stack.
+struct range thread_stack(const struct target *target, const struct thread_snapshot *thread,
+			  uint64_t address);

@@ -97,3 +97,21 @@ const char *process_origin_name(enum process_origin origin)
 	};
 	return names[origin];
 }
+
+bool process_can_show_growth(const struct profile_process *process)
+{
+	enum { SHORTEST_RUN = 1000 * 1000 * 1000 };
+	bool has_ended = process->end.kind != END_RUNNING && process->end.kind != END_DETACHED;
+	return !has_ended || process->end.time - process->start_time >= SHORTEST_RUN;
+}
+
+int64_t process_growth(const struct profile_process *process)
+{
+	int64_t growth = 0;
+	for (size_t i = 0; i < process->site_count; i++) {
+		const struct profile_site *site = &process->sites[i];
+		if (site->leaks.suppressed.bytes <= site->totals.live_bytes / 2)
+			value_add(&growth, site->totals.growth, 1);
+	}
+	return growth;
+}

@@ -14,6 +14,7 @@
 #include "tracer/command/heap/history.h"
 #include "tracer/command/heap/misuse.h"
 #include "tracer/command/heap/model.h"
+#include "tracer/command/profile/holding.h"
 #include "tracer/command/profile/metric.h"
 #include "tracer/command/suppressions/suppressions.h"
 #include "tracer/protocol/event.h"
@@ -47,6 +48,7 @@ struct profile_site {
 	struct leaks leaks;
 	struct profile_thread *threads;
 	size_t thread_count;
+	struct site_structure structure;
 };
 
 struct profile_page {
@@ -81,6 +83,7 @@ struct profile_process {
 	struct totals totals;
 	struct leaks leaks;
 	int64_t resident_bytes; // Of the heap.
+	struct process_structure structure;
 	int64_t occupied_pages; // Those with a live byte.
 	int64_t pinned_pages; // Those of them that are nearly empty.
 	int64_t truncated_stacks; // Allocations whose stack is cut short.
@@ -150,6 +153,10 @@ static inline uint32_t site_number(const struct profile_process *process, size_t
 	return process->site_numbers ? process->site_numbers[index] : (uint32_t)index;
 }
 
+// In a short run to the program's end, all that is not freed seems to grow.
+bool process_can_show_growth(const struct profile_process *process);
+// In bytes per second. Growth that is mostly an accepted leak is accepted with it.
+int64_t process_growth(const struct profile_process *process);
 // Whether its loads and stores were measured.
 bool process_has_accesses(const struct profile_process *process);
 // Whether it may hold leaks that the profile does not show. One that ended by exec needs no check.

@@ -5,6 +5,7 @@
 #include "tracer/base/table.h"
 #include "tracer/command/heap/heap.h"
 #include "tracer/command/profile/profile.h"
+#include "tracer/command/profile/verdict_build.h"
 #include "tracer/command/suppressions/suppressor.h"
 #include "tracer/protocol/page_rows.h"
 
@@ -37,8 +38,9 @@ static void list_sites(struct builder *builder)
 		if (owner->allocations)
 			process->site_count += thread_counts[owner->site]++ == 0;
 	}
-	process->sites =
-		profile_alloc(builder->profile, process->site_count, sizeof(*process->sites));
+	size_t inherited = heap->verdict ? heap->verdict->inherited_site_count : 0;
+	process->sites = profile_alloc(builder->profile, process->site_count + inherited,
+				       sizeof(*process->sites));
 	struct profile_thread *threads = builder->threads;
 	for (uint32_t id = 0, index = 0; id < heap->sites->len; id++) {
 		builder->site_indexes[id] = thread_counts[id] ? index : NO_ID;
@@ -123,73 +125,14 @@ static void add_occupancy(struct builder *builder)
 	occupancy_clear(&current);
 }
 
-static bool all_lost_are_suppressed(const struct builder *builder, const uint8_t *suppressed)
-{
-	const GArray *verdict = builder->heap->verdict;
-	bool any = false;
-	for (guint i = 0; i < verdict->len; i++) {
-		const struct leak_group *group = &g_array_index(verdict, struct leak_group, i);
-		uint32_t index = site_index(builder, group->site);
-		if (group->kind != LEAK_LOST)
-			continue;
-		if (index == NO_ID || !(suppressed[index] >> LEAK_LOST & 1))
-			return false;
-		any = true;
-	}
-	return any;
-}
-
-// For each site of the profile, the set of leak kinds that are suppressed there.
-static uint8_t *find_suppressed(const struct builder *builder)
-{
-	const struct heap *heap = builder->heap;
-	uint8_t *kinds = table_alloc(builder->process->site_count, sizeof(uint8_t));
-	for (guint i = 0; i < heap->verdict->len; i++) {
-		const struct leak_group *group =
-			&g_array_index(heap->verdict, struct leak_group, i);
-		uint32_t index = site_index(builder, group->site);
-		if (index != NO_ID)
-			kinds[index] |= 1U << group->kind;
-	}
-	for (uint32_t id = 0; id < heap->sites->len; id++) {
-		uint32_t index = builder->site_indexes[id];
-		if (index != NO_ID)
-			kinds[index] = (uint8_t)suppressor_match_leaks(
-				builder->suppressor, heap_site(heap, id)->info, kinds[index]);
-	}
-	// Every indirect block hangs from a lost one, so it goes when all of those have gone.
-	if (all_lost_are_suppressed(builder, kinds)) {
-		for (size_t i = 0; i < builder->process->site_count; i++)
-			kinds[i] |= 1U << LEAK_INDIRECT;
-	}
-	return kinds;
-}
-
 static void add_verdict(struct builder *builder)
 {
-	const struct heap *heap = builder->heap;
-	struct profile_process *process = builder->process;
-	g_autofree uint8_t *suppressed = find_suppressed(builder);
-	process->resident_bytes = (int64_t)heap->resident_bytes;
-	for (guint i = 0; i < heap->verdict->len; i++) {
-		const struct leak_group *group =
-			&g_array_index(heap->verdict, struct leak_group, i);
-		uint32_t id = heap_site(heap, group->site)->info->id;
-		const uint64_t *owner =
-			map_find(&heap->owner_indexes, owner_key(id, group->thread));
-		if (!owner || !heap_owner(heap, (uint32_t)*owner - 1)->allocations)
-			continue;
-		uint32_t index = builder->site_indexes[id];
-		struct leaks *leaks = &process->sites[index].leaks;
-		struct amount amount = { (int64_t)group->blocks, (int64_t)group->bytes };
-		bool hidden = suppressed[index] >> group->kind & 1;
-		amount_add(hidden ? &leaks->suppressed : &leaks->kinds[group->kind], amount, 1);
-		if (!hidden && group->kind != LEAK_REACHABLE)
-			amount_add(&builder->threads[builder->thread_indexes[*owner - 1]].leaked,
-				   amount, 1);
-	}
-	for (size_t i = 0; i < process->site_count; i++)
-		leaks_add(&process->leaks, &process->sites[i].leaks, 1);
+	struct verdict_builder verdict = { builder->profile, builder->process,
+					   builder->heap,    builder->site_indexes,
+					   builder->threads, builder->thread_indexes };
+	builder->process->resident_bytes = (int64_t)builder->heap->resident_bytes;
+	build_leaks(&verdict, builder->suppressor);
+	build_holders(&verdict);
 }
 
 // The program's modules are searched for its own suppressions only if those could matter.
@@ -197,9 +140,8 @@ static void choose_suppressions(struct builder *builder)
 {
 	const struct heap *heap = builder->heap;
 	bool has_fault = heap->misuses.found->len > 0;
-	for (guint i = 0; heap->verdict && !has_fault && i < heap->verdict->len; i++)
-		has_fault =
-			g_array_index(heap->verdict, struct leak_group, i).kind != LEAK_REACHABLE;
+	for (guint i = 0; heap->verdict && !has_fault && i < heap->verdict->group_count; i++)
+		has_fault = heap->verdict->groups[i].kind != LEAK_REACHABLE;
 	suppressor_set_program(builder->suppressor, builder->process->images,
 			       has_fault ? builder->process->image_count : 0,
 			       &builder->unread_suppressions);

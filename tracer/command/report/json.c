@@ -5,6 +5,7 @@
 #include "tracer/base/table.h"
 #include "tracer/command/profile/patterns.h"
 #include "tracer/command/report/json_findings.h"
+#include "tracer/command/report/json_holders.h"
 
 enum { FORMAT_VERSION = 1 };
 
@@ -134,6 +135,7 @@ static void put_sites(struct json_report *report, const struct profile_process *
 		put_totals(report, process, site);
 		put_leaks(report, &site->leaks, process->checked);
 		put_metrics(report, HOME_SITE, process, site);
+		json_put_site_structure(report->json, process, site);
 		json_open(report->json, "threads", '[');
 		for (size_t j = 0; j < site->thread_count; j++)
 			put_thread(report, &site->threads[j], process->checked);
@@ -309,6 +311,7 @@ static void put_process(struct json_report *report, const struct profile_process
 	put_totals(report, process, NULL);
 	put_leaks(report, &process->leaks, process->checked);
 	put_sites(report, process);
+	json_put_roots(report->json, process);
 	put_accesses(report, process);
 	put_misuses(report, process);
 	json_number(report->json, "suppressed_misuses", process->suppressed_misuses);

@@ -1,0 +1,95 @@
+// Sums the holdings of several sites by their root, and writes a path with its repeats folded.
+#include "tracer/command/findings/holder_words.h"
+
+#include "tracer/command/findings/ranking.h"
+
+// A root is named if it holds at least one part in SMALLEST_SHARE. A long path keeps its ends.
+enum { ROOTS_NAMED = 2, SMALLEST_SHARE = 10, STEPS_AT_EACH_END = 2 };
+
+// NULL for older memory.
+static const struct place_label *label_of(const struct section *section, uint32_t index)
+{
+	static const struct place_label unknown = { .name = "an unknown caller", .source = "" };
+	if (index == NO_ID)
+		return NULL;
+	const struct profile_site *site = &section->process->sites[index];
+	return blame_begin(section->finder->blame, site->frames, site->depth).label ?: &unknown;
+}
+
+static void append_label(const struct section *section, const struct place_label *label,
+			 GString *text)
+{
+	if (label)
+		g_string_append_printf(text, "%s%s%s", label->name, *label->source ? " " : "",
+				       label->source);
+	else
+		g_string_append(text, section->process->structure.has_guessed_paths
+					      ? "older blocks (a guess)"
+					      : "older blocks");
+}
+
+void append_holding_path(const struct section *section, const struct profile_holding *holding,
+			 GString *text)
+{
+	const struct profile_holding *path[MAX_PATH_LENGTH];
+	const struct place_label *labels[MAX_PATH_LENGTH];
+	size_t count = 0;
+	for (size_t i = 0, length = holding_path(holding, path); i < length; i++) {
+		labels[count] = label_of(section, path[i]->site);
+		count += !count || labels[count] != labels[count - 1];
+	}
+	for (size_t i = 0; i < count; i++) {
+		bool is_inner = count > 2 * STEPS_AT_EACH_END + 1 && i >= STEPS_AT_EACH_END &&
+				i < count - STEPS_AT_EACH_END;
+		if (is_inner && i > STEPS_AT_EACH_END)
+			continue;
+		g_string_append(text, is_inner ? " → …" : " → ");
+		if (i + 1 == count && holding->blocks > 1)
+			g_string_append_printf(text, "%s × ", units_count(holding->blocks).text);
+		if (!is_inner)
+			append_label(section, labels[i], text);
+	}
+}
+
+struct root_share {
+	const struct profile_holding *largest;
+	int64_t bytes;
+};
+
+static uint64_t share_weight(const void *item)
+{
+	return magnitude(((const struct root_share *)item)->bytes);
+}
+
+void finding_add_holders(const struct section *section, struct finding *row)
+{
+	const struct process_structure *all = &section->process->structure;
+	g_autofree struct root_share *shares = g_new0(struct root_share, all->root_count);
+	int64_t live = 0;
+	for (guint i = 0; all->is_known && i < row->sites->len; i++) {
+		const struct profile_site *site =
+			&section->process->sites[g_array_index(row->sites, uint32_t, i)];
+		value_add(&live, site->totals.live_bytes, 1);
+		for (size_t k = 0; k < site->structure.holding_count; k++) {
+			const struct profile_holding *holding = site->structure.holdings[k];
+			struct root_share *share = &shares[holding->root - all->roots];
+			value_add(&share->bytes, holding->bytes, 1);
+			if (!share->largest || holding->bytes > share->largest->bytes)
+				share->largest = holding;
+		}
+	}
+	g_autoptr(GPtrArray) ranked = rank_items(shares, all->root_count, sizeof(*shares),
+						 share_weight, ROOTS_NAMED, NULL);
+	for (guint i = 0; i < ranked->len; i++) {
+		const struct root_share *share = ranked->pdata[i];
+		if (share->bytes < live / SMALLEST_SHARE)
+			break;
+		g_autoptr(GString) path = g_string_new(NULL);
+		append_holding_path(section, share->largest, path);
+		struct finding *line = finding_add_detail(row);
+		if (share->bytes < live - live / SMALLEST_SHARE)
+			finding_add_title(line, "%s ", units_size(share->bytes).text);
+		finding_add_title(line, "held by %s", share->largest->root->name);
+		finding_add_remark(line, "%s", path->str);
+	}
+}

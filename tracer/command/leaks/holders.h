@@ -1,0 +1,7 @@
+// Finds who holds each reachable block: the root, and the shortest path from it.
+#pragma once
+
+#include "tracer/command/leaks/marking.h"
+
+// Sets the verdict's roots and holdings.
+void find_holders(const struct check *check, struct verdict *verdict);

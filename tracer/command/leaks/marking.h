@@ -1,0 +1,65 @@
+// Gives each block its leak kind, as memcheck does: reachable, then possible, then lost and
+// indirect.
+#pragma once
+
+#include "tracer/command/leaks/interior.h"
+#include "tracer/command/leaks/owners.h"
+#include "tracer/command/leaks/pointer_graph.h"
+
+struct block_marks {
+	uint8_t kind : 2; // An enum leak_kind. Starts as LEAK_LOST, and only rises.
+	// Kept by the runtime or the allocator, or older than the trace: it is never called lost,
+	// and a pointer into its middle holds it.
+	bool internal : 1;
+	bool opaque : 1; // Its pointers are not followed.
+	bool nested : 1;
+};
+
+// What the stages of a leak check share.
+struct check {
+	struct target target;
+	struct owners owners;
+	struct block_index index;
+	struct pointer_graph graph;
+	struct block_marks *marks; // One for each block of the index.
+	uint32_t *queue; // Room for every block, for any stage to use.
+	// For each owner, the offset at which the program holds all of its blocks, or 0.
+	uint32_t *held_offsets;
+};
+
+// Fills `marks` and `held_offsets`, and makes void the edges that hold nothing.
+void mark_blocks(struct check *check);
+
+// Whether a pointer into the middle of a block is as good as one to its start.
+bool holds_from_inside(const struct check *check, struct edge edge);
+
+// Whether the edge keeps its target reachable.
+static inline bool edge_holds(const struct check *check, struct edge edge)
+{
+	return edge.offset == 0 || holds_from_inside(check, edge);
+}
+
+static inline struct edges followed_edges(const struct check *check, uint32_t block)
+{
+	return check->marks[block].opaque ? (struct edges){ 0 } : edges_from(&check->graph, block);
+}
+
+static inline enum leak_kind reported_kind(const struct check *check, uint32_t block)
+{
+	return check->marks[block].internal ? LEAK_REACHABLE : check->marks[block].kind;
+}
+
+static inline const struct block_owner *owner_of(const struct check *check, uint32_t block)
+{
+	return owner_at(&check->owners, check->index.blocks[block].owner);
+}
+
+// For a loop that takes blocks from the front of a queue in which `left` remain.
+static inline void prefetch_edges(const struct check *check, const uint32_t *queue, size_t left)
+{
+	enum { DISTANCE = 8 };
+	if (left > 2 * DISTANCE) {
+		__builtin_prefetch(&check->graph.edge_ends[queue[2 * DISTANCE]]);
+		__builtin_prefetch(edges_from(&check->graph, queue[DISTANCE]).all);
+	}
+}

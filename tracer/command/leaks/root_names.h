@@ -1,0 +1,21 @@
+// Sorts the pointers in the roots by who keeps them, and names each keeper: a variable, a function
+// on a thread's stack, or a mapping.
+#pragma once
+
+#include "tracer/command/leaks/marking.h"
+
+struct root_names;
+
+struct root_names *root_names_new(const struct check *check);
+void root_names_free(struct root_names *names);
+
+// The number of the root that has a pointer to `block` at `place`; see pointer_graph.h. Places are
+// best asked for in order.
+uint32_t root_at(struct root_names *names, uint64_t place, uint32_t block);
+// The root for blocks that nothing known leads to.
+uint32_t unknown_root(struct root_names *names, enum provenance provenance);
+
+uint32_t root_count(const struct root_names *names);
+enum root_kind root_kind_of(const struct root_names *names, uint32_t root);
+// This is the costly part. The name lives as long as the catalog.
+const char *root_name(struct root_names *names, uint32_t root);

@@ -1,0 +1,16 @@
+// The bytes that an allocator gives beyond those that were asked for. A program that has asked
+// malloc_usable_size() may keep pointers there. Any other program has only stale ones there.
+#pragma once
+
+#include "tracer/command/leaks/block_index.h"
+#include "tracer/command/leaks/target.h"
+
+struct slack_rule {
+	bool is_used;
+	const struct allocator_description *allocator; // Or NULL.
+};
+
+struct slack_rule slack_rule_of(const struct target *target);
+// How much of the block the program may have written. Blocks are best asked for in order.
+uint64_t usable_size(struct slack_rule rule, struct scanner *scanner,
+		     const struct indexed_block *block);

@@ -1,0 +1,47 @@
+// The process under a leak check: its model, its stopped state, its memory and its loaded modules.
+#pragma once
+
+#include <glib.h>
+
+#include "tracer/allocators/descriptions.h"
+#include "tracer/command/heap/heap.h"
+#include "tracer/command/leaks/scanner.h"
+
+struct loaded_image {
+	struct range span;
+	uint64_t bias;
+	struct module *file; // NULL if it could not be opened.
+	const char *name;
+	bool is_system; // The loader, or a C or C++ runtime.
+	bool defines_malloc;
+	const struct allocator_description *allocator; // NULL unless it defines one that we know.
+};
+
+struct target {
+	const struct heap *heap;
+	struct catalog *catalog;
+	const struct snapshot *snapshot;
+	struct scanner *scanner;
+	GArray *images; // Of struct loaded_image, in order of address.
+	// The allocator that serves the program, or NULL if it is none that we know.
+	const struct allocator_description *allocator;
+};
+
+void target_init(struct target *target, const struct heap *heap, const struct snapshot *snapshot);
+void target_clear(struct target *target);
+
+// NULL if there is none.
+const struct loaded_image *target_image_at(const struct target *target, uint64_t address);
+// The address of a variable of the C library or the loader, or 0.
+uint64_t target_runtime_variable(const struct target *target, const char *name);
+// The offset of a field of glibc's, by the name under which it is published for debuggers, such as
+// "_thread_db_pthread_list". False if it is not published.
+bool target_published_offset(const struct target *target, const char *name, uint64_t *ret);
+// 0 if the word cannot be read.
+uint64_t target_word(const struct target *target, uint64_t address);
+
+#define FOR_EACH_IMAGE(image, target)                                                             \
+	for (const struct loaded_image *image = (const void *)(target)->images->data;             \
+	     image <                                                                              \
+	     (const struct loaded_image *)(void *)(target)->images->data + (target)->images->len; \
+	     image++)

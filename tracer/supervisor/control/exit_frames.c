@@ -1,0 +1,72 @@
+// Matches the innermost frames of a thread against the names of the functions that end a process.
+#include "tracer/supervisor/control/exit_frames.h"
+
+#include <glib.h>
+
+#include "tracer/allocators/libraries.h"
+
+enum { MAX_EXIT_FRAMES = 16 };
+
+// A static program has only these names to tell the library's frames from its own.
+static const char *const exit_functions[] = {
+	"exit",
+	"_exit",
+	"_Exit",
+	"quick_exit",
+	"__run_exit_handlers",
+	"abort",
+	"raise",
+	"kill",
+	"pthread_kill",
+	"__pthread_kill_implementation",
+	"__pthread_kill_internal",
+	"__pthread_raise_internal",
+	"__assert_fail",
+	"__assert_fail_base",
+	"__assert_perror_fail",
+	"err",
+	"errx",
+	"verr",
+	"verrx",
+	"error",
+	"error_at_line",
+	NULL,
+};
+
+struct frame_search {
+	uint64_t offsets[MAX_EXIT_FRAMES];
+	bool is_named[MAX_EXIT_FRAMES];
+	size_t count;
+};
+
+// A compiler's clone, as in "f.constprop.0", counts as the function.
+static void match_frames(const struct symbol *symbol, void *context)
+{
+	struct frame_search *search = context;
+	for (size_t i = 0; i < search->count; i++) {
+		if (search->offsets[i] - symbol->offset >= symbol->size)
+			continue;
+		g_autofree char *name = g_strndup(symbol->name, strcspn(symbol->name, "."));
+		search->is_named[i] |= g_strv_contains(exit_functions, name);
+	}
+}
+
+size_t count_exit_frames(const struct layout *layout, const struct remote_frame *frames,
+			 size_t count)
+{
+	const struct image *image = count ? layout_image_at(layout, frames[0].pc) : NULL;
+	if (!image)
+		return 0;
+	struct frame_search search = { 0 };
+	for (; search.count < MIN(count - 1, MAX_EXIT_FRAMES) &&
+	       layout_image_at(layout, frames[search.count].pc) == image;
+	     search.count++)
+		search.offsets[search.count] = frames[search.count].pc - 1 - image->bias;
+	module_each_function(image->module, false, match_frames, &search);
+	bool is_library = is_system_library(module_soname(image->module)) ||
+			  g_str_has_suffix(module_path(image->module), "/libc.so");
+	size_t found = 0;
+	for (size_t i = 0; i < search.count && (search.is_named[i] || is_library); i++)
+		found = search.is_named[i] ? i + 1 : found;
+	return found;
+}
