@@ -13,6 +13,7 @@ wanted() {
 		test-sanitized) cat packages/{test,sanitize}.txt ;;
 		test-all) cat packages/{test,sanitize,full}.txt ;;
 		test-systems | test-debian-13 | compile-*) cat packages/systems.txt ;;
+		test-kernel*) cat packages/{test,kernels}.txt ;;
 		bench) cat packages/{test,full,bench}.txt ;;
 		lint | format) cat packages/{test,lint}.txt ;;
 		esac

@@ -8,4 +8,18 @@ test-debian-13: $(AFTER_SETUP)
 	scripts/in-debian.sh trixie $(BUILD)/debian-13 \
 		make setup test BUILD=/var/tmp/build CI=$(CI) PYTEST_FLAGS="$(PYTEST_FLAGS)"
 
+# Emulation is slow, so these are the attach tests alone, and a run here first builds their programs.
+KERNEL_TESTS = BUILD=$(BUILD) $(PYTHON) -m pytest -q -m 'not full' \
+	tests/test_attach.py tests/test_harmless.py tests/test_generated.py \
+	-k 'not test_generated or (attached and on_all)' $(PYTEST_FLAGS)
+
+test-kernels: test-kernel-bookworm test-kernel-trixie
+
+test-kernel-bookworm test-kernel-trixie: test-kernel-%: test-this-kernel
+	scripts/on-kernel.sh $* $(BUILD)/kernels/$* $(BUILD)/tests/cache env $(KERNEL_TESTS)
+
+test-this-kernel: $(TRACER)
+	$(KERNEL_TESTS)
+
+.PHONY: test-kernels test-kernel-bookworm test-kernel-trixie test-this-kernel
 .PHONY: test-systems compile-old-glibc compile-musl test-debian-13

@@ -100,7 +100,7 @@ class Run(contextlib.ExitStack):
         self.errors = self.directory / "errors"
 
     def __exit__(self, kind, error, traceback):
-        if error:
+        if error and os.access(BUILD, os.W_OK):
             kept = shutil.copytree(self.directory, BUILD / "failures" / self.directory.name)
             print("The output and the report are in", kept)
         return super().__exit__(kind, error, traceback)
