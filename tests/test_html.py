@@ -276,11 +276,12 @@ def test_the_program_comes_first_and_choices_outlast_a_reload(show):
     page = show("env", "sh", "-c", f"{helper} 5 5; true")
     assert page.text("#command").startswith("sh -c") and "mode" not in page.text("#life")
     assert page.text("#process-table [aria-current=true] .badge") == "the program"
-    assert page.text("#process-summary").startswith("5.00 KiB lost")
+    assert page.text("#run-verdict").startswith("5.00 KiB lost")
+    assert page.texts("#run-table .name") == ["first", "second"]
     page.all("#process-table .row")[1].send_keys(ENTER)
     page.click("#flame-metrics button", "Allocations")
     page.driver.refresh()
-    assert page.text("#command").endswith("chosen_leaks 5 5")
+    assert page.text("#chosen-command").endswith("chosen_leaks 5 5")
     assert page.text("#flame-boxes .root") == "all: 10"
 
 

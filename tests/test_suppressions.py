@@ -94,7 +94,7 @@ def test_misuse(what, text, suppressed, tmp_path):
     assert ("1 wrong call suppressed" in result.report["verdict"]["text"]) == suppressed
 
 
-@pytest.mark.parametrize("compared", [False])
+@pytest.mark.parametrize("compared", [False, True])
 def test_unused_entries_are_listed(compared, tmp_path):
     path, recorded = tmp_path / "accepted", tmp_path / "trace"
     stale = valgrind_entry("Memcheck:Leak", "fun:malloc", "fun:gone")

@@ -27,6 +27,7 @@ struct page_data {
 	const struct profile *profile;
 	struct catalog *catalog;
 	struct finder *finder;
+	const struct profile_process *launched;
 	struct string_table strings;
 	GArray *locations;
 	uint64_t location_count;
@@ -237,6 +238,7 @@ static void put_process(struct page_data *data, void *const *item)
 	const struct profile_process *process = *item;
 	json_open(data->json, NULL, '{');
 	json_number(data->json, "index", process - data->profile->processes);
+	put_count(data, "launched", process == data->launched);
 	put_life(data, process);
 	put_counts(data, &process->totals, &process->leaks);
 	put_unmeasured(data, process);
@@ -272,6 +274,7 @@ void html_write_data(const struct profile *profile, FILE *out)
 	struct page_data data = {
 		.json = &json,
 		.profile = profile,
+		.launched = profile->process_count ? launched_process(profile) : NULL,
 		.catalog = profile->catalog,
 		.finder = finder_new(profile,
 				     (struct finder_settings){ SECTION_ROWS, .exhaustive = true }),

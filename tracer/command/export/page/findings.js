@@ -1,9 +1,10 @@
 // Shows the sections of the findings. Nothing here knows a kind of section.
-/* global byId, element, fill, showTabs, count, sectionsOf, changeOf, showTable, placeOf, stackList,
-   stackBrowser */
-/* exported showFindings */
+/* global byId, element, fill, showTabs, count, profile, sectionsOf, changeOf, showTable, placeOf,
+   stackList, stackBrowser */
+/* exported showFindings, showRunFindings */
 
 const CALLER_ROWS = 3;
+const RUN_ROWS = 3;
 
 function wordsOf(row) {
   const title = element(row.tone === "neutral" ? "span" : `span.${row.tone}`, row.title);
@@ -28,7 +29,7 @@ function detailsOf(row) {
   ];
 }
 
-function showSection(parent, section) {
+function showSection(parent, section, rows) {
   const figureColumn = ({ key, title }) => ({
     title,
     style: "number",
@@ -42,8 +43,17 @@ function showSection(parent, section) {
   const columns = [{ title: section.title, cell: describeRow }, ...figures];
   const parts = (row) =>
     row.callers.slice(0, CALLER_ROWS).map((caller) => ({ ...caller, isCaller: true }));
-  showTable(parent, section.rows, { columns, parts, details: detailsOf });
+  showTable(parent, section.rows, { columns, rows, parts, details: detailsOf });
   if (section.omitted) parent.append(element("p.muted", `… and ${count(section.omitted)} more`));
+}
+
+// Few rows show at first, so that the table of processes stays in sight.
+function showRunFindings() {
+  const tabs = profile.findings.map((section) => (
+    { ...section, key: section.title, label: section.title }));
+  byId("run-findings").hidden = !tabs.length;
+  if (!tabs.length) return;
+  showTabs(byId("run-tabs"), tabs, tabs[0], (tab) => showSection(byId("run-table"), tab, RUN_ROWS));
 }
 
 // A section that raises an alarm has a card of its own, whose first row is open. The others are

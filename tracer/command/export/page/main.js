@@ -1,6 +1,6 @@
 // Shows one process at a time, beginning with the program that was run.
-/* global byId, profile, showSummary, showProcesses, showTimeline, showFindings, FlameGraph,
-   HeatMap */
+/* global byId, profile, showSummary, showProcesses, showTimeline, showFindings,
+   showRunFindings, FlameGraph, HeatMap */
 
 const flameGraph = new FlameGraph();
 const heatMap = new HeatMap();
@@ -29,6 +29,7 @@ function redrawOnChange(main) {
 byId("recorded").textContent = [profile.host, profile.date.toLocaleString()].join(" · ");
 if (processes.length) {
   const main = Object.assign(document.querySelector("main"), { hidden: false });
+  showRunFindings();
   showProcesses(processes, showProcess);
   redrawOnChange(main);
 } else {

@@ -84,6 +84,11 @@ function unpackRow(row, sites) {
   };
 }
 
+function unpackSections(sections, sites) {
+  return sections.map((section) => (
+    { ...section, key: section.kind, rows: section.rows.map((row) => unpackRow(row, sites)) }));
+}
+
 function unpackProcess(fields) {
   const sites = fields.sites.map((site) => new Stacked(site));
   return {
@@ -96,8 +101,7 @@ function unpackProcess(fields) {
     sites,
     pages: fields.pages.map(([number, loads, stores, ...owners]) => (
       { number, loads, stores, sites: owners.map((index) => sites[index]) })),
-    findings: fields.findings.map((section) => (
-      { ...section, key: section.kind, rows: section.rows.map((row) => unpackRow(row, sites)) })),
+    findings: unpackSections(fields.findings, sites),
   };
 }
 
@@ -106,6 +110,7 @@ const profile = {
   host: text(packed.host),
   base: text(packed.base), // Unless empty, all counts are differences from this trace.
   verdict: packed.verdict,
+  findings: unpackSections(packed.findings, []), // These are about all processes together.
   metrics: packed.metrics,
   processes: packed.processes.map(unpackProcess), // The one that most needs a look is first.
 };

@@ -29,14 +29,12 @@ function describeLife(process) {
   ].filter(Boolean).join(" · ");
 }
 
-function showVerdict(process) {
-  const lines = sectionsOf(process, "summary").flatMap(({ label, rows }) =>
+function showVerdict(parent, { verdict, findings }) {
+  const lines = sectionsOf({ findings }, "summary").flatMap(({ label, rows }) =>
     rows.map((row) => `${label[0].toUpperCase()}${label.slice(1)}: ${row.title}${row.remark}.`));
   if (profile.base) lines.unshift(`All figures are differences from ${profile.base}.`);
-  byId("verdict").className = process.verdict.tone;
-  fill(byId("verdict"), [
-    element("strong", process.verdict.text), ...lines.map((line) => element("p", line)),
-  ]);
+  parent.className = `verdict ${verdict.tone}`;
+  fill(parent, [element("strong", verdict.text), ...lines.map((line) => element("p", line))]);
 }
 
 function showTotals(process) {
@@ -68,29 +66,26 @@ function showCoverage(process) {
   fill(byId("coverage"), remarks.map((row) => element("p", row.remark)));
 }
 
+function showHeading(command, life, process) {
+  Object.assign(byId(command), { textContent: process.shortCommand, title: process.command });
+  byId(life).textContent = describeLife(process);
+}
+
 function showSummary(process) {
-  document.title = `${process.shortCommand} · ptrace-mtrace`;
-  Object.assign(byId("command"), { textContent: process.shortCommand, title: process.command });
-  byId("life").textContent = describeLife(process);
-  showVerdict(process);
+  showHeading("chosen-command", "chosen-life", process);
+  showVerdict(byId("verdict"), process);
   showTotals(process);
   showCoverage(process);
 }
 
-// The program that was run is the last that the first process executed: env or sh may come first.
-function programOf(processes) {
-  const inOrder = [...processes].sort((a, b) => a.index - b.index);
-  const own = inOrder.filter((process) => process.pid === inOrder[0].pid);
-  return own.find((process) => process.end !== "exec") || own[own.length - 1];
-}
-
 // Lists the program that was run, and then the others as they need a look. Calls `choose` at once.
 function showProcesses(processes, choose) {
-  const program = programOf(processes);
+  const program = processes.find((process) => process.launched);
   const chosen = processes.find(({ index }) => String(index) === recall("process")) || program;
-  byId("processes").hidden = processes.length < 2;
-  const { tone, text } = profile.verdict;
-  Object.assign(byId("process-summary"), { textContent: text, className: tone });
+  document.title = `${program.shortCommand} · ptrace-mtrace`;
+  showHeading("command", "life", program);
+  byId("run").hidden = processes.length < 2;
+  showVerdict(byId("run-verdict"), profile);
   const commandCell = (process) => element("div.command",
     process === program && !process.parentPid && element("span.badge", "the program"),
     Object.assign(element("span.name", process.shortCommand), { title: process.command }));
