@@ -1,3 +1,4 @@
+// Sums the sites whose stacks have the same names, and writes a line for each sum.
 #include "tracer/command/export/folded.h"
 
 #include <inttypes.h>
@@ -7,13 +8,13 @@
 #include "tracer/base/map.h"
 
 struct stack {
-	const struct profile_site *site; // The first one that has these names.
+	const struct profile_site *site; // This is the first site that has these names.
 	int64_t weight;
 };
 
 struct folder {
 	struct catalog *catalog;
-	GPtrArray *frame_names; // By frame id, once needed: its inlined functions, folded.
+	GPtrArray *frame_names; // Each frame's inlined functions are folded on first use.
 	GString *line;
 };
 
@@ -60,7 +61,7 @@ static const GString *fold_stack(struct folder *folder, const struct profile_sit
 static GArray *merge_sites(struct folder *folder, const struct profile *profile, enum metric metric)
 {
 	GArray *stacks = g_array_new(false, false, sizeof(struct stack));
-	struct map positions = { 0 }; // From 1.
+	struct map positions = { 0 }; // They count from 1.
 	for (size_t p = 0; p < profile->process_count; p++) {
 		for (size_t s = 0; s < profile->processes[p].site_count; s++) {
 			struct stack added = { .site = &profile->processes[p].sites[s] };

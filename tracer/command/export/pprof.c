@@ -1,3 +1,5 @@
+// Encodes a profile as pprof's protocol buffer, and compresses it.
+//
 // Mappings and locations are the catalog's modules and frames, with ids one higher. Every mapping
 // starts at 0, so that one location serves all processes wherever they loaded its module.
 #include "tracer/command/export/pprof.h"
@@ -8,7 +10,7 @@
 #include "tracer/command/export/protobuf.h"
 #include "tracer/command/export/string_table.h"
 
-// Field numbers, from pprof's profile.proto.
+// These field numbers are from pprof's profile.proto.
 enum {
 	PROFILE_SAMPLE_TYPE = 1,
 	PROFILE_SAMPLE,
@@ -57,12 +59,12 @@ static const struct sample_type {
 struct encoder {
 	const struct profile *profile;
 	GString *document;
-	GString *message; // Scratch: a field of the document.
-	GString *part; // Scratch: a field of `message`.
+	GString *message; // A field of the document is built here.
+	GString *part; // A field of `message` is built here.
 	struct string_table strings;
-	struct map function_ids; // By the numbers of name and file.
+	struct map function_ids; // The key is the numbers of a name and a file.
 	bool *frame_used;
-	enum metric metrics[G_N_ELEMENTS(sample_types)]; // Those that were measured.
+	enum metric metrics[G_N_ELEMENTS(sample_types)]; // Only these were measured.
 	size_t metric_count;
 };
 

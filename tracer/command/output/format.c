@@ -1,3 +1,4 @@
+// The table of output formats, and the calls that pick a row of it and write through that row.
 #include "tracer/command/output/format.h"
 
 #include <string.h>

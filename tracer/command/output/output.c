@@ -1,3 +1,4 @@
+// Resolves an output's path, refuses one that would do harm, and passes its writes to a backlog.
 #include "tracer/command/output/output.h"
 
 #include <elf.h>
@@ -15,11 +16,11 @@ enum { BUFFER_SIZE = 64 * 1024 };
 struct output {
 	struct output_request request;
 	struct guard *guard;
-	char *path; // Where it is now; for a standard stream, its name.
+	char *path; // This is where it is now, or a standard stream's name.
 	int fd;
-	FILE *stream; // NULL for a directory.
-	struct backlog *backlog; // Where the stream leads.
-	bool owned; // A file or directory that nothing else writes to.
+	FILE *stream; // It is NULL for a directory.
+	struct backlog *backlog; // The stream leads here.
+	bool owned; // Nothing else writes to this file or directory.
 	bool created;
 	bool awaits_pid; // `path` is a stand-in until %p is known.
 	bool begun;
@@ -88,8 +89,8 @@ static bool check_replaceable(const struct output *output, const char *path, GEr
 	return !role || refuse(output, path, role, error);
 }
 
-// The standard stream that `path` leads to, or -1. Opening it anew would overwrite what the
-// program prints there.
+// Returns the standard stream that `path` leads to, or -1. Opening it anew would overwrite what
+// the program prints there.
 static int standard_stream_at(const char *path)
 {
 	struct stat file, stream;
@@ -208,7 +209,7 @@ static void replace_old_contents(struct output *output)
 	output->begun = true;
 }
 
-// Never fails: the backlog keeps the cause of a failure, which stdio would lose.
+// This never fails: the backlog keeps the cause of a failure, which stdio would lose.
 static ssize_t pass_to_backlog(void *cookie, const char *data, size_t size)
 {
 	struct output *output = cookie;

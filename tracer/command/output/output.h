@@ -14,12 +14,12 @@
 
 enum output_kind {
 	OUTPUT_TEXT,
-	OUTPUT_BINARY, // Refused on a terminal, and on a stream that another output uses.
-	OUTPUT_DIRECTORY, // Must be new or empty.
+	OUTPUT_BINARY, // It is refused on a terminal, and on a stream that is shared.
+	OUTPUT_DIRECTORY, // It must be new or empty.
 };
 
 struct output_request {
-	const char *role; // For messages: "the report".
+	const char *role; // Messages call it this: "the report".
 	// "-" is stdout and NULL is stderr. %h is the host, %p the traced process, and %% is %.
 	const char *path;
 	enum output_kind kind;
@@ -36,17 +36,17 @@ void output_destroy(struct output *output);
 // The run has begun, with `pid` as its first process.
 void output_begin(struct output *output, pid_t pid);
 
-// Owned by the output. It has no descriptor, and output_flush() reports errors.
+// The output owns the stream. It has no descriptor, and output_flush() reports errors.
 FILE *output_stream(const struct output *output);
 int output_directory(const struct output *output);
 bool output_is_terminal(const struct output *output);
 // Returns the width of the terminal, or 0 if the output is none.
 unsigned output_columns(const struct output *output);
-// NULL unless the output is a file or directory of its own.
+// Returns NULL unless the output is a file or directory of its own.
 const char *output_path(const struct output *output);
 
 // Empties a file of its own, for a document that replaces the one before.
 void output_rewind(struct output *output);
 
-// Passes what is buffered to the backlog. False if anything has failed since the output was opened.
+// Passes what is buffered to the backlog. Returns false if anything has ever failed.
 bool output_flush(struct output *output, GError **error);
