@@ -31,6 +31,12 @@ PARTS = [("breakpoint-only", part) for part in AGENT_PARTS]
 PARTS += [("watch", part) for part in AGENT_PARTS + WATCH_PARTS]
 
 
+@pytest.fixture(autouse=True)
+def allow_disagreement(monkeypatch):
+    """libunwind is right to overrule an agent whose unwind rules were overwritten."""
+    monkeypatch.setattr("harness.DISAGREEMENT", "no note has these words")
+
+
 def seeds(quick, total):
     return [quick, *(pytest.param(seed, marks=full) for seed in range(total) if seed != quick)]
 

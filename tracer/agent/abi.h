@@ -245,6 +245,7 @@ struct agent_generation {
 	struct table cells;
 	uint32_t lock CACHE_ALIGNED;
 	uint32_t site_count;
+	uint32_t new_stack_count; // It counts the walks that found no site.
 	uint32_t first_cell; // Earlier cells are inherited, and have no site.
 };
 

@@ -42,11 +42,10 @@ HOT bool read_word(uint64_t address, uint64_t *ret, void *context)
 	return true;
 }
 
-static COLD void unwind_in_supervisor(struct agent_thread *thread, const struct caller *caller,
-				      struct stack *stack)
+// `stack` has its hash of no frames yet, and the supervisor has written them.
+static COLD void take_unwound(struct stack *stack, uint64_t word)
 {
-	union packed_unwound answer = { ask(thread, REQUEST_UNWIND, caller->pc,
-					    caller->stack_pointer) };
+	union packed_unwound answer = { word };
 	stack->depth = answer.unwound.depth;
 	stack->truncated = answer.unwound.truncated;
 	stack->watched = answer.unwound.watched;
@@ -97,7 +96,7 @@ HOT void walk(struct agent_thread *thread, const struct caller *caller, struct s
 				frame.rsp + (known.kind == UNWIND_GUESS ? -16 : rule.rbp_offset);
 	}
 	if (step == STEP_COMPLEX) {
-		unwind_in_supervisor(thread, caller, stack);
+		take_unwound(stack, ask(thread, REQUEST_UNWIND, caller->pc, caller->stack_pointer));
 		return;
 	}
 	stack->truncated = step != STEP_COMPLETE;
@@ -119,10 +118,15 @@ static COLD uint64_t define_site(struct agent_thread *thread, uint64_t key, uint
 	return id_plus_one;
 }
 
+HOT uint64_t site_key(const struct stack *stack)
+{
+	return (stack->hash + stack->truncated) | UINT64_C(1) << 63;
+}
+
 static struct site site_of(struct agent_thread *thread, uint32_t allocator,
 			   const struct stack *stack)
 {
-	uint64_t key = (stack->hash + stack->truncated) | UINT64_C(1) << 63;
+	uint64_t key = site_key(stack);
 	uint64_t id_plus_one = table_find(&agent.sites, key);
 	if (!id_plus_one)
 		id_plus_one = define_site(thread, key, allocator, stack);
@@ -133,6 +137,24 @@ static struct stack empty_stack(struct agent_thread *thread, uint32_t allocator)
 {
 	return (struct stack){ .frames = thread->frames,
 			       .hash = agent.generation.seed + ((uint64_t)allocator << 32) };
+}
+
+// libunwind also unwinds a process's first, second, fourth, eighth... new stack. Returns false if
+// it disagrees with the walk; `stack` is then libunwind's.
+static COLD bool check_new_stack(struct agent_thread *thread, uint32_t allocator,
+				 const struct caller *caller, struct stack *stack)
+{
+	uint32_t count = __atomic_add_fetch(&agent.generation.new_stack_count, 1, __ATOMIC_RELAXED);
+	if (count & (count - 1))
+		return true;
+	if (stack->depth < agent.settings.depth)
+		thread->frames[stack->depth] = UINT32_MAX; // This is NO_ID.
+	uint64_t answer = ask(thread, REQUEST_CHECK_WALK, caller->pc, caller->stack_pointer);
+	if (!answer)
+		return true;
+	*stack = empty_stack(thread, allocator);
+	take_unwound(stack, answer);
+	return false;
 }
 
 // Its `hash` differs if the stack is not known.
@@ -178,6 +200,9 @@ static __attribute__((noinline)) struct site walk_and_remember(struct agent_thre
 	}
 	struct shape shape = { .key = key, .start = memo->words_used };
 	walk(thread, caller, &stack, &shape);
+	if (!table_find(&agent.sites, site_key(&stack)) &&
+	    !check_new_stack(thread, allocator, caller, &stack))
+		shape.key = 0;
 	struct site site = site_of(thread, allocator, &stack);
 	if (!shape.key)
 		return site;

@@ -34,6 +34,8 @@ enum request {
 	REQUEST_RETRANSLATE, // (key): likewise, for code that has changed.
 	REQUEST_UNWIND_RULE, // (frame key): an unwind rule.
 	REQUEST_UNWIND, // (pc, rsp): fills the thread's `frames`; a packed_unwound.
+	REQUEST_CHECK_WALK, // It is the same, but gives 0 if `frames`, ended by NO_ID, is right
+			    // already.
 	REQUEST_LOADED, // The dynamic loader has changed its list.
 	REQUEST_REMAPPED, // (start, end): a system call changed these mappings.
 	REQUEST_RENAMED, // The thread has named itself.

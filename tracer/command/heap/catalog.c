@@ -12,6 +12,7 @@ struct catalog {
 	GPtrArray *modules;
 	GPtrArray *allocators;
 	GPtrArray *frames;
+	GPtrArray *replaced_frames; // Earlier callers may still point into these.
 	GStringChunk *strings;
 	bool is_hurried;
 	struct download_budget budget;
@@ -45,6 +46,7 @@ struct catalog *catalog_new(void)
 	catalog->allocators = g_ptr_array_new_with_free_func(g_free);
 	catalog->frames = g_ptr_array_new_with_free_func(free_frame);
 	catalog->provisional = g_ptr_array_new();
+	catalog->replaced_frames = g_ptr_array_new_with_free_func(free_frame);
 	catalog->strings = g_string_chunk_new(4096);
 	return catalog;
 }
@@ -56,6 +58,7 @@ void catalog_free(struct catalog *catalog)
 	g_ptr_array_unref(catalog->modules);
 	g_ptr_array_unref(catalog->allocators);
 	g_ptr_array_unref(catalog->frames);
+	g_ptr_array_unref(catalog->replaced_frames);
 	g_ptr_array_unref(catalog->provisional);
 	g_string_chunk_free(catalog->strings);
 	g_free(catalog);
@@ -110,7 +113,9 @@ bool catalog_add_allocator(struct catalog *catalog, const struct allocator_info 
 
 bool catalog_add_frame(struct catalog *catalog, const struct frame_info *frame, GError **error)
 {
-	if (frame->id != catalog->frames->len)
+	bool is_named_late = frame->id < catalog->frames->len && frame->module == NO_ID &&
+			     catalog_frame(catalog, frame->id)->module == NO_ID;
+	if (frame->id != catalog->frames->len && !is_named_late)
 		return fail(error, "frame %u is out of sequence", frame->id);
 	if (frame->location_count > MAX_INLINE_DEPTH)
 		return fail(error, "frame %u has more than %d inlined calls", frame->id,
@@ -126,7 +131,12 @@ bool catalog_add_frame(struct catalog *catalog, const struct frame_info *frame, 
 	}
 	struct frame_info *copy = g_memdup2(frame, sizeof(*frame));
 	copy->locations = locations;
-	g_ptr_array_add(catalog->frames, copy);
+	if (is_named_late) {
+		g_ptr_array_add(catalog->replaced_frames, catalog->frames->pdata[frame->id]);
+		catalog->frames->pdata[frame->id] = copy;
+	} else {
+		g_ptr_array_add(catalog->frames, copy);
+	}
 	return true;
 }
 

@@ -1,6 +1,7 @@
 // Serves the agents' mailboxes: translations, unwind rules, memory and warnings.
 #include "tracer/supervisor/control/requests.h"
 
+#include <inttypes.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -73,25 +74,46 @@ static uint64_t serve_unwind_rule(struct space *space, uint64_t frame_key)
 		space_refresh(space);
 	if (!is_code(space, pc - !exact))
 		return packed.word;
-	const struct image *image = layout_image_at(space->layout, pc - !exact);
-	struct unwind_rule rule = image ? module_unwind_rule(image->module, pc - image->bias, exact)
-					: (struct unwind_rule){ .kind = UNWIND_GUESS };
+	struct unwind_rule rule = unwinder_rule_at(space->unwinder, pc, exact);
 	struct known_frame frame = registry_frame(space, pc, exact);
 	struct agent_rule *known = &packed.rule;
 	*known = (struct agent_rule){ rule.cfa_offset, rule.rbp_offset / 8, frame.id, rule.kind,
 				      frame.watched };
 	if (known->cfa_offset != rule.cfa_offset || known->rbp_words * 8 != rule.rbp_offset ||
-	    !packed.word)
+	    !packed.word || frame.needs_libunwind)
 		known->kind = UNWIND_COMPLEX;
 	return packed.word;
 }
 
-static uint64_t serve_unwinding(struct thread *thread, uint64_t pc, uint64_t stack_pointer)
+// If the agent's walk went wrong, the frame at fault loses its unwind rule.
+static bool agent_agrees(struct thread *thread, const struct stack *unwound)
+{
+	struct space *space = thread->space;
+	size_t count = MIN(unwound->depth + 1, space->supervisor->options->depth);
+	g_autofree uint32_t *walked = g_new0(uint32_t, count);
+	if (!space_read(space, THREAD_ADDRESS(thread, frames), walked, count * sizeof(*walked)))
+		return true;
+	const struct remote_frame *at_fault = registry_compare_stack(space, unwound, walked);
+	if (!at_fault)
+		return true;
+	const struct image *image = layout_image_at(space->layout, at_fault->pc - !at_fault->exact);
+	space_note(space, false,
+		   "The agent and libunwind disagreed on the caller of %s+0x%" PRIx64
+		   ". libunwind's answer was used from then on.",
+		   module_path(image->module), at_fault->pc - image->bias);
+	agent_forget(space->agent, at_fault->pc, at_fault->pc);
+	return false;
+}
+
+static uint64_t serve_unwinding(struct thread *thread, uint64_t pc, uint64_t stack_pointer,
+				bool only_checks)
 {
 	uint64_t registers[GPR_COUNT] = { 0 };
 	space_read(thread->space, THREAD_ADDRESS(thread, registers), registers, sizeof(registers));
 	struct stack stack;
 	registry_unwind(thread->space, &(struct caller){ pc, stack_pointer, registers }, &stack);
+	if (only_checks && agent_agrees(thread, &stack))
+		return 0;
 	space_write(thread->space, THREAD_ADDRESS(thread, frames), stack.frames,
 		    stack.depth * sizeof(*stack.frames));
 	return (union packed_unwound){
@@ -109,7 +131,8 @@ static uint64_t serve(struct thread *thread, enum request request, uint64_t firs
 	case REQUEST_UNWIND_RULE:
 		return serve_unwind_rule(space, first);
 	case REQUEST_UNWIND:
-		return serve_unwinding(thread, first, second);
+	case REQUEST_CHECK_WALK:
+		return serve_unwinding(thread, first, second, request == REQUEST_CHECK_WALK);
 	case REQUEST_LOADED:
 		space_refresh(space);
 		break;

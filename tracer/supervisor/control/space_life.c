@@ -93,6 +93,7 @@ void space_end(struct space *space, enum end_kind kind, int code)
 	breakpoints_destroy(space->breakpoints);
 	g_clear_pointer(&space->pool, pool_unref);
 	g_clear_pointer(&space->unwinder, unwinder_destroy);
+	generated_code_destroy(space->generated_code);
 	layout_destroy(space->layout);
 	if (space->memory_fd >= 0)
 		close(space->memory_fd);

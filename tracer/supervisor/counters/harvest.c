@@ -137,7 +137,7 @@ static void read_accessors(struct harvest *harvest)
 			       add_accessors);
 }
 
-void harvest_accesses(struct space *space)
+static void send_accesses(struct space *space)
 {
 	const struct agent_link *link = space->agent;
 	struct agent_generation generation;
@@ -167,8 +167,7 @@ void harvest_accesses(struct space *space)
 			g_array_append_vals(
 				accessors,
 				&(struct accessor){
-					registry_instruction(space->supervisor, probe->module,
-							     probe->offset),
+					registry_instruction(space, probe->module, probe->offset),
 					probe->load ? counts[i] : 0, probe->store ? counts[i] : 0,
 					probe->instruction },
 				1);
@@ -181,6 +180,12 @@ void harvest_accesses(struct space *space)
 				     accessors->len, page_rows_of(&harvest.mapped_pages) };
 	uplink_send_event(space->supervisor->uplink,
 			  (struct event){ EVENT_ACCESSES, space->id, .accesses = accesses });
+}
+
+void harvest_accesses(struct space *space)
+{
+	send_accesses(space);
+	registry_name_generated_code(space);
 }
 
 void take_back_counts(const struct thread *thread, uint32_t offset, const uint64_t probed_cells[2])

@@ -147,6 +147,7 @@ struct space {
 	struct layout *layout;
 	struct layout_observer observer;
 	struct unwinder *unwinder;
+	struct generated_code *generated_code; // It is NULL until a frame lies outside the modules.
 	GPtrArray *threads;
 
 	unsigned jobs;
