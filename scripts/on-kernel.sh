@@ -48,7 +48,7 @@ printf 'cd %q && exec %s' "$PWD" "${*@Q}" >"$directory/initramfs/command"
 cat >"$directory/initramfs/init" <<EOF
 #!/busybox sh
 for module in /modules/*; do /busybox insmod \$module; done
-/busybox mkdir /root
+/busybox mkdir -p /root
 share() { /busybox mount -t 9p -o trans=virtio,cache=loose,msize=512000 "\$@"; }
 share -r root /root
 /busybox mount -t proc none /root/proc

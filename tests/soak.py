@@ -21,7 +21,7 @@ from harness import MODES, STRESS_SOURCES, run
 from stress_programs import StressProgram, build_stress
 
 KINDS = ["generated", "kills", "stress"]
-PLACEMENT_WEIGHTS = [6, 3, 1]  # Busy processes slow down the other runs too.
+PLACEMENT_WEIGHTS = [12, 7, 1]  # Busy processes slow down the other runs too.
 STEPS_UNDER_KILLS = 400
 
 
@@ -31,7 +31,9 @@ def choose(name):
     if name == "kills":
         subject = GeneratedProgram(seed, STEPS_UNDER_KILLS)
         return subject, random.choice(KILLS), random.choice(AGENT_MODES)
-    subject = GeneratedProgram(seed) if name == "generated" else StressProgram(name)
+    # Most races are at the births and deaths of threads and processes, so short runs find as many.
+    steps = random.choice([6, 12, 24])
+    subject = GeneratedProgram(seed, steps) if name == "generated" else StressProgram(name)
     return subject, random.choice(DISTURBANCES), random.choice(list(MODES))
 
 

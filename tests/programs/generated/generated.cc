@@ -128,8 +128,13 @@ static int doomed_taken;
 
 NOINLINE static void set_doomed_blocks_aside()
 {
+	// libc's string routines leave pointers to a few vectors beyond the blocks that they work
+	// on.
+	static void *volatile margins[2];
+	margins[0] = malloc(1024);
 	for (void *&block : doomed)
 		block = calloc(1, DOOMED_SIZE);
+	margins[1] = malloc(1024);
 }
 
 NOINLINE static void lose_pair()
@@ -391,7 +396,7 @@ static void begin_process()
 	first_thread = pthread_self();
 	signals_sent = signals_received = unjoined_threads = 0;
 	if (has(TIMER))
-		alarm_every(700);
+		alarm_every(1000);
 }
 
 static void fork_child(Actor &actor)
