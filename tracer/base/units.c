@@ -48,6 +48,8 @@ struct quantity units_count(int64_t count)
 struct quantity units_duration(uint64_t nanoseconds)
 {
 	uint64_t seconds = nanoseconds / 1000000000;
+	if (nanoseconds < 100000)
+		return scaled((double)nanoseconds / 1e3, " µs");
 	if (seconds < 1)
 		return scaled((double)nanoseconds / 1e6, " ms");
 	if (seconds < 120)

@@ -8,6 +8,7 @@ void blocks_clear(struct blocks *blocks)
 {
 	map_clear(&blocks->packed);
 	map_clear(&blocks->huge_sizes);
+	map_clear(&blocks->births);
 	map_clear(&blocks->freed_sizes);
 	blocks->freed_count = 0;
 }

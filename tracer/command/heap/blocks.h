@@ -24,13 +24,18 @@ struct block_record {
 	uint32_t owner;
 	uint32_t free_site; // Only when freed.
 	enum block_state state;
+	uint64_t birth; // In microseconds. Only blocks_add() and blocks_release() give it.
 };
 
 // A record packs into a map value. From the top bit down:
-//   live, uncounted:  state:3 owner:29 size:32
+//   live, small:      state:3 1:1 birth:33 owner:17 size:10
+//   live, uncounted:  state:3 0:1 owner:28 size:32
 //   freed:            state:3 0:1 owner:22 free_site:22 size:16
 enum {
-	MAX_OWNERS = 1 << 29,
+	MAX_OWNERS = 1 << 28,
+	SMALL_SIZE_BITS = 10,
+	SMALL_OWNER_BITS = 17,
+	SMALL_BIRTH_BITS = 33,
 	FREED_ID_BITS = 22,
 	FREED_SIZE_BITS = 16,
 	MAX_FREED_SIZE = (1 << FREED_SIZE_BITS) - 1,
@@ -38,12 +43,14 @@ enum {
 #define PACKED_FREED (UINT64_C(1) << 63)
 #define PACKED_UNCOUNTED (UINT64_C(1) << 62)
 #define PACKED_LIVE (UINT64_C(1) << 61)
+#define PACKED_SMALL (UINT64_C(1) << 60)
 #define PACKED_ALLOCATED (PACKED_LIVE | PACKED_UNCOUNTED)
 
 // Zeroed is empty.
 struct blocks {
 	struct map packed;
 	struct map huge_sizes; // Those that do not fit in 32 bits.
+	struct map births; // Those of the live blocks that do not fit the small form.
 	struct map freed_sizes; // Those of freed blocks that reach MAX_FREED_SIZE.
 	size_t freed_count;
 	struct blocks
@@ -70,6 +77,11 @@ static inline struct block_record blocks_unpack(const struct blocks *blocks, uin
 			block.size = *map_find(&blocks->freed_sizes, address);
 		block.free_site = (uint32_t)(packed >> FREED_SIZE_BITS) & id_mask;
 		block.owner = (uint32_t)(packed >> (FREED_SIZE_BITS + FREED_ID_BITS)) & id_mask;
+	} else if (packed & PACKED_SMALL) {
+		block.state = BLOCK_LIVE;
+		block.owner =
+			(uint32_t)(packed >> SMALL_SIZE_BITS) & ((1U << SMALL_OWNER_BITS) - 1);
+		block.size = packed & ((1U << SMALL_SIZE_BITS) - 1);
 	} else if (packed) {
 		block.state = packed & PACKED_LIVE ? BLOCK_LIVE : BLOCK_UNCOUNTED;
 		block.owner = (uint32_t)(packed >> 32) & (MAX_OWNERS - 1);
@@ -78,6 +90,18 @@ static inline struct block_record blocks_unpack(const struct blocks *blocks, uin
 			block.size = *map_find(&blocks->huge_sizes, address);
 	}
 	return block;
+}
+
+// For a live block that is about to leave the table.
+static inline uint64_t blocks_take_birth(struct blocks *blocks, uint64_t address, uint64_t packed)
+{
+	if (G_LIKELY(packed & PACKED_SMALL))
+		return packed >> (SMALL_SIZE_BITS + SMALL_OWNER_BITS) &
+		       ((UINT64_C(1) << SMALL_BIRTH_BITS) - 1);
+	const uint64_t *found = map_find(&blocks->births, address);
+	uint64_t birth = found ? *found : 0;
+	map_remove(&blocks->births, address);
+	return birth;
 }
 
 // Stores a live or uncounted block, and returns what was at its address.
@@ -90,6 +114,18 @@ static inline struct block_record blocks_add(struct blocks *blocks, struct block
 	if (G_UNLIKELY(blocks->earlier))
 		blocks_remember(blocks->earlier, previous);
 	blocks->freed_count -= previous.state == BLOCK_FREED;
+	if (G_UNLIKELY(previous.state == BLOCK_LIVE))
+		previous.birth = blocks_take_birth(blocks, block.address, *packed);
+	if (G_LIKELY(block.state == BLOCK_LIVE &&
+		     !(block.size >> SMALL_SIZE_BITS | block.owner >> SMALL_OWNER_BITS |
+		       block.birth >> SMALL_BIRTH_BITS))) {
+		*packed = PACKED_LIVE | PACKED_SMALL |
+			  (block.birth << SMALL_OWNER_BITS | block.owner) << SMALL_SIZE_BITS |
+			  block.size;
+		return previous;
+	}
+	if (block.state == BLOCK_LIVE)
+		*map_insert(&blocks->births, block.address) = block.birth;
 	if (G_UNLIKELY(block.size >= UINT32_MAX))
 		*map_insert(&blocks->huge_sizes, block.address) = block.size;
 	*packed = (block.state == BLOCK_LIVE ? PACKED_LIVE : PACKED_UNCOUNTED) |
@@ -107,6 +143,8 @@ blocks_release(struct blocks *blocks, uint64_t address, uint32_t site)
 		return block;
 	if (G_UNLIKELY(blocks->earlier))
 		blocks_remember(blocks->earlier, block);
+	if (G_LIKELY(block.state == BLOCK_LIVE))
+		block.birth = blocks_take_birth(blocks, address, *packed);
 	if (G_UNLIKELY(block.size >= UINT32_MAX))
 		map_remove(&blocks->huge_sizes, address);
 	if (G_UNLIKELY(block.state != BLOCK_LIVE || (block.owner | site) >> FREED_ID_BITS)) {

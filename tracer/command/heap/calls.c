@@ -3,7 +3,7 @@
 #include "tracer/command/heap/headers.h"
 #include "tracer/command/heap/heap.h"
 
-enum { PREFETCH_DISTANCE = 8, CACHED_ENTRIES = 1 << 14 };
+enum { PREFETCH_DISTANCE = 8, CACHED_ENTRIES = 1 << 14, NANOSECONDS_PER_BIRTH = 1000 };
 
 // No user address of x86-64 is this high, even with five levels of page tables.
 #define ADDRESS_LIMIT (UINT64_C(1) << 56)
@@ -12,7 +12,13 @@ static uint32_t find_owner(struct heap *heap, const struct site *site, uint32_t 
 {
 	uint64_t *index = map_insert(&heap->owner_indexes, owner_key(site->info->id, thread));
 	if (!*index) {
+		uint64_t *latest = map_insert(&heap->latest_indexes, thread);
+		if (!*latest)
+			*latest =
+				g_array_set_size(heap->latest_blocks, heap->latest_blocks->len + 1)
+					->len;
 		struct owner owner = { .site = site->info->id,
+				       .latest = (uint32_t)*latest - 1,
 				       .thread = thread,
 				       .family = site->family };
 		g_array_append_val(heap->owners, owner);
@@ -29,9 +35,32 @@ static inline struct owner *owner_to_change(struct heap *heap, uint32_t index)
 	return owner;
 }
 
+static inline struct latest_block *latest_of(const struct heap *heap, const struct owner *owner)
+{
+	return &g_array_index(heap->latest_blocks, struct latest_block, owner->latest);
+}
+
+// Only a temporary's birth is known to the nanosecond.
+static inline void count_lifetime(struct heap *heap, struct owner *owner, struct block_record block)
+{
+	struct latest_block *latest = latest_of(heap, owner);
+	uint64_t death = heap->call->time;
+	uint64_t birth = block.birth * NANOSECONDS_PER_BIRTH;
+	if (latest->address == block.address && latest->owner == block.owner) {
+		owner->temporaries++;
+		latest->address = 0;
+		birth = latest->time;
+	} else {
+		death -= death % NANOSECONDS_PER_BIRTH;
+	}
+	spread_add(&owner->lifetimes, MAX(death, birth) - birth,
+		   owner->allocations - owner->live_blocks);
+}
+
 static inline struct block count_free(struct heap *heap, struct block_record block)
 {
 	struct owner *owner = owner_to_change(heap, block.owner);
+	count_lifetime(heap, owner, block);
 	owner->live_blocks--;
 	owner->live_bytes -= block.size;
 	heap->live_bytes -= block.size;
@@ -41,6 +70,8 @@ static inline struct block count_free(struct heap *heap, struct block_record blo
 static inline void count_allocation(struct heap *heap, const struct call *call, uint32_t index)
 {
 	struct owner *owner = owner_to_change(heap, index);
+	*latest_of(heap, owner) = (struct latest_block){ call->result, call->time, index };
+	spread_add(&owner->sizes, call->size, owner->allocations);
 	owner->allocations++;
 	owner->bytes_allocated += call->size;
 	owner->live_blocks++;
@@ -159,6 +190,8 @@ static inline void release(struct heap *heap, const struct call *call, const str
 	if (G_LIKELY(block.state == BLOCK_LIVE)) {
 		effect->release = RELEASE_BLOCK;
 		effect->freed = count_free(heap, block);
+		if (G_UNLIKELY(site->kind != KIND_FREE) && effect->freed.site != site->info->id)
+			heap_owner(heap, block.owner)->passed_on = true;
 		if (G_UNLIKELY(heap_owner(heap, block.owner)->family != site->family))
 			misuse_check_family(heap, call, block);
 	} else {
@@ -177,6 +210,7 @@ static inline void allocate(struct heap *heap, const struct call *call, struct s
 	struct block_record block = { .address = call->result,
 				      .size = call->size,
 				      .owner = site->last_owner,
+				      .birth = call->time / NANOSECONDS_PER_BIRTH,
 				      .state = effect->allocated ? BLOCK_LIVE : BLOCK_UNCOUNTED };
 	if (G_UNLIKELY(site->family == FAMILY_POOL)) {
 		heap->pools = heap->pools ? heap->pools : pools_new(drop, heap);

@@ -5,6 +5,7 @@
 #include <xxhash.h>
 
 #include "tracer/base/error.h"
+#include "tracer/command/heap/cold.h"
 #include "tracer/protocol/page_rows.h"
 
 static guint hash_site(const void *key)
@@ -40,6 +41,7 @@ struct heap *heap_new(const struct model *model, const GArray *observers,
 		.sites = g_array_new(FALSE, FALSE, sizeof(struct site)),
 		.site_infos = g_hash_table_new_full(hash_site, same_site, g_free, NULL),
 		.owners = g_array_new(FALSE, FALSE, sizeof(struct owner)),
+		.latest_blocks = g_array_new(FALSE, TRUE, sizeof(struct latest_block)),
 		.peak_time = start,
 		.accessors = g_array_new(FALSE, FALSE, sizeof(struct accessor)),
 	};
@@ -79,7 +81,14 @@ void heap_free(struct heap *heap)
 	g_ptr_array_unref(heap->notes);
 	g_array_unref(heap->sites);
 	g_hash_table_unref(heap->site_infos);
+	for (guint i = 0; i < heap->owners->len; i++) {
+		spread_clear(&heap_owner(heap, i)->sizes);
+		spread_clear(&heap_owner(heap, i)->lifetimes);
+	}
 	g_array_unref(heap->owners);
+	g_array_unref(heap->latest_blocks);
+	map_clear(&heap->latest_indexes);
+	map_clear(&heap->final_cold_bytes);
 	map_clear(&heap->owner_indexes);
 	history_clear(&heap->history);
 	misuse_log_clear(&heap->misuses);
@@ -234,6 +243,7 @@ static bool finish(struct heap *heap, const struct process_end *end, GError **er
 	heap->end.code = end->code;
 	if (end->kind != END_RUNNING) {
 		occupancy_measure(heap, &heap->final_occupancy);
+		cold_measure(heap, &heap->final_cold_bytes);
 		release_blocks(heap);
 		inheritance_end(heap);
 	}

@@ -44,6 +44,8 @@ struct heap {
 	GHashTable *site_infos; // The distinct ones.
 	GArray *owners; // Of struct owner.
 	struct map owner_indexes; // From site << 32 | thread, plus one.
+	GArray *latest_blocks; // Of struct latest_block, one for each thread that allocated.
+	struct map latest_indexes; // From a thread, plus one.
 
 	struct blocks blocks; // Emptied when the process ends, as are the pools.
 	struct inheritance inheritance;
@@ -64,6 +66,7 @@ struct heap {
 	struct history history;
 	struct misuse_log misuses;
 	struct occupancy final_occupancy; // Measured when the process ends.
+	struct map final_cold_bytes; // Likewise; see cold.h.
 
 	bool has_accesses; // They have been read at least once.
 	struct page_rows page_accesses;
