@@ -77,3 +77,12 @@ def test_operator_new_with_a_header(new, delete, mode):
     assert harness.line_of("leak", source) in [frame["line"] for frame in live.frames]
     assert process["leaks"]["lost"] == {"blocks": 1, "bytes": 1000 if new == "noinline" else 1016}
     assert sum(site["totals"]["allocations"] for site in process.sites_in("main")) == 110
+
+
+def test_free_that_jumps_to_itself(mode, tmp_path):
+    library = build("allocators/new_libc.c", "-shared", "-fPIC", "-w", "-Wl,-soname,libc.so.new")
+    (tmp_path / "libc.so.new").symlink_to(library)
+    program = build("allocators/sized_frees.c", library)
+    process = harness.trace(program, mode=mode, env={"LD_LIBRARY_PATH": str(tmp_path)}).process
+    assert (process["totals"]["allocations"], process["totals"]["frees"]) == (4, 4)
+    assert [(each["kind"], each["count"]) for each in process["misuses"]] == [("double-free", 1)]

@@ -71,7 +71,7 @@ const char *module_build_id(const struct module *module)
 	return module->build_id;
 }
 
-static const struct symbol_table *dynamic_symbols(struct module *module)
+const struct symbol_table *module_dynamic_symbols(struct module *module)
 {
 	if (!module->has_read_dynamic_symbols)
 		module->dynamic_symbols = symbol_table_dynamic(module->file);
@@ -84,7 +84,8 @@ const char *module_soname(const struct module *module)
 	uint64_t position = dynamic_value(module->file, DT_SONAME);
 
 	// Reading on first use changes nothing that a caller can see.
-	return position ? symbol_table_string(dynamic_symbols((struct module *)module), position)
+	return position ? symbol_table_string(module_dynamic_symbols((struct module *)module),
+					      position)
 			: "";
 }
 
@@ -194,7 +195,7 @@ static void visit_tables(struct module *module, bool thorough, const struct symb
 	struct symbol_table all = symbol_table_static(module->file);
 
 	if (!repeats_dynamic_symbols(module->file, all))
-		visit_table(module, *dynamic_symbols(module), visitor);
+		visit_table(module, *module_dynamic_symbols(module), visitor);
 	visit_table(module, all, visitor);
 	if (!thorough)
 		return;
@@ -226,7 +227,7 @@ void module_each_variable(struct module *module, bool thorough,
 bool module_imports_any(struct module *module, bool (*matches)(const char *name))
 {
 	G_GNUC_UNUSED g_autoptr(GRecMutexLocker) locker = g_rec_mutex_locker_new(&module->lock);
-	const struct symbol_table *table = dynamic_symbols(module);
+	const struct symbol_table *table = module_dynamic_symbols(module);
 
 	for (const Elf64_Sym *entry = table->symbols; entry < table->symbols + table->count;
 	     entry++) {

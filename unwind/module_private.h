@@ -35,6 +35,8 @@ struct module {
 	bool has_sought_mini_debug_file;
 };
 
+const struct symbol_table *module_dynamic_symbols(struct module *module);
+
 // The separate debug file on a local disk, or NULL.
 struct elf_file *module_debug_file(struct module *module);
 

@@ -59,16 +59,17 @@ struct allocator_description {
 	const char *const *data_prefixes; // Starts of the symbols of its variables.
 };
 
-extern const struct allocator_description standard_description, glibc_description,
+extern const struct allocator_description standard_description, glibc_description, musl_description,
 	jemalloc_description, tcmalloc_description, google_tcmalloc_description,
 	mimalloc_description, tbb_description, glib_description;
 
 // All of them, and then NULL.
 extern const struct allocator_description *const allocator_descriptions[];
 
-#define FOR_EACH_DESCRIPTION(each)                                                                 \
-	for (const struct allocator_description *const *each##_at = allocator_descriptions, *each; \
-	     (each = *each##_at); each##_at++)
+#define FOR_EACH_DESCRIPTION(each)                                                          \
+	for (const struct allocator_description *const *each##_at = allocator_descriptions, \
+						       *(each);                             \
+	     ((each) = *each##_at); each##_at++)
 
 // What a function's name says.
 struct known_symbol {

@@ -69,5 +69,9 @@ const struct allocator_description standard_description = {
 	.entry_points = entry_points,
 	// Clang's -fsanitize=alloc-token calls these in their place.
 	.prefixes = LIST("__alloc_token_", "__alloc_token_0_", "__alloc_token_1_"),
+	// These are for allocators that have no description.
+	.harmless = LIST("*_size", "*stats*", "*info*", "mallopt", "*trim*", "*purge*", "*collect*",
+			 "*_init", "*initialize*", "*finalize*", "*version*", "*fork*", "*dump*",
+			 "*print*"),
 	.own_blocks = own_blocks,
 };

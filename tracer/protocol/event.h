@@ -220,6 +220,7 @@ struct process_end {
 struct note {
 	const char *text; // Plain words on what makes the report incomplete.
 	bool blind; // Allocations may have gone unseen, so no all-clear may be given.
+	bool misses_frees; // Frees may have too, so nothing is certainly lost or freed twice.
 	bool voids_verdict; // A leak check has failed, and no earlier one may stand in for it.
 };
 

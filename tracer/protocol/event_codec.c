@@ -250,8 +250,10 @@ static void code_note(struct wire *wire, struct event *event)
 {
 	WIRE_STRING(event->note.text);
 	WIRE_FLAG(event->note.blind);
-	if (wire_has_version(wire, 2))
+	if (wire_has_version(wire, 2)) {
 		WIRE_FLAG(event->note.voids_verdict);
+		WIRE_FLAG(event->note.misses_frees);
+	}
 }
 
 static void code_end(struct wire *wire, struct event *event)

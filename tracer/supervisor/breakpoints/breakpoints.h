@@ -18,6 +18,7 @@ struct breakpoint {
 	uint64_t function_size;
 	uint64_t room; // See struct hook_site.
 	bool in_runtime;
+	bool returns_unseen; // For traps: it is a free whose return needs no stop.
 	uint8_t length; // How many bytes are replaced now.
 	uint8_t original[JUMP_SIZE];
 	uint8_t replacement[JUMP_SIZE];

@@ -20,12 +20,10 @@ static bool is_exit(const struct insn *insn)
 	return insn->flow == FLOW_RETURN || insn->flow == FLOW_JUMP_INDIRECT;
 }
 
-// The C library's free calls nothing that has a breakpoint, so its return need not cost a stop.
 static bool returns_unseen(const struct space *space, const struct active_call *call)
 {
 	const struct breakpoint *entry = breakpoint_at(space, call->hook.address);
-	return entry && entry->in_runtime && call->hook.kind == KIND_FREE &&
-	       call->hook.family == FAMILY_MALLOC;
+	return entry && entry->returns_unseen;
 }
 
 static bool awaits_return(const struct thread *thread)
@@ -35,20 +33,17 @@ static bool awaits_return(const struct thread *thread)
 	return stack && stack->depth && !returns_unseen(thread->space, &stack->calls[0]);
 }
 
-void trap_plant(struct space *space, struct breakpoint *breakpoint)
+static bool may_enter(const struct space *space, const struct insn *insn)
 {
-	if (breakpoint->length)
-		return;
-	bool is_decoded = breakpoint->insn.length ||
-			  decode_original(space, breakpoint->address, &breakpoint->insn);
-	if (!is_decoded || !can_displace(&breakpoint->insn) ||
-	    !breakpoint_write(space, breakpoint, &(uint8_t){ INT3 }, 1))
-		space_give_up(space, "a breakpoint could not be set in its allocator");
+	bool is_direct = insn->flow >= FLOW_JUMP && insn->flow <= FLOW_CALL;
+	const struct breakpoint *target = is_direct ? breakpoint_at(space, insn->target) : NULL;
+	return insn->flow == FLOW_JUMP_INDIRECT || (target && target->is_entry);
 }
 
 // Calls are not followed: what they call comes back. Other allocator functions are followed when
-// they are reached.
-static GArray *find_exits(const struct space *space, uint64_t root, uint64_t size)
+// they are reached, and *ret_may_enter is set if one may be.
+static GArray *find_exits(const struct space *space, uint64_t root, uint64_t size,
+			  bool *ret_may_enter)
 {
 	GArray *exits = g_array_new(false, false, sizeof(uint64_t));
 	g_autoptr(GArray) pending =
@@ -63,6 +58,7 @@ static GArray *find_exits(const struct space *space, uint64_t root, uint64_t siz
 			if ((other && other->is_entry) || (*map_insert(&seen, at))++ ||
 			    !decode_original(space, at, &insn))
 				break;
+			*ret_may_enter |= may_enter(space, &insn);
 			if (is_exit(&insn))
 				g_array_append_val(exits, at);
 			if (insn.flow >= FLOW_JUMP && insn.flow < FLOW_CALL)
@@ -79,11 +75,36 @@ static GArray *find_exits(const struct space *space, uint64_t root, uint64_t siz
 	return exits;
 }
 
+// The C library's free may reach nothing that has a breakpoint, and then its return need not cost a
+// stop. Since glibc 2.43 it can jump to itself, which would look like a second free.
+static bool is_plain_free(const struct space *space, const struct breakpoint *entry)
+{
+	if (!entry->in_runtime || entry->hook.role != ROLE_ALLOCATOR ||
+	    entry->hook.kind != KIND_FREE || entry->hook.family != FAMILY_MALLOC)
+		return false;
+	bool enters = false;
+	g_array_unref(find_exits(space, entry->address, entry->function_size, &enters));
+	return !enters;
+}
+
+void trap_plant(struct space *space, struct breakpoint *breakpoint)
+{
+	if (breakpoint->length)
+		return;
+	if (breakpoint->is_entry)
+		breakpoint->returns_unseen = is_plain_free(space, breakpoint);
+	bool is_decoded = breakpoint->insn.length ||
+			  decode_original(space, breakpoint->address, &breakpoint->insn);
+	if (!is_decoded || !can_displace(&breakpoint->insn) ||
+	    !breakpoint_write(space, breakpoint, &(uint8_t){ INT3 }, 1))
+		space_give_up(space, "a breakpoint could not be set in its allocator");
+}
+
 static void plant_exits(struct space *space, uint64_t root, uint64_t size)
 {
 	GArray *exits = g_hash_table_lookup(space->breakpoints->exits, GSIZE_TO_POINTER(root));
 	if (!exits) {
-		exits = find_exits(space, root, size);
+		exits = find_exits(space, root, size, &(bool){ false });
 		g_hash_table_insert(space->breakpoints->exits, GSIZE_TO_POINTER(root), exits);
 	}
 	for (size_t i = 0; i < exits->len; i++) {
@@ -190,8 +211,10 @@ static bool is_still_active(struct thread *thread, const struct active_call *cal
 	if (thread->regs.rsp > call->stack_pointer ||
 	    space_peek(thread->space, call->stack_pointer) != call->return_address)
 		return false;
+	// Unlike an operator new, a free does not throw, but it may jump to its own start.
 	bool is_called_again = entered && thread->regs.rsp == call->stack_pointer &&
-			       entered->address == call->hook.address;
+			       entered->address == call->hook.address &&
+			       !(entered->kind == KIND_FREE && thread->regs.rdi == call->pointer);
 	return !is_called_again && !(entered && returns_unseen(thread->space, call));
 }
 

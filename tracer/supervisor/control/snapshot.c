@@ -13,6 +13,7 @@
 #include "tracer/protocol/snapshot.h"
 #include "tracer/supervisor/control/active_calls.h"
 #include "tracer/supervisor/control/program.h"
+#include "tracer/supervisor/control/unseen_notes.h"
 #include "tracer/supervisor/process/agent_link.h"
 #include "tracer/supervisor/process/registry.h"
 #include "tracer/supervisor/process/space.h"
@@ -155,6 +156,7 @@ void snapshot_take(struct space *space)
 	if (!space_refresh(space))
 		return;
 	note_missing_allocators(space);
+	note_unseen_entries(space);
 	g_autoptr(GArray) threads = g_array_copy(space->past_threads);
 	g_autoptr(GArray) words = g_array_copy(space->past_registers);
 	g_autoptr(GArray) mappings = g_array_new(false, false, sizeof(struct mapping));

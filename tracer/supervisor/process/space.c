@@ -8,16 +8,28 @@
 #include "tracer/supervisor/process/regions.h"
 #include "tracer/supervisor/process/uplink.h"
 
-static void send_note(void *text, void *blind, void *context)
+// The values of a space's notes.
+enum { NOTE_IS_BLIND = 1, NOTE_MISSES_FREES = 2 };
+
+static void send_note(void *text, void *value, void *context)
 {
 	const struct space *space = context;
+	int flags = GPOINTER_TO_INT(value);
+	struct note note = { text, .blind = flags & NOTE_IS_BLIND,
+			     .misses_frees = flags & NOTE_MISSES_FREES };
 	uplink_send_event(space->supervisor->uplink,
-			  (struct event){ EVENT_NOTE, space->id, .note = { text, blind } });
+			  (struct event){ EVENT_NOTE, space->id, .note = note });
 }
 
 void space_send_notes(struct space *space)
 {
 	g_hash_table_foreach(space->notes, send_note, space);
+}
+
+static void add_note(struct space *space, char *text, int flags)
+{
+	if (g_hash_table_replace(space->notes, text, GINT_TO_POINTER(flags)) && space->id != NO_ID)
+		send_note(text, GINT_TO_POINTER(flags), space);
 }
 
 void space_note(struct space *space, bool blind, const char *format, ...)
@@ -26,8 +38,12 @@ void space_note(struct space *space, bool blind, const char *format, ...)
 	va_start(arguments, format);
 	char *text = g_strdup_vprintf(format, arguments);
 	va_end(arguments);
-	if (g_hash_table_replace(space->notes, text, GINT_TO_POINTER(blind)) && space->id != NO_ID)
-		send_note(text, GINT_TO_POINTER(blind), space);
+	add_note(space, text, blind ? NOTE_IS_BLIND : 0);
+}
+
+void space_note_unseen_frees(struct space *space, char *text)
+{
+	add_note(space, text, NOTE_IS_BLIND | NOTE_MISSES_FREES);
 }
 
 pid_t space_witness(const struct space *space)

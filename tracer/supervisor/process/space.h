@@ -6,6 +6,8 @@
 // Says, once, what makes the report incomplete. See struct note.
 void space_note(struct space *space, bool blind, const char *format, ...) G_GNUC_PRINTF(3, 4);
 // Those from before the command knew of the space.
+// A blind note that also puts lost blocks and bad frees in doubt. Takes `text`.
+void space_note_unseen_frees(struct space *space, char *text);
 void space_send_notes(struct space *space);
 
 // A thread through which /proc still shows the memory.

@@ -4,6 +4,7 @@
 #include "tracer/allocators/descriptions.h"
 #include "tracer/allocators/libraries.h"
 #include "tracer/protocol/tracing_options.h"
+#include "tracer/supervisor/survey/unseen_entries.h"
 #include "unwind/demangle.h"
 #include "unwind/unwind_rule.h"
 
@@ -16,7 +17,7 @@ struct surveyor {
 	GArray *starts; // Of all functions.
 	bool is_loader;
 	bool is_allocator_library;
-	// The module's allocator, or NULL. Beside glibc's in a static program, the other one.
+	// The module's allocator, or NULL. Beside libc's in a static program, the other one.
 	const struct allocator_description *allocator;
 };
 
@@ -80,7 +81,8 @@ static void note_landmark(struct surveyor *surveyor, const struct symbol *symbol
 static void note_allocator(struct surveyor *surveyor, const struct allocator_description *allocator)
 {
 	surveyor->survey->is_glibc |= allocator == &glibc_description;
-	if (!surveyor->allocator || surveyor->allocator == &glibc_description)
+	if (!surveyor->allocator || surveyor->allocator == &glibc_description ||
+	    surveyor->allocator == &musl_description)
 		surveyor->allocator = allocator;
 }
 
@@ -215,4 +217,5 @@ void survey_module(struct module *module, const GArray *custom, struct survey *r
 	ret->has_unknown_tables = has_unknown_tables(&surveyor, module);
 	for (size_t i = 0; i < ret->sites->len; i++)
 		finish_site(&surveyor, &g_array_index(ret->sites, struct hook_site, i), *soname);
+	ret->unseen_entries = find_unseen_entries(module, ret, surveyor.allocator);
 }

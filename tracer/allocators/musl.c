@@ -1,0 +1,11 @@
+// musl, whose malloc has only the standard names. In a static program the landmark keeps libc's
+// private calls of it from being taken for an unknown allocator's unseen entries.
+#include "tracer/allocators/notation.h"
+
+static const struct entry_point entry_points[] = { { 0 } };
+
+const struct allocator_description musl_description = {
+	.name = "musl",
+	.landmark = "__libc_malloc_impl",
+	.entry_points = entry_points,
+};
