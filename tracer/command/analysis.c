@@ -8,6 +8,7 @@
 #include "tracer/command/ci/suppression_file.h"
 #include "tracer/command/compare/baseline.h"
 #include "tracer/command/leaks/leak_check.h"
+#include "tracer/command/memory/rss.h"
 #include "tracer/command/output/format.h"
 #include "tracer/command/output/log.h"
 #include "tracer/command/profile/patterns.h"
@@ -290,6 +291,18 @@ void analysis_consume(struct analysis *analysis, const struct event *event)
 				: dispatch(analysis, event, &error);
 	if (!accepted)
 		note_dropped_event(analysis, event, &error);
+}
+
+void analysis_measure_rss(struct analysis *analysis, uint32_t process,
+			  const struct snapshot *snapshot, const struct own_mappings *own,
+			  bool at_start)
+{
+	struct event event = { .type = EVENT_MEMORY, .process = process };
+	if (!measure_rss(analysis->model, process, snapshot, own, &event.memory))
+		return;
+	event.memory.at_start = at_start;
+	analysis_consume(analysis, &event);
+	memory_usage_clear(&event.memory);
 }
 
 void analysis_check_leaks(struct analysis *analysis, uint32_t process,

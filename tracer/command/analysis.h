@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "tracer/command/memory/own_mappings.h"
 #include "tracer/command/options.h"
 #include "tracer/command/output/backlog.h"
 #include "tracer/command/profile/profile.h"
@@ -37,6 +38,10 @@ void analysis_consume(struct analysis *analysis, const struct event *event);
 // until `release` is called, which returns whether it has held still all along.
 void analysis_check_leaks(struct analysis *analysis, uint32_t process,
 			  const struct snapshot *snapshot, bool (*release)(void *), void *context);
+// Measures where the process's RSS is, and consumes that as an event unless the process is gone.
+void analysis_measure_rss(struct analysis *analysis, uint32_t process,
+			  const struct snapshot *snapshot, const struct own_mappings *own,
+			  bool at_start);
 
 // Call when the stream pauses, at least ten times a second: buffered output goes out.
 // False once an output has failed; tracing should then end.

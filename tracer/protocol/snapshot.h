@@ -43,3 +43,6 @@ struct snapshot {
 	const uint64_t *root_words;
 	size_t root_word_count;
 };
+
+// Whether reading the mapping could do anything more than give its bytes.
+bool mapping_is_device(const struct mapping *mapping);

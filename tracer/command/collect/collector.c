@@ -165,18 +165,18 @@ static void take_event(struct collector *collector, struct message *message,
 }
 
 struct pause {
-	struct message_queue *queue;
+	struct message_queue *queue; // NULL if the process does not wait.
 	uint64_t ticks;
 };
 
 static bool release_process(void *context)
 {
 	const struct pause *pause = context;
-	return end_pause(pause->queue, pause->ticks);
+	return !pause->queue || end_pause(pause->queue, pause->ticks);
 }
 
-static void check_leaks(struct collector *collector, struct message *message,
-			const struct rings *rings)
+static void take_snapshot(struct collector *collector, struct message *message,
+			  const struct rings *rings)
 {
 	g_autoptr(GArray) allocator_memory = rings_allocator_memory(rings);
 	struct snapshot *snapshot = &message->snapshot;
@@ -184,12 +184,25 @@ static void check_leaks(struct collector *collector, struct message *message,
 	snapshot->pagemap_fd = message->fds[1];
 	snapshot->allocator_memory = (const struct range *)(void *)allocator_memory->data;
 	snapshot->allocator_memory_count = allocator_memory->len;
-	struct pause pause = { collector->inbox->queue, message->ticks };
-	if (snapshot->memory_fd >= 0)
-		analysis_check_leaks(collector->analysis, message->event.process, snapshot,
-				     release_process, &pause);
+	int uses = message->number ?: SNAPSHOT_MEASURED | SNAPSHOT_CHECKED | SNAPSHOT_HELD;
+	uint32_t process = message->event.process;
+	struct pause pause = { uses & SNAPSHOT_HELD ? collector->inbox->queue : NULL,
+			       message->ticks };
+	if (!pause.queue)
+		standby_begin(&collector->standby);
+	if (snapshot->memory_fd >= 0 && uses & SNAPSHOT_MEASURED)
+		analysis_measure_rss(collector->analysis, process, snapshot,
+				     rings_own_mappings(rings), uses & SNAPSHOT_AT_START);
+	if (snapshot->memory_fd >= 0 && uses & SNAPSHOT_CHECKED)
+		analysis_check_leaks(collector->analysis, process, snapshot, release_process,
+				     &pause);
 	else
 		release_process(&pause);
+	standby_end(&collector->standby);
+	if (uses & SNAPSHOT_HELD)
+		inbox_send_order(collector->inbox, ORDER_GO_ON);
+	if (uses & SNAPSHOT_OF_COPY)
+		inbox_send_order(collector->inbox, ORDER_DROP_COPY);
 }
 
 void collector_take(struct collector *collector, struct message *message)
@@ -211,7 +224,7 @@ void collector_take(struct collector *collector, struct message *message)
 	if (message->type == MESSAGE_FATAL_CALL)
 		rings_add_fatal_call(process->rings, &message->fatal, message->ticks);
 	if (message->type == MESSAGE_SNAPSHOT)
-		check_leaks(collector, message, process->rings);
+		take_snapshot(collector, message, process->rings);
 	for (size_t i = 0; i < MAX_MESSAGE_FDS; i++) {
 		if (message->fds[i] >= 0)
 			close(message->fds[i]);

@@ -142,8 +142,6 @@ static void take_messages(struct session *session)
 			if (message.event.type == EVENT_REPORT)
 				space_out_reports(session);
 		}
-		if (message.type == MESSAGE_SNAPSHOT)
-			inbox_send_order(&session->inbox, ORDER_GO_ON);
 	}
 }
 

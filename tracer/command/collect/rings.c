@@ -37,6 +37,7 @@ struct rings {
 	GPtrArray *all;
 	GPtrArray *active; // Those with records left in this drain.
 	GArray *allocator_memory; // A set of ranges.
+	struct own_mappings own_mappings;
 	uint32_t site_count;
 	uint64_t time;
 	size_t batched;
@@ -71,6 +72,7 @@ struct rings *rings_create(struct analysis *analysis, const struct tick_clock *c
 				 .all = g_ptr_array_new_with_free_func(destroy_ring),
 				 .active = g_ptr_array_new(),
 				 .allocator_memory = ranges_new() };
+	own_mappings_init(&rings->own_mappings);
 	rings->header = map_pool(rings, 0, POOL_HEADER_SIZE);
 	if (rings->header)
 		rings->doorbell = doorbell_create(&rings->header->records, wake_fd);
@@ -87,6 +89,7 @@ void rings_destroy(struct rings *rings)
 	g_ptr_array_unref(rings->all);
 	g_ptr_array_unref(rings->active);
 	g_array_unref(rings->allocator_memory);
+	own_mappings_clear(&rings->own_mappings);
 	g_free(rings);
 }
 
@@ -198,6 +201,19 @@ static void define_site(struct rings *rings, struct site_info site)
 	rings->site_count++;
 }
 
+// The allocator records an unmapping after the call, when the program may have been given those
+// addresses already. So that record leaves the program's mappings alone.
+static void read_mapping(struct rings *rings, struct record_header header, struct range range,
+			 bool counted)
+{
+	(header.type == RECORD_MAPPED ? ranges_insert : ranges_remove)(rings->allocator_memory,
+								       range);
+	if (header.type == RECORD_OWN_MAPPED && header.site < rings->site_count)
+		own_mappings_add(&rings->own_mappings, range, header.site, counted);
+	else if (header.type != RECORD_UNMAPPED)
+		own_mappings_remove(&rings->own_mappings, range);
+}
+
 static void read_rare_record(struct rings *rings, struct ring *ring, struct record_header header)
 {
 	uint64_t first = word_at(ring, 2, header.words), second = word_at(ring, 3, header.words);
@@ -213,8 +229,8 @@ static void read_rare_record(struct rings *rings, struct ring *ring, struct reco
 						       word_at(ring, 4, header.words) });
 		g_array_set_size(ring->frames, 0);
 	} else if (first < second) {
-		(header.type == RECORD_MAPPED ? ranges_insert : ranges_remove)(
-			rings->allocator_memory, (struct range){ first, second });
+		read_mapping(rings, header, (struct range){ first, second },
+			     word_at(ring, 4, header.words));
 	}
 }
 
@@ -357,6 +373,11 @@ void rings_add_fatal_call(struct rings *rings, const struct fatal_call *fatal, u
 GArray *rings_allocator_memory(const struct rings *rings)
 {
 	return g_array_copy(rings->allocator_memory);
+}
+
+const struct own_mappings *rings_own_mappings(const struct rings *rings)
+{
+	return &rings->own_mappings;
 }
 
 void rings_inherit(struct rings *child, const struct rings *parent)

@@ -38,5 +38,6 @@ uint64_t rings_time(struct rings *rings, uint64_t ticks);
 void rings_add_fatal_call(struct rings *rings, const struct fatal_call *fatal, uint64_t ticks);
 // See struct snapshot. An array of struct range.
 GArray *rings_allocator_memory(const struct rings *rings);
+const struct own_mappings *rings_own_mappings(const struct rings *rings);
 // Gives a forked child, before its first record, the memory of its parent's allocator.
 void rings_inherit(struct rings *child, const struct rings *parent);

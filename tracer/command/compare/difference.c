@@ -284,6 +284,7 @@ static struct profile_process subtract_processes(struct comparison *comparison,
 	const struct profile_process *shown = pair->current ?: pair->base;
 	const struct compared_run *side = pair->current ? &comparison->current : &comparison->base;
 	struct profile_process result = {
+		.profile = comparison->result,
 		.pid = shown->pid,
 		.parent_pid = shown->parent_pid,
 		.command = shown->command,
@@ -293,12 +294,14 @@ static struct profile_process subtract_processes(struct comparison *comparison,
 		.end = shown->end,
 		.peak_time = shown->peak_time,
 		.checked = true,
+		.crash_site = NO_ID,
 		.truncated_stacks = shown->truncated_stacks,
 		.allocators = moved_ids(comparison->result, shown->allocators,
 					shown->allocator_count, side->first_allocator),
 		.allocator_count = shown->allocator_count,
 	};
 	if (pair->current) {
+		result.crash = shown->crash;
 		result.misuses = shown->misuses;
 		result.misuse_count = shown->misuse_count;
 		result.suppressed_misuses = shown->suppressed_misuses;
@@ -311,6 +314,10 @@ static struct profile_process subtract_processes(struct comparison *comparison,
 	if (process_has_accesses(&result))
 		subtract_accessors(comparison, pair, &result);
 	totals_keep_measured(&result.totals, comparison->result, &result, NULL);
+	// Only what both runs measured is compared.
+	if (pair->current && pair->base &&
+	    !(pair->current->resident_bytes && pair->base->resident_bytes))
+		result.resident_bytes = 0;
 	if (!result.checked)
 		result.leaks = (struct leaks){ 0 };
 	join_notes(comparison->result, pair, &result);

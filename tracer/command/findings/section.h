@@ -8,21 +8,27 @@
 #include "tracer/command/findings/findings.h"
 
 // In the order of the report.
-#define SECTION_KINDS(X)      \
-	X(scope_section)      \
-	X(misuse_section)     \
-	X(leak_section)       \
-	X(growth_section)     \
-	X(holder_section)     \
-	X(live_section)       \
-	X(pinning_section)    \
-	X(peak_section)       \
+// clang-format off
+#define SECTION_KINDS(X) \
+	X(scope_section) \
+	X(rss_section) \
+	X(crash_section) \
+	X(misuse_section) \
+	X(leak_section) \
+	X(growth_section) \
+	X(mapping_section) \
+	X(free_memory_section) \
+	X(holder_section) \
+	X(live_section) \
+	X(pinning_section) \
+	X(peak_section) \
 	X(allocation_section) \
-	X(volume_section)     \
-	X(hot_page_section)   \
-	X(accessed_section)   \
-	X(accessor_section)   \
+	X(volume_section) \
+	X(hot_page_section) \
+	X(accessed_section) \
+	X(accessor_section) \
 	X(untouched_section)
+// clang-format on
 
 #define DECLARE_KIND(name) extern const struct section_kind name;
 SECTION_KINDS(DECLARE_KIND)

@@ -49,6 +49,7 @@ struct checks {
 	size_t checked;
 	size_t lacking; // These may hold leaks that were not found.
 	size_t blind;
+	size_t skipped;
 	bool grows;
 	int64_t suppressed_misuses;
 };
@@ -63,6 +64,7 @@ static struct checks sum_checks(const struct profile_process *processes, size_t 
 		checks.checked += process->checked;
 		checks.lacking += process_lacks_check(process);
 		checks.blind += process->blind;
+		checks.skipped += process->skips_leak_check;
 		checks.grows |= process_can_show_growth(process) && process_growth(process) > 0;
 		value_add(&checks.suppressed_misuses, process->suppressed_misuses, 1);
 	}
@@ -89,6 +91,8 @@ static enum tone word_leaks(const struct profile *profile, const struct checks *
 	if (!checks->checked && checks->blind)
 		return say(text, TONE_UNSURE,
 			   "Unknown: this program's allocations could not all be seen");
+	if (!checks->checked && checks->skipped)
+		return say(text, TONE_UNSURE, "Not checked for leaks (--no-leak-check)");
 	if (!checks->checked && (checks->lacking || whole_run))
 		return say(text, TONE_UNSURE,
 			   "Unknown: the live blocks could not be checked for leaks");
@@ -152,7 +156,7 @@ static struct report_verdict judge(const struct profile *profile,
 	if (count > 1)
 		g_string_append_printf(text, " across %s processes",
 				       units_count((int64_t)count).text);
-	if (count > 1 && checks.lacking)
+	if (count > 1 && checks.lacking > checks.skipped)
 		g_string_append_printf(text, "; %zu could not be checked", checks.lacking);
 	enum tone alarm = add_alarms(processes, count, text);
 	verdict.tone = MAX(verdict.tone, alarm);

@@ -89,20 +89,14 @@ static void walk_heap(const struct walker *walker, struct range heap)
 static uint64_t walk_mapped(const struct walker *walker, uint64_t at, uint64_t room)
 {
 	struct word_copy head = read_words(walker, at, 3);
-	uint64_t size = chunk_size(head.words[1]);
-	if (!head.words[0] && head.words[1] % HEAP_PAGE_SIZE == CHUNK_MAPPED && size <= room) {
-		if (size)
-			walker->visit(walker->context,
-				      (struct range){ at + CHUNK_HEADER_BYTES, at + size }, true);
-		return size;
-	}
-	// A heap's description has its arena, the previous heap, and its size.
-	size = head.words[2];
-	if (at % ARENA_HEAP_SIZE || !head.words[0] ||
-	    head.words[0] % ARENA_HEAP_SIZE > HEAP_PAGE_SIZE || size % HEAP_PAGE_SIZE ||
-	    size > MIN(room, ARENA_HEAP_SIZE))
+	uint64_t size = glibc_mapping_size(at, head.words);
+	if (!size || size > room)
 		return 0;
-	walk_heap(walker, (struct range){ at, at + size });
+	if (head.words[0])
+		walk_heap(walker, (struct range){ at, at + size });
+	else
+		walker->visit(walker->context, (struct range){ at + CHUNK_HEADER_BYTES, at + size },
+			      true);
 	return size;
 }
 

@@ -25,12 +25,11 @@ static GArray *list_blocks_and_roots(struct check *check, const struct stack_sur
 	g_autoptr(GArray) others = g_array_new(FALSE, FALSE, sizeof(struct block_record));
 	owners_init(&check->owners, target, others);
 	block_index_init(&check->index, target->heap, others);
-	struct memory_survey survey = survey_memory(target, &check->index, stacks->dead);
-	verdict->resident_heap_bytes = survey.resident_heap_bytes;
+	GArray *roots = find_root_memory(target, &check->index, stacks->dead);
 	if (!check->index.count || !has_unseen_blocks(target->heap))
-		return survey.roots;
+		return roots;
 	struct old_heap old = { stacks->whole, &check->index, check->owners.unseen, others,
-				.roots = survey.roots };
+				.roots = roots };
 	find_old_blocks(target, &old);
 	verdict->has_guessed_paths = old.is_guessed;
 	block_index_clear(&check->index);

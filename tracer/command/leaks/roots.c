@@ -95,8 +95,7 @@ static void exclude_freed_blocks(struct surveyor *surveyor)
 		inheritance_each_block(heap, true, exclude_freed, surveyor);
 }
 
-// Also adds to `heap_pages` the memory that holds them.
-static void exclude_blocks(struct surveyor *surveyor, GArray *heap_pages)
+static void exclude_blocks(struct surveyor *surveyor)
 {
 	const struct block_index *index = surveyor->index;
 	for (uint32_t i = 0; i < index->count; i++) {
@@ -106,30 +105,11 @@ static void exclude_blocks(struct surveyor *surveyor, GArray *heap_pages)
 		    ranges_contain(surveyor->allocator_memory, end - 1))
 			continue;
 		ranges_add(surveyor->excluded, start, end);
-		ranges_add(heap_pages, start & -(uint64_t)HEAP_PAGE_SIZE,
-			   (end + HEAP_PAGE_SIZE - 1) & -(uint64_t)HEAP_PAGE_SIZE);
 	}
 }
 
-static uint64_t count_resident(const struct surveyor *surveyor, GArray *heap_pages)
-{
-	const struct snapshot *snapshot = surveyor->target->snapshot;
-	g_array_append_vals(heap_pages, snapshot->allocator_memory,
-			    (guint)snapshot->allocator_memory_count);
-	for (size_t i = 0; i < snapshot->mapping_count; i++) {
-		if (is_break_heap(&snapshot->mappings[i]))
-			ranges_add(heap_pages, snapshot->mappings[i].start,
-				   snapshot->mappings[i].end);
-	}
-	ranges_normalize(heap_pages);
-	uint64_t bytes = 0;
-	for (guint i = 0; i < heap_pages->len; i++)
-		bytes += scanner_resident_bytes(surveyor->target->scanner, range_at(heap_pages, i));
-	return bytes;
-}
-
-struct memory_survey survey_memory(const struct target *target, const struct block_index *index,
-				   const GArray *dead_stacks)
+GArray *find_root_memory(const struct target *target, const struct block_index *index,
+			 const GArray *dead_stacks)
 {
 	const struct snapshot *snapshot = target->snapshot;
 	// Blocks that we did not see are roots. Those from before an attach or a fork are in older
@@ -142,9 +122,8 @@ struct memory_survey survey_memory(const struct target *target, const struct blo
 
 	g_autoptr(GArray) written = written_memory(snapshot);
 	g_autoptr(GArray) excluded = g_array_copy(allocator_memory);
-	g_autoptr(GArray) heap_pages = ranges_new();
 	struct surveyor surveyor = { target, index, allocator_memory, excluded };
-	exclude_blocks(&surveyor, heap_pages);
+	exclude_blocks(&surveyor);
 	exclude_freed_blocks(&surveyor);
 	FOR_EACH_IMAGE(image, target)
 	{
@@ -153,6 +132,5 @@ struct memory_survey survey_memory(const struct target *target, const struct blo
 	}
 	g_array_append_vals(excluded, dead_stacks->data, dead_stacks->len);
 	ranges_normalize(excluded);
-	return (struct memory_survey){ ranges_subtract(written, excluded),
-				       count_resident(&surveyor, heap_pages) };
+	return ranges_subtract(written, excluded);
 }

@@ -8,11 +8,6 @@
 #include "tracer/command/leaks/block_index.h"
 #include "tracer/command/leaks/target.h"
 
-struct memory_survey {
-	GArray *roots; // A normal set of ranges.
-	uint64_t resident_heap_bytes;
-};
-
-// `dead_stacks` is a set of ranges.
-struct memory_survey survey_memory(const struct target *target, const struct block_index *index,
-				   const GArray *dead_stacks);
+// Returns a normal set of ranges. `dead_stacks` is a set of ranges too.
+GArray *find_root_memory(const struct target *target, const struct block_index *index,
+			 const GArray *dead_stacks);

@@ -9,15 +9,13 @@
 #include <unistd.h>
 
 #include "tracer/base/error.h"
+#include "tracer/base/pagemap.h"
 #include "tracer/base/ranges.h"
 #include "tracer/command/leaks/shared_pages.h"
 #include "tracer/protocol/event.h"
 
 enum { WINDOW_PAGES = 64, PAGEMAP_PAGES = 1024, WORD = sizeof(uint64_t) };
 
-#define PAGE_PRESENT (UINT64_C(1) << 63)
-#define PAGE_SWAPPED (UINT64_C(1) << 62)
-#define PAGE_EXCLUSIVE (UINT64_C(1) << 56)
 #define PAGE_MASK (-(uint64_t)HEAP_PAGE_SIZE)
 
 struct scanner {
@@ -34,17 +32,6 @@ struct scanner {
 	uint64_t pagemap[PAGEMAP_PAGES];
 };
 
-static bool is_device(const char *name)
-{
-	if (g_str_has_prefix(name, "/dev/"))
-		return !g_str_has_prefix(name, "/dev/zero") &&
-		       !g_str_has_prefix(name, "/dev/shm/") &&
-		       !g_str_has_prefix(name, "/dev/hugepages/");
-	return g_str_has_prefix(name, "/sys/") || g_str_has_prefix(name, "/proc/") ||
-	       g_str_has_prefix(name, "/dmabuf") || g_str_has_prefix(name, "anon_inode:") ||
-	       g_str_has_prefix(name, "socket:") || g_str_has_prefix(name, "[v");
-}
-
 struct scanner *scanner_new(const struct snapshot *snapshot)
 {
 	struct scanner *scanner = g_new0(struct scanner, 1);
@@ -53,7 +40,7 @@ struct scanner *scanner_new(const struct snapshot *snapshot)
 	scanner->shared = ranges_new();
 	for (size_t i = 0; i < snapshot->mapping_count; i++) {
 		const struct mapping *mapping = &snapshot->mappings[i];
-		if (is_device(mapping->name))
+		if (mapping_is_device(mapping))
 			continue;
 		ranges_add(scanner->safe, mapping->start, mapping->end);
 		if (mapping->shared && mapping->protection & PROT_WRITE)
@@ -78,7 +65,7 @@ void scanner_absorb(struct scanner *scanner, struct scanner *other)
 	scanner_free(other);
 }
 
-// Where the kernel does not tell, a page is worth reading but not known to be resident.
+// Where the kernel does not tell, a page is worth reading.
 static uint64_t page_state(struct scanner *scanner, uint64_t page)
 {
 	if (page < scanner->mapped.start || page >= scanner->mapped.end) {
@@ -86,7 +73,7 @@ static uint64_t page_state(struct scanner *scanner, uint64_t page)
 			pread(scanner->snapshot->pagemap_fd, scanner->pagemap,
 			      sizeof(scanner->pagemap), (off_t)(page / HEAP_PAGE_SIZE * WORD));
 		for (ssize_t i = MAX(size, 0) / WORD; i < PAGEMAP_PAGES; i++)
-			scanner->pagemap[i] = PAGE_SWAPPED;
+			scanner->pagemap[i] = PAGEMAP_SWAPPED;
 		scanner->mapped =
 			(struct range){ page, page + (uint64_t)PAGEMAP_PAGES * HEAP_PAGE_SIZE };
 	}
@@ -118,16 +105,16 @@ static bool read_exclusive_pages(struct scanner *scanner, struct range pages)
 
 static bool is_touched(struct scanner *scanner, uint64_t page)
 {
-	return page_state(scanner, page) & (PAGE_PRESENT | PAGE_SWAPPED);
+	return page_state(scanner, page) & (PAGEMAP_PRESENT | PAGEMAP_SWAPPED);
 }
 
 // Reads the touched pages from `page` on. False if there is none there.
 static bool move_window(struct scanner *scanner, uint64_t page, uint64_t limit)
 {
-	uint64_t end = page, common = PAGE_EXCLUSIVE;
+	uint64_t end = page, common = PAGEMAP_EXCLUSIVE;
 	for (; end < limit && end - page < sizeof(scanner->words); end += HEAP_PAGE_SIZE) {
 		uint64_t state = page_state(scanner, end);
-		if (!(state & (PAGE_PRESENT | PAGE_SWAPPED)))
+		if (!(state & (PAGEMAP_PRESENT | PAGEMAP_SWAPPED)))
 			break;
 		common &= state;
 	}
@@ -191,19 +178,6 @@ bool scanner_read(struct scanner *scanner, uint64_t address, void *ret, size_t s
 	return ranges_contain(scanner->safe, address) &&
 	       ranges_contain(scanner->safe, address + size - 1) &&
 	       read_memory(scanner, address, ret, size) == size;
-}
-
-uint64_t scanner_resident_bytes(struct scanner *scanner, struct range range)
-{
-	uint64_t bytes = 0;
-	range.start &= PAGE_MASK;
-	FOR_EACH_RANGE_WITHIN(safe, scanner->safe, range)
-	{
-		for (uint64_t page = safe.range.start; page < safe.range.end;
-		     page += HEAP_PAGE_SIZE)
-			bytes += page_state(scanner, page) & PAGE_PRESENT ? HEAP_PAGE_SIZE : 0;
-	}
-	return bytes;
 }
 
 void scanner_add_touched(struct scanner *scanner, struct range range, GArray *set)

@@ -23,8 +23,6 @@ typedef void scanner_visit(void *context, uint64_t address, const uint64_t *word
 void scanner_scan(struct scanner *scanner, struct range range, scanner_visit *visit, void *context);
 // False if the bytes cannot be read.
 bool scanner_read(struct scanner *scanner, uint64_t address, void *ret, size_t size);
-// How much of the range is in RAM, in whole pages. 0 if that cannot be known.
-uint64_t scanner_resident_bytes(struct scanner *scanner, struct range range);
 // Adds to a set of ranges the parts of `range` that are in RAM or in swap.
 void scanner_add_touched(struct scanner *scanner, struct range range, GArray *set);
 

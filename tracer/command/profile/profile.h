@@ -11,11 +11,13 @@
 #include <stdint.h>
 
 #include "tracer/command/heap/catalog.h"
+#include "tracer/command/heap/crash.h"
 #include "tracer/command/heap/history.h"
 #include "tracer/command/heap/misuse.h"
 #include "tracer/command/heap/model.h"
 #include "tracer/command/profile/holding.h"
 #include "tracer/command/profile/metric.h"
+#include "tracer/command/profile/profile_memory.h"
 #include "tracer/command/suppressions/suppressions.h"
 #include "tracer/protocol/event.h"
 
@@ -67,6 +69,7 @@ struct profile_accessor {
 };
 
 struct profile_process {
+	const struct profile *profile; // That it is part of.
 	pid_t pid;
 	pid_t parent_pid; // 0 for the first process of a trace.
 	const char *const *command; // Ends with NULL.
@@ -79,10 +82,14 @@ struct profile_process {
 	bool blind; // Allocations may have gone unseen: give no all-clear.
 	bool selective; // --watch or --min-size chose the blocks whose accesses were counted.
 	bool uncounted; // No counters were ever read, as in a trace cut early.
-	bool checked; // `leaks`, here and in the sites, and `resident_bytes` were measured.
+	bool checked; // `leaks`, here and in the sites, were measured.
+	bool skips_leak_check;
 	struct totals totals;
 	struct leaks leaks;
-	int64_t resident_bytes; // Of the heap.
+	int64_t resident_bytes; // Of the heap; 0 if they were not measured.
+	struct profile_memory memory; // A difference has none.
+	const struct crash *crash; // Or NULL.
+	uint32_t crash_site; // The index of the site of its block, or NO_ID.
 	struct process_structure structure;
 	int64_t occupied_pages; // Those with a live byte.
 	int64_t pinned_pages; // Those of them that are nearly empty.

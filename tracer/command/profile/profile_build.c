@@ -292,6 +292,8 @@ static void add_notes(struct builder *builder)
 	if (process->blind && !heap->blind)
 		missing = "no allocator function was found; name the program's own with "
 			  "--allocator KIND=NAME, or trace a build that has its symbols";
+	else if (process_lacks_check(process) && process->skips_leak_check)
+		missing = "--no-leak-check skipped the check for leaks";
 	else if (process_lacks_check(process) && !process->note_count)
 		missing = "live blocks could not be checked for leaks";
 	if (missing)
@@ -315,6 +317,8 @@ static struct profile_process describe(const struct heap *heap)
 		.end = heap->end,
 		.peak_time = heap->peak_time,
 		.blind = blind,
+		.skips_leak_check = heap->info.skips_leak_check,
+		.crash = heap->crash,
 		.selective = heap->info.selective,
 		.uncounted = !heap->has_accesses,
 		// Having seen nothing, a check has nothing to say.
@@ -345,6 +349,7 @@ static void build_process(struct profile *profile, const struct heap *heap,
 		.thread_indexes = thread_indexes,
 	};
 	*ret = describe(heap);
+	ret->profile = profile;
 	list_sites(&builder);
 	for (guint i = 0; i < heap->owners->len; i++) {
 		if (heap_owner(heap, i)->allocations)
@@ -355,6 +360,10 @@ static void build_process(struct profile *profile, const struct heap *heap,
 	choose_suppressions(&builder);
 	if (ret->checked)
 		add_verdict(&builder);
+	profile_add_memory(profile, heap, ret);
+	ret->crash_site = heap->crash && heap->crash->allocation
+				  ? site_indexes[heap->crash->allocation->id]
+				  : NO_ID;
 	add_misuses(&builder);
 	add_pages(&builder);
 	add_accessors(&builder);

@@ -6,6 +6,7 @@
 #include "tracer/command/profile/patterns.h"
 #include "tracer/command/report/json_findings.h"
 #include "tracer/command/report/json_holders.h"
+#include "tracer/command/report/json_memory.h"
 
 enum { FORMAT_VERSION = 1 };
 
@@ -158,9 +159,7 @@ static void put_accesses(struct json_report *report, const struct profile_proces
 		if (!page_is_in_focus(process, page))
 			continue;
 		json_open(report->json, NULL, '{');
-		json_address(report->json, "address", page->address);
-		json_number(report->json, "loads", page->loads);
-		json_number(report->json, "stores", page->stores);
+		json_put_page(report->json, page);
 		json_open(report->json, "sites", '[');
 		json_put_page_sites(report->json, process, page);
 		json_close(report->json, ']');
@@ -235,7 +234,8 @@ static void put_memory(struct json_report *report, const struct profile_process 
 {
 	json_open(report->json, "memory", '{');
 	json_measured(report->json, "resident_bytes", process->resident_bytes,
-		      process->checked && process->resident_bytes);
+		      process->resident_bytes);
+	json_put_rss(report->json, &process->memory);
 	json_measured(report->json, "occupied_pages", process->occupied_pages,
 		      !report->profile->base);
 	json_measured(report->json, "pinned_pages", process->pinned_pages, !report->profile->base);
@@ -317,9 +317,11 @@ static void put_process(struct json_report *report, const struct profile_process
 	json_number(report->json, "suppressed_misuses", process->suppressed_misuses);
 	put_memory(report, process);
 	put_coverage(report, process);
-	json_put_findings(&(struct findings_writer){ report->json, report->finder, number_place,
-						     put_finding_stack, report },
-			  process);
+	const struct findings_writer writer = { report->json, report->finder, number_place,
+						put_finding_stack, report };
+	json_put_mappings(&writer, &process->memory);
+	json_put_crash(&writer, process);
+	json_put_findings(&writer, process);
 	json_close(report->json, '}');
 }
 

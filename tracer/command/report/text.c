@@ -95,7 +95,7 @@ static void print_totals(struct printer *printer, const struct profile_process *
 	if (process->checked && totals->live_blocks)
 		print(printer, STYLE_PLAIN, ", %s of it reachable",
 		      show_size(printer->profile, process->leaks.kinds[LEAK_REACHABLE].bytes).text);
-	if (process->checked && process->resident_bytes)
+	if (process->resident_bytes)
 		print(printer, STYLE_PLAIN, "; %s of heap pages resident",
 		      show_size(printer->profile, process->resident_bytes).text);
 	end_line(printer);
