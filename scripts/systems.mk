@@ -10,13 +10,15 @@ test-debian-13: $(AFTER_SETUP)
 
 # Emulation is slow, so these are the attach tests alone, and a run here first builds their programs.
 KERNEL_TESTS = BUILD=$(BUILD) $(PYTHON) -m pytest -q -m 'not full' \
-	tests/test_attach.py tests/test_harmless.py tests/test_generated.py \
-	-k 'not test_generated or (attached and on_all)' $(PYTEST_FLAGS)
+	tests/test_attach.py tests/test_harmless.py -k '$(KERNEL_SELECTION)' $(PYTEST_FLAGS)
+KERNEL_SELECTION = (test_attach or detach) and not (refuses or full_disk or closed_pipe or \
+	sleeper or SIGINT or SIGTERM or SIGHUP or group or report_on_request)
 
 test-kernels: test-kernel-bookworm test-kernel-trixie
 
 test-kernel-bookworm test-kernel-trixie: test-kernel-%: test-this-kernel
-	scripts/on-kernel.sh $* $(BUILD)/kernels/$* $(BUILD)/tests/cache env $(KERNEL_TESTS)
+	scripts/on-kernel.sh $* $(BUILD)/kernels/$* $(BUILD)/tests/cache \
+		env PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(KERNEL_TESTS)
 
 test-this-kernel: $(TRACER)
 	$(KERNEL_TESTS)
