@@ -1,11 +1,10 @@
-// Reads /proc/PID/maps and works out which mappings are loaded modules.
+// Works out which of a process's mappings are loaded modules.
 #include "unwind/layout.h"
 
-#include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
-#include <sys/sysmacros.h>
 
+#include "unwind/link_map.h"
+#include "unwind/mapping_table.h"
 #include "unwind/module_cache.h"
 #include "unwind/module_private.h"
 
@@ -19,21 +18,34 @@ struct loaded_image {
 
 struct layout {
 	struct module_cache *cache;
-	char *text; // As the kernel wrote it.
-	char *lines; // A copy, cut into lines, which the mappings' names point into.
-	GArray *mappings;
-	GPtrArray *images; // Of struct loaded_image.
+	struct mapping_table table;
+	GPtrArray *images; // These are struct loaded_image, in order of address.
+	struct link_map_cursor loader;
 };
 
-struct layout *layout_create(struct module_cache *cache)
+static struct layout *layout_new(struct module_cache *cache, const struct mapping_table *model)
 {
 	struct layout *layout = g_new0(struct layout, 1);
 
 	layout->cache = cache;
-	layout->text = g_strdup("");
-	layout->mappings = g_array_new(false, false, sizeof(struct mapping));
+	mapping_table_init(&layout->table, model);
 	layout->images = g_ptr_array_new_with_free_func(g_free);
 	return layout;
+}
+
+struct layout *layout_create(struct module_cache *cache)
+{
+	return layout_new(cache, NULL);
+}
+
+struct layout *layout_copy(const struct layout *layout)
+{
+	struct layout *copy = layout_new(layout->cache, &layout->table);
+
+	for (size_t i = 0; i < layout->images->len; i++)
+		g_ptr_array_add(copy->images,
+				g_memdup2(layout->images->pdata[i], sizeof(struct loaded_image)));
+	return copy;
 }
 
 void layout_destroy(struct layout *layout)
@@ -41,70 +53,27 @@ void layout_destroy(struct layout *layout)
 	if (!layout)
 		return;
 	g_ptr_array_unref(layout->images);
-	g_array_unref(layout->mappings);
-	g_free(layout->lines);
-	g_free(layout->text);
+	mapping_table_deinit(&layout->table);
 	g_free(layout);
-}
-
-// "start-end rwxp offset major:minor inode   name". sscanf would take several times as long.
-static struct mapping parse_mapping(char *line)
-{
-	struct mapping mapping;
-
-	mapping.start = strtoull(line, &line, 16);
-	mapping.end = strtoull(line + 1, &line, 16);
-	mapping.protection = (line[1] == 'r' ? PROT_READ : 0) | (line[2] == 'w' ? PROT_WRITE : 0) |
-			     (line[3] == 'x' ? PROT_EXEC : 0);
-	mapping.shared = line[4] == 's';
-	mapping.file_offset = strtoull(line + 5, &line, 16);
-
-	unsigned long major_number = strtoul(line, &line, 16);
-	unsigned long minor_number = strtoul(line + 1, &line, 16);
-
-	mapping.device = makedev(major_number, minor_number);
-	mapping.inode = strtoull(line, &line, 10);
-	mapping.name = line + strspn(line, " ");
-	return mapping;
-}
-
-static void set_text(struct layout *layout, const char *text)
-{
-	GArray *mappings = g_array_set_size(layout->mappings, 0);
-
-	g_free(layout->text);
-	g_free(layout->lines);
-	layout->text = g_strdup(text);
-	layout->lines = g_strdup(text);
-	for (char *line = layout->lines, *end; (end = strchr(line, '\n')); line = end + 1) {
-		*end = '\0';
-
-		struct mapping mapping = parse_mapping(line);
-
-		// Running threads may change the mappings between two reads: the later line wins.
-		while (mappings->len > 0 &&
-		       g_array_index(mappings, struct mapping, mappings->len - 1).end >
-			       mapping.start)
-			g_array_set_size(mappings, mappings->len - 1);
-		g_array_append_val(mappings, mapping);
-	}
-}
-
-struct layout *layout_copy(const struct layout *layout)
-{
-	struct layout *copy = layout_create(layout->cache);
-
-	set_text(copy, layout->text);
-	for (size_t i = 0; i < layout->images->len; i++)
-		g_ptr_array_add(copy->images,
-				g_memdup2(layout->images->pdata[i], sizeof(struct loaded_image)));
-	return copy;
 }
 
 const struct mapping *layout_mappings(const struct layout *layout, size_t *ret_count)
 {
-	*ret_count = layout->mappings->len;
-	return (const struct mapping *)layout->mappings->data;
+	*ret_count = layout->table.mappings->len;
+	return (const struct mapping *)layout->table.mappings->data;
+}
+
+const struct mapping *layout_mappings_within(const struct layout *layout, uint64_t start,
+					     uint64_t end, size_t *ret_count)
+{
+	size_t total;
+	const struct mapping *mappings = layout_mappings(layout, &total);
+	size_t first = mapping_table_seek(&layout->table, start);
+
+	for (*ret_count = 0;
+	     first + *ret_count < total && mappings[first + *ret_count].start < end;)
+		++*ret_count;
+	return *ret_count ? &mappings[first] : NULL;
 }
 
 const struct image *const *layout_images(const struct layout *layout, size_t *ret_count)
@@ -113,43 +82,39 @@ const struct image *const *layout_images(const struct layout *layout, size_t *re
 	return (const struct image *const *)layout->images->pdata;
 }
 
-static int compare_with_range(uint64_t address, uint64_t start, uint64_t end)
-{
-	return address < start ? -1 : address >= end;
-}
-
-static int compare_with_mapping(const void *address, const void *element)
-{
-	const struct mapping *mapping = element;
-
-	return compare_with_range(*(const uint64_t *)address, mapping->start, mapping->end);
-}
-
-static int compare_with_image(const void *address, const void *element)
-{
-	const struct image *image = *(const struct image *const *)element;
-
-	return compare_with_range(*(const uint64_t *)address, image->start, image->end);
-}
-
 const struct mapping *layout_mapping_at(const struct layout *layout, uint64_t address)
 {
-	if (layout->mappings->len == 0)
-		return NULL;
-	return bsearch(&address, layout->mappings->data, layout->mappings->len,
-		       sizeof(struct mapping), compare_with_mapping);
+	size_t count;
+
+	return layout_mappings_within(layout, address, address + 1, &count);
+}
+
+static const struct image *image_in(const struct layout *layout, size_t index)
+{
+	return index < layout->images->len ? layout->images->pdata[index] : NULL;
+}
+
+// Returns the index of the first image that ends above `address`, or the number of images.
+static size_t seek_image(const struct layout *layout, uint64_t address)
+{
+	size_t low = 0;
+
+	for (size_t high = layout->images->len; low < high;) {
+		size_t middle = low + (high - low) / 2;
+
+		if (((const struct image *)layout->images->pdata[middle])->end <= address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
 }
 
 const struct image *layout_image_at(const struct layout *layout, uint64_t address)
 {
-	if (layout->images->len == 0)
-		return NULL;
+	const struct image *image = image_in(layout, seek_image(layout, address));
 
-	const struct image *const *found =
-		bsearch(&address, layout->images->pdata, layout->images->len, sizeof(void *),
-			compare_with_image);
-
-	return found ? *found : NULL;
+	return image && image->start <= address ? image : NULL;
 }
 
 static bool is_vdso(const struct mapping *mapping)
@@ -246,25 +211,28 @@ static bool maps_start_of_same_file(const struct mapping *mapping, const struct 
 	return mapping->inode == other->inode && mapping->file_offset == 0;
 }
 
-static const struct mapping *find_header(const struct layout *layout, size_t code_index)
+static const struct mapping *find_header(const struct layout *layout, const struct mapping *code)
 {
-	const struct mapping *mappings = (const struct mapping *)layout->mappings->data;
-	const struct mapping *code = &mappings[code_index];
+	size_t count;
+	const struct mapping *mappings = layout_mappings(layout, &count);
 
 	// With lld the code may begin in the file's first page, which is then mapped twice.
-	if (code_index > 0 && !is_vdso(code) && code[-1].protection == PROT_READ &&
+	if (code > mappings && !is_vdso(code) && code[-1].protection == PROT_READ &&
 	    maps_start_of_same_file(&code[-1], code))
 		return &code[-1];
-	for (size_t i = code_index + 1; i-- > 0;) {
+	for (size_t i = code - mappings + 1; i-- > 0;) {
 		if (maps_start_of_same_file(&mappings[i], code))
 			return &mappings[i];
 	}
 	return NULL;
 }
 
-static void remove_unloaded(struct layout *layout, const struct layout_observer *observer)
+static void remove_unloaded(struct layout *layout, uint64_t start, uint64_t end,
+			    const struct layout_observer *observer)
 {
-	for (size_t i = layout->images->len; i-- > 0;) {
+	size_t first = seek_image(layout, start);
+
+	for (size_t i = MIN(seek_image(layout, end) + 1, layout->images->len); i-- > first;) {
 		if (is_still_loaded(layout, layout->images->pdata[i]))
 			continue;
 
@@ -275,34 +243,33 @@ static void remove_unloaded(struct layout *layout, const struct layout_observer 
 	}
 }
 
-// NULL if it would overlap another image.
+// Returns NULL if the image would overlap another.
 static struct image *insert_image(struct layout *layout, const struct loaded_image *loaded)
 {
-	size_t count;
-	const struct image *const *images = layout_images(layout, &count);
-	size_t index = 0;
+	size_t index = seek_image(layout, loaded->image.start);
+	const struct image *next = image_in(layout, index);
 
-	while (index < count && images[index]->end <= loaded->image.start)
-		index++;
-	if (index < count && images[index]->start < loaded->image.end)
+	if (next && next->start < loaded->image.end)
 		return NULL;
 	g_ptr_array_insert(layout->images, (int)index, g_memdup2(loaded, sizeof(*loaded)));
 	return layout->images->pdata[index];
 }
 
-static struct image *add_image(struct layout *layout, const struct module_source *source,
-			       size_t mapping_index)
+bool layout_may_lack_image(const struct layout *layout, const struct mapping *code)
 {
-	const struct mapping *code =
-		&g_array_index(layout->mappings, struct mapping, mapping_index);
+	return (code->protection & PROT_EXEC) && !code->shared &&
+	       (code->inode != 0 || is_vdso(code)) && !layout_image_at(layout, code->start);
+}
 
-	if (!(code->protection & PROT_EXEC) || code->shared ||
-	    (code->inode == 0 && !is_vdso(code)) || layout_image_at(layout, code->start))
+static struct image *add_image(struct layout *layout, const struct module_source *source,
+			       const struct mapping *code)
+{
+	if (!layout_may_lack_image(layout, code))
 		return NULL;
 
 	struct loaded_image loaded = {
-		.image.module = module_cache_get(layout->cache, source, code,
-						 find_header(layout, mapping_index)),
+		.image.module =
+			module_cache_get(layout->cache, source, code, find_header(layout, code)),
 		.device = code->device,
 		.inode = code->inode,
 	};
@@ -312,18 +279,24 @@ static struct image *add_image(struct layout *layout, const struct module_source
 	return insert_image(layout, &loaded);
 }
 
-static void add_loaded(struct layout *layout, const struct module_source *source,
-		       const struct layout_observer *observer)
+// Brings the images from `start` to `end` into line with the mappings.
+static void update_images(struct layout *layout, struct module_source source, uint64_t start,
+			  uint64_t end, const struct layout_observer *observer)
 {
 	g_autoptr(GPtrArray) added = g_ptr_array_new();
+	size_t count;
 
-	for (size_t i = 0; i < layout->mappings->len; i++) {
-		struct image *image = add_image(layout, source, i);
+	remove_unloaded(layout, start, end, observer);
+
+	const struct mapping *mappings = layout_mappings_within(layout, start, end, &count);
+
+	for (size_t i = 0; i < count; i++) {
+		struct image *image = add_image(layout, &source, &mappings[i]);
 
 		if (image)
 			g_ptr_array_add(added, image);
 	}
-	// Only now, so that the observer sees the whole layout.
+	// The observer is told only now, so that it sees the whole layout.
 	for (size_t i = 0; i < added->len && observer && observer->loaded; i++)
 		observer->loaded(added->pdata[i], observer->context);
 }
@@ -331,16 +304,41 @@ static void add_loaded(struct layout *layout, const struct module_source *source
 bool layout_refresh(struct layout *layout, pid_t tid, int memory_fd,
 		    const struct layout_observer *observer)
 {
-	g_autofree char *path = g_strdup_printf("/proc/%d/maps", tid);
-	g_autofree char *text = NULL;
+	enum table_reading reading = mapping_table_read_all(&layout->table, tid);
 
-	// A thread that has exited has no mappings.
-	if (!g_file_get_contents(path, &text, NULL, NULL) || *text == '\0')
+	if (reading == TABLE_CHANGED)
+		update_images(layout, (struct module_source){ tid, memory_fd }, 0, UINT64_MAX,
+			      observer);
+	return reading != TABLE_UNREADABLE;
+}
+
+bool layout_refresh_part(struct layout *layout, pid_t tid, int memory_fd, uint64_t *start,
+			 uint64_t *end, const struct layout_observer *observer)
+{
+	// Whether an image is still loaded depends on all of its segments.
+	const struct image *first = layout_image_at(layout, *start);
+	const struct image *last = layout_image_at(layout, *end - 1);
+
+	*start = first ? first->start : *start;
+	*end = last ? last->end : *end;
+	if (!mapping_table_read_around(&layout->table, tid, start, end))
 		return false;
-	if (strcmp(text, layout->text) != 0) {
-		set_text(layout, text);
-		remove_unloaded(layout, observer);
-		add_loaded(layout, &(struct module_source){ tid, memory_fd }, observer);
-	}
+	update_images(layout, (struct module_source){ tid, memory_fd }, *start, *end, observer);
 	return true;
+}
+
+bool layout_follow_loader(struct layout *layout, pid_t tid, int memory_fd,
+			  const struct layout_observer *observer)
+{
+	g_autoptr(GArray) added = link_map_news(&layout->loader, layout, memory_fd);
+
+	for (size_t i = 0; added && i < added->len; i++) {
+		uint64_t address = g_array_index(added, uint64_t, i);
+		uint64_t start = address, end = address + 1;
+
+		if (!layout_refresh_part(layout, tid, memory_fd, &start, &end, observer) ||
+		    !layout_image_at(layout, address))
+			return false;
+	}
+	return added != NULL;
 }

@@ -53,7 +53,22 @@ struct layout_observer {
 bool layout_refresh(struct layout *layout, pid_t tid, int memory_fd,
 		    const struct layout_observer *observer);
 
-// Both in order of address.
+// The next two cost no more in a large process than in a small one. Each returns false if it cannot
+// do its job, as on a kernel before 6.11; layout_refresh() must then do it.
+
+// Refreshes only what lies from *start to *end, and widens those bounds to all that it has read.
+bool layout_refresh_part(struct layout *layout, pid_t tid, int memory_fd, uint64_t *start,
+			 uint64_t *end, const struct layout_observer *observer);
+// Adds the libraries that the dynamic loader has loaded. Call it at each call of the loader's hook.
+bool layout_follow_loader(struct layout *layout, pid_t tid, int memory_fd,
+			  const struct layout_observer *observer);
+
+// Whether `code` is an executable mapping of a file that no image accounts for.
+bool layout_may_lack_image(const struct layout *layout, const struct mapping *code);
+
+// These give their results in order of address.
+const struct mapping *layout_mappings_within(const struct layout *layout, uint64_t start,
+					     uint64_t end, size_t *ret_count);
 const struct mapping *layout_mappings(const struct layout *layout, size_t *ret_count);
 const struct image *const *layout_images(const struct layout *layout, size_t *ret_count);
 

@@ -11,7 +11,7 @@
 #include "unwind/symbolize.h"
 #include "unwind/unwind_rule.h"
 
-enum { NOBODY = 65534 };
+enum { NOBODY = 65534, PAGE = 4096 };
 
 struct fixture {
 	struct module_cache *cache;
@@ -105,6 +105,65 @@ static void test_own_process(struct fixture *fixture, const void *data G_GNUC_UN
 	layout_destroy(copy);
 }
 
+static char *describe(const struct layout *layout, uint64_t start, uint64_t end)
+{
+	GString *text = g_string_new("");
+
+	for (uint64_t page = start; page < end; page += PAGE) {
+		const struct mapping *mapping = layout_mapping_at(layout, page);
+
+		if (mapping)
+			g_string_append_printf(
+				text, "%d %d %lx %lu %s", mapping->protection, mapping->shared,
+				mapping->inode ? mapping->file_offset + page - mapping->start : 0,
+				mapping->inode, mapping->name);
+		g_string_append_c(text, '\n');
+	}
+	return g_string_free(text, false);
+}
+
+static void test_parts_add_up_to_the_whole(struct fixture *fixture, const void *data G_GNUC_UNUSED)
+{
+	enum { PAGES = 64 };
+	char *area =
+		mmap(NULL, (size_t)PAGES * PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	uint64_t base = (uintptr_t)area;
+	struct layout *whole = layout_create(fixture->cache);
+	int fd = memfd_create("data", 0);
+
+	refresh(fixture);
+	for (int round = 0; round < 500; round++) {
+		size_t first = g_test_rand_int_range(0, PAGES - 8);
+		size_t size = (size_t)PAGE * g_test_rand_int_range(1, 9);
+		uint64_t start = base + first * PAGE, end = start + size;
+		int protection = g_test_rand_int_range(0, 8);
+		int sharing = g_test_rand_bit() ? MAP_SHARED : MAP_PRIVATE;
+
+		if (g_test_rand_bit())
+			mprotect(area + first * PAGE, size, protection);
+		else
+			g_assert_true(mmap(area + first * PAGE, size, protection,
+					   MAP_FIXED | (round % 3 ? sharing
+								  : MAP_PRIVATE | MAP_ANONYMOUS),
+					   fd, (off_t)first * PAGE) != MAP_FAILED);
+		if (!layout_refresh_part(fixture->layout, getpid(), fixture->memory_fd, &start,
+					 &end, NULL)) {
+			g_test_skip("the kernel has no PROCMAP_QUERY");
+			break;
+		}
+		layout_refresh(whole, getpid(), fixture->memory_fd, NULL);
+
+		g_autofree char *expected = describe(whole, base, base + (uint64_t)PAGES * PAGE);
+		g_autofree char *found =
+			describe(fixture->layout, base, base + (uint64_t)PAGES * PAGE);
+
+		g_assert_cmpstr(found, ==, expected);
+	}
+	munmap(area, (size_t)PAGES * PAGE);
+	close(fd);
+	layout_destroy(whole);
+}
+
 static void test_linker(struct fixture *fixture, const void *flags)
 {
 	g_autofree char *path = build_library("a b\n.so", "first", flags);
@@ -195,6 +254,7 @@ int main(int argc, char **argv)
 		const char *flags;
 	} tests[] = {
 		{ "/layout/own-process", test_own_process, NULL },
+		{ "/layout/parts", test_parts_add_up_to_the_whole, NULL },
 		{ "/layout/linker/bfd", test_linker, "" },
 		{ "/layout/linker/one-segment", test_linker, "-Wl,-z,noseparate-code" },
 		{ "/layout/linker/lld", test_linker, "-fuse-ld=lld -Wl,--hash-style=sysv" },

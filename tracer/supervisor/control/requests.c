@@ -16,6 +16,7 @@
 #include "tracer/supervisor/process/memory_lock.h"
 #include "tracer/supervisor/process/regions.h"
 #include "tracer/supervisor/process/registry.h"
+#include "tracer/supervisor/process/remapping.h"
 #include "tracer/supervisor/process/seccomp.h"
 #include "tracer/supervisor/process/space.h"
 #include "tracer/supervisor/process/thread.h"
@@ -58,7 +59,9 @@ static uint64_t serve_translation(struct thread *thread, uint64_t key, bool chan
 	};
 	uint32_t offset = region ? translate(&context, region, key, changed) : 0;
 	if (!offset) {
-		space_refresh(space);
+		// The instruction may run on into the next page.
+		space_refresh_part(space,
+				   (struct range){ key_pc(key), key_pc(key) + INSN_MAX_LENGTH });
 		thread->needs |= NEEDS_STEP;
 		thread_interrupt(thread);
 	}
@@ -70,8 +73,7 @@ static uint64_t serve_unwind_rule(struct space *space, uint64_t frame_key)
 	bool exact = frame_key & EXACT_FRAME;
 	uint64_t pc = frame_key & ~EXACT_FRAME;
 	union packed_rule packed = { .rule.frame = NOT_CODE };
-	if (!is_code(space, pc - !exact))
-		space_refresh(space);
+	space_find_code(space, pc - !exact);
 	if (!is_code(space, pc - !exact))
 		return packed.word;
 	struct unwind_rule rule = unwinder_rule_at(space->unwinder, pc, exact);
@@ -134,7 +136,7 @@ static uint64_t serve(struct thread *thread, enum request request, uint64_t firs
 	case REQUEST_CHECK_WALK:
 		return serve_unwinding(thread, first, second, request == REQUEST_CHECK_WALK);
 	case REQUEST_LOADED:
-		space_refresh(space);
+		space_follow_loader(space);
 		break;
 	case REQUEST_REMAPPED:
 		if (regions_remapped(space, first, second) && space->threads->len > 1)

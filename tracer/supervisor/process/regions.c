@@ -1,9 +1,12 @@
+// Keeps the regions of the code cache that are valid in one process, as its mappings change.
 #include "tracer/supervisor/process/regions.h"
 
 #include <sys/mman.h>
 
+#include "tracer/base/ranges.h"
 #include "tracer/supervisor/process/agent_link.h"
 #include "tracer/supervisor/process/registry.h"
+#include "tracer/supervisor/process/remapping.h"
 #include "tracer/supervisor/process/space.h"
 
 struct regions {
@@ -11,6 +14,7 @@ struct regions {
 	GHashTable *changing; // By address.
 	GByteArray *valid; // A bit for each region id, as the agent has it.
 	GArray *rewritten; // Spans of modules' code that have been writable.
+	GArray *code; // These ranges cover all executable mappings, and are as the agent has them.
 };
 
 struct regions *regions_create(const struct regions *parent)
@@ -21,6 +25,7 @@ struct regions *regions_create(const struct regions *parent)
 	regions->valid = g_byte_array_new();
 	regions->rewritten = parent ? g_array_copy(parent->rewritten)
 				    : g_array_new(false, false, sizeof(struct range));
+	regions->code = parent ? g_array_copy(parent->code) : ranges_new();
 	if (!parent)
 		return regions;
 	FOR_EACH(struct region *, region, parent->fixed)
@@ -42,6 +47,7 @@ void regions_destroy(struct regions *regions)
 	g_hash_table_unref(regions->changing);
 	g_byte_array_unref(regions->valid);
 	g_array_unref(regions->rewritten);
+	g_array_unref(regions->code);
 	g_free(regions);
 }
 
@@ -113,11 +119,8 @@ static bool narrow_to_fixed(const struct regions *regions, uint64_t pc, struct r
 
 static struct region *add_region(struct space *space, uint64_t pc)
 {
+	space_find_code(space, pc);
 	const struct mapping *mapping = layout_mapping_at(space->layout, pc);
-	if (!mapping || !(mapping->protection & PROT_EXEC)) {
-		space_refresh(space);
-		mapping = layout_mapping_at(space->layout, pc);
-	}
 	if (!mapping || !(mapping->protection & PROT_EXEC))
 		return NULL;
 	// The kernel's trampolines for uprobes work only where they are.
@@ -140,10 +143,12 @@ static struct region *add_region(struct space *space, uint64_t pc)
 struct region *regions_find(struct space *space, uint64_t pc)
 {
 	struct regions *regions = space->agent->regions;
-	FOR_EACH(struct region *, region, regions->fixed)
-	{
-		if (region_holds(region, pc))
-			return region;
+	// New code lies mostly in the library that came last, or in the first few.
+	for (size_t low = 0, high = regions->fixed->len; low < high--; low++) {
+		if (region_holds(regions->fixed->pdata[low], pc))
+			return regions->fixed->pdata[low];
+		if (region_holds(regions->fixed->pdata[high], pc))
+			return regions->fixed->pdata[high];
 	}
 	struct region *region =
 		g_hash_table_lookup(regions->changing, GSIZE_TO_POINTER(pc & -HEAP_PAGE_SIZE));
@@ -162,16 +167,33 @@ static bool drop_if_within(struct space *space, const struct region *region, uin
 	return true;
 }
 
-// Returns whether fixed code was among it.
-static bool drop(struct space *space, uint64_t start, uint64_t end)
+// This goes through the pages of the range or the regions of the process, whichever are fewer.
+static void drop_changing(struct space *space, uint64_t start, uint64_t end)
 {
-	struct regions *regions = space->agent->regions;
+	GHashTable *changing = space->agent->regions->changing;
+	if ((end - start) / HEAP_PAGE_SIZE < g_hash_table_size(changing)) {
+		for (uint64_t page = start & -HEAP_PAGE_SIZE; page < MIN(end, USER_SPACE_END);
+		     page += HEAP_PAGE_SIZE) {
+			const struct region *region =
+				g_hash_table_lookup(changing, GSIZE_TO_POINTER(page));
+			if (region && drop_if_within(space, region, start, end))
+				g_hash_table_remove(changing, GSIZE_TO_POINTER(page));
+		}
+		return;
+	}
 	GHashTableIter iterator;
-	g_hash_table_iter_init(&iterator, regions->changing);
+	g_hash_table_iter_init(&iterator, changing);
 	for (void *region; g_hash_table_iter_next(&iterator, NULL, &region);) {
 		if (drop_if_within(space, region, start, end))
 			g_hash_table_iter_remove(&iterator);
 	}
+}
+
+// Returns whether fixed code was among it.
+static bool drop(struct space *space, uint64_t start, uint64_t end)
+{
+	struct regions *regions = space->agent->regions;
+	drop_changing(space, start, end);
 	size_t count = regions->fixed->len;
 	for (size_t i = count; i--;) {
 		if (drop_if_within(space, regions->fixed->pdata[i], start, end))
@@ -202,7 +224,7 @@ bool regions_remapped(struct space *space, uint64_t start, uint64_t end)
 	struct regions *regions = space->agent->regions;
 	end = (end + HEAP_PAGE_SIZE - 1) & -HEAP_PAGE_SIZE;
 	bool was_fixed = drop(space, start, end);
-	space_refresh(space);
+	space_refresh_part(space, (struct range){ start, end });
 	if (!layout_image_at(space->layout, start))
 		return false;
 	const struct mapping *mapping = layout_mapping_at(space->layout, start);
@@ -223,20 +245,26 @@ static void join_closest(GArray *spans)
 	g_array_remove_index(spans, best);
 }
 
-void regions_publish_code(struct space *space)
+void regions_publish_code_within(struct space *space, struct range range)
 {
-	g_autoptr(GArray) spans = g_array_new(false, false, sizeof(struct range));
+	GArray *spans = space->agent->regions->code;
 	size_t count;
-	const struct mapping *mappings = layout_mappings(space->layout, &count);
-	for (size_t i = 0; i < count; i++) {
-		if (mappings[i].protection & PROT_EXEC)
-			g_array_append_vals(
-				spans, &(struct range){ mappings[i].start, mappings[i].end }, 1);
+	const struct mapping *mappings =
+		layout_mappings_within(space->layout, range.start, range.end, &count);
+	ranges_remove(spans, range);
+	for (size_t i = 0; i <= count; i++) {
 		if (spans->len > MAX_CODE_SPANS)
 			join_closest(spans);
+		if (i < count && mappings[i].protection & PROT_EXEC)
+			ranges_insert(spans, (struct range){ mappings[i].start, mappings[i].end });
 	}
 	struct code_spans code = { .count = spans->len };
 	for (size_t i = 0; i < spans->len; i++)
 		code.spans[i] = g_array_index(spans, struct range, i);
 	space_write(space, AGENT_ADDRESS(space->agent, code), &code, sizeof(code));
+}
+
+void regions_publish_code(struct space *space)
+{
+	regions_publish_code_within(space, (struct range){ 0, UINT64_MAX });
 }

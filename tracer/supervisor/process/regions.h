@@ -18,4 +18,5 @@ void regions_drop_all(struct space *space);
 
 // Tell the agent which mappings it must report changes to, and which regions it may enter.
 void regions_publish_code(struct space *space);
+void regions_publish_code_within(struct space *space, struct range range);
 void regions_publish_valid(struct space *space);

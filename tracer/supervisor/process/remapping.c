@@ -1,0 +1,49 @@
+// Refreshes parts of a process's layout, and tells the agent where code now lies.
+#include "tracer/supervisor/process/remapping.h"
+
+#include <sys/mman.h>
+
+#include "tracer/supervisor/process/regions.h"
+#include "tracer/supervisor/process/space.h"
+
+// Returns false if it had to read everything.
+static bool refresh_part(struct space *space, struct range range)
+{
+	if (!layout_refresh_part(space->layout, space_witness(space), space->memory_fd,
+				 &range.start, &range.end, &space->observer)) {
+		space_refresh(space);
+		return false;
+	}
+	if (space->engine == ENGINE_CACHE)
+		regions_publish_code_within(space, range);
+	return true;
+}
+
+void space_refresh_part(struct space *space, struct range range)
+{
+	refresh_part(space, range);
+}
+
+static bool lacks_image(const struct space *space, uint64_t pc)
+{
+	const struct mapping *mapping = layout_mapping_at(space->layout, pc);
+	return mapping && layout_may_lack_image(space->layout, mapping);
+}
+
+void space_find_code(struct space *space, uint64_t pc)
+{
+	const struct mapping *mapping = layout_mapping_at(space->layout, pc);
+	if (mapping && mapping->protection & PROT_EXEC && !lacks_image(space, pc))
+		return;
+	// A module's segments may lie apart, and only the whole listing shows those.
+	if (refresh_part(space, (struct range){ pc, pc + 1 }) && lacks_image(space, pc))
+		space_refresh(space);
+}
+
+void space_follow_loader(struct space *space)
+{
+	if (space->engine == ENGINE_CACHE ||
+	    !layout_follow_loader(space->layout, space_witness(space), space->memory_fd,
+				  &space->observer))
+		space_refresh(space);
+}
