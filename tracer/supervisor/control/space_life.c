@@ -104,6 +104,22 @@ void space_end(struct space *space, enum end_kind kind, int code)
 	g_free(space);
 }
 
+// The parent is still stopped in its fork.
+static bool is_forked_alone(const struct space *space)
+{
+	const struct thread *leader = space->origin == ORIGIN_FORK
+					      ? thread_find(space->supervisor, space->parent_pid)
+					      : NULL;
+	if (!leader || !leader->space)
+		return false;
+	unsigned count = 0;
+	FOR_EACH_THREAD(thread, leader->space)
+	{
+		count += thread->state != THREAD_EXITING;
+	}
+	return count == 1;
+}
+
 void space_announce(struct space *space)
 {
 	struct supervisor *supervisor = space->supervisor;
@@ -115,6 +131,7 @@ void space_announce(struct space *space)
 		.id = space->id,
 		.pid = space->pid,
 		.parent_pid = space->parent_pid,
+		.forked_alone = is_forked_alone(space),
 		.origin = space->origin,
 		.mode = space->engine == ENGINE_TRAPS ? MODE_NO_AGENT : options->mode,
 		.selective = options->watch_patterns->len || options->min_size,
