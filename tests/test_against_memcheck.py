@@ -75,7 +75,7 @@ def directory(tmp_path_factory):
 
 
 def memchecks_losses(command, **options):
-    """The C library is not asked to free its own blocks at exit, which it does only for Valgrind."""
+    """The C library is not asked to free its blocks at exit, which it does only for Valgrind."""
     flags = ["--undef-value-errors=no", "--run-libc-freeres=no", "--run-cxx-freeres=no"]
     log = run(["valgrind", *flags, *command], **options).stderr.replace(",", "")
     assert "HEAP SUMMARY" in log

@@ -10,8 +10,6 @@
 #include "unwind/layout.h"
 #include "unwind/unwind_rule.h"
 
-// The supervisor does not fill in the fields after `finished` yet.
-#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
 struct thread_snapshot {
 	// Where the live part of its stack begins, red zone included. For a thread inside exit()
 	// or its like, the frame of the caller. For a finished thread, where it was last.

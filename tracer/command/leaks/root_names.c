@@ -5,6 +5,7 @@
 
 #include "tracer/command/leaks/stack_roots.h"
 #include "tracer/command/leaks/stack_walk.h"
+#include "tracer/command/leaks/thread_descriptor.h"
 #include "tracer/command/leaks/variables.h"
 #include "unwind/demangle.h"
 #include "unwind/range_index.h"
@@ -112,8 +113,15 @@ struct root_names *root_names_new(const struct check *check)
 				      g_ptr_array_new_with_free_func(g_free),
 				      .numbers = g_hash_table_new(hash_identity, same_identity) };
 	for (size_t i = 0; i < target->snapshot->thread_count; i++) {
-		if (!target->snapshot->threads[i].finished)
-			add_thread(names, &target->snapshot->threads[i]);
+		const struct thread_snapshot *thread = &target->snapshot->threads[i];
+		// The descriptor holds the thread's argument and its result.
+		struct range descriptor = { thread->thread_pointer,
+					    thread->thread_pointer + DESCRIPTOR_SIZE };
+		if (thread->thread_pointer)
+			add_part(names->stack_parts, descriptor,
+				 (struct stack_part){ thread_name(names, thread), 0 });
+		if (!thread->finished)
+			add_thread(names, thread);
 	}
 	range_index_sort(names->stack_parts);
 	range_index_sort(names->registers);

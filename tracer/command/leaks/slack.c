@@ -62,7 +62,7 @@ static uint64_t size_by_class(const struct allocator_description *allocator,
 		return WORD;
 	if (room < block->size + block->size / 2)
 		return room;
-	unsigned classes = allocator == &tcmalloc_description ? 8 : 0;
+	unsigned classes = allocator ? allocator->classes_per_doubling : 0;
 	uint64_t power = UINT64_C(1) << (g_bit_storage(block->size - 1) - 1);
 	uint64_t step = MAX(power / (classes ?: USUAL_CLASSES_PER_DOUBLING), SMALLEST_STEP);
 	return (block->size + step - 1) & -step;

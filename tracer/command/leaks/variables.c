@@ -3,7 +3,6 @@
 
 #include <link.h>
 
-#include "tracer/command/leaks/thread_descriptor.h"
 #include "unwind/range_index.h"
 
 // A thread's second word points to its vector of blocks, by module number.
@@ -70,6 +69,24 @@ static void add_library_storage(struct variables *variables)
 	}
 }
 
+// glibc's descriptor has the first values of pthread_setspecific(), and just after them the
+// pointers to the rest.
+static void add_key_storage(struct variables *variables)
+{
+	enum { FIRST_VALUES_SIZE = 32 * 2 * WORD, POINTERS_SIZE = 32 * WORD };
+	const struct snapshot *snapshot = variables->target->snapshot;
+	uint64_t offset;
+	if (!target_published_offset(variables->target, "_thread_db_pthread_specific", &offset))
+		return;
+	for (size_t i = 0; i < snapshot->thread_count; i++) {
+		const struct thread_snapshot *thread = &snapshot->threads[i];
+		if (!thread->finished && thread->thread_pointer)
+			add_storage(variables, thread->thread_pointer + offset - FIRST_VALUES_SIZE,
+				    FIRST_VALUES_SIZE + POINTERS_SIZE,
+				    (struct thread_block){ NULL, thread });
+	}
+}
+
 // The program lies below its libraries, unless it was started through the loader.
 static const struct loaded_image *find_program(const struct target *target)
 {
@@ -90,12 +107,7 @@ struct variables *variables_new(const struct target *target)
 	if (program)
 		add_module_storage(variables, program, 0);
 	add_library_storage(variables);
-	for (size_t i = 0; i < target->snapshot->thread_count; i++) {
-		const struct thread_snapshot *thread = &target->snapshot->threads[i];
-		if (thread->thread_pointer)
-			add_storage(variables, thread->thread_pointer, DESCRIPTOR_SIZE,
-				    (struct thread_block){ NULL, thread });
-	}
+	add_key_storage(variables);
 	range_index_sort(variables->storage);
 	return variables;
 }

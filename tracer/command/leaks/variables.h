@@ -10,7 +10,7 @@ struct variables *variables_new(const struct target *target);
 void variables_free(struct variables *variables);
 
 struct variable {
-	const struct loaded_image *image; // NULL for a thread's descriptor.
+	const struct loaded_image *image; // NULL for the values of pthread_setspecific().
 	const struct thread_snapshot *thread; // NULL unless it is thread-local.
 	const char *symbol; // NULL if no symbol covers it.
 	uint64_t offset; // In the image, or in its block of thread-local storage.

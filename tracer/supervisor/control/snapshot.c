@@ -12,6 +12,7 @@
 #include "tracer/base/ranges.h"
 #include "tracer/protocol/snapshot.h"
 #include "tracer/supervisor/control/active_calls.h"
+#include "tracer/supervisor/control/exit_frames.h"
 #include "tracer/supervisor/control/program.h"
 #include "tracer/supervisor/control/unseen_notes.h"
 #include "tracer/supervisor/process/agent_link.h"
@@ -52,32 +53,32 @@ static size_t unwind_thread(struct thread *thread, struct remote_frame frames[FR
 	return unwind_remote(thread->space->unwinder, &first, FRAMES_SEARCHED, frames, &complete);
 }
 
-static bool is_in_exit(struct space *space, uint64_t pc)
+static bool may_be_ending_process(const struct thread *thread)
 {
-	const struct image *image = layout_image_at(space->layout, pc);
-	const struct range *exit =
-		image ? &registry_module(space, image->module)->survey.exit : NULL;
-	return exit && pc - image->bias > exit->start && pc - image->bias <= exit->end;
+	uint64_t call = thread->regs.orig_rax;
+	return call == SYS_exit_group || call == SYS_tgkill || call == SYS_kill ||
+	       thread->crash_signal;
 }
 
-// The frames of exit() lie over those of functions that have returned, and their unused slots
-// still hold those functions' pointers. So the roots begin at exit's caller.
+// The roots of a thread that ends its process begin at the caller of exit() or its like.
 static bool add_exit_roots(struct thread *thread, GArray *words, struct thread_snapshot *snapshot)
 {
 	static const enum gpr preserved[] = {
 		GPR_RBX, GPR_RBP, GPR_R12, GPR_R13, GPR_R14, GPR_R15
 	};
 	struct remote_frame frames[FRAMES_SEARCHED];
-	size_t count = unwind_thread(thread, frames);
-	for (size_t i = 1; i < count; i++) {
-		if (!is_in_exit(thread->space, frames[i - 1].pc))
-			continue;
-		snapshot->stack_pointer = frames[i].registers[GPR_RSP];
-		for (size_t k = 0; k < G_N_ELEMENTS(preserved); k++)
-			g_array_append_val(words, frames[i].registers[preserved[k]]);
-		return true;
-	}
-	return false;
+	size_t skipped =
+		count_exit_frames(thread->space->layout, frames, unwind_thread(thread, frames));
+	if (!skipped)
+		return false;
+	const uint64_t *registers = frames[skipped].registers;
+	snapshot->stack_pointer = registers[GPR_RSP];
+	snapshot->frame =
+		(struct unwind_frame){ frames[skipped].pc, registers[GPR_RSP], registers[GPR_RBP] };
+	snapshot->is_exact = frames[skipped].exact;
+	for (size_t i = 0; i < G_N_ELEMENTS(preserved); i++)
+		g_array_append_val(words, registers[preserved[i]]);
+	return true;
 }
 
 static void add_register_roots(struct thread *thread, GArray *words,
@@ -98,10 +99,19 @@ static void add_register_roots(struct thread *thread, GArray *words,
 
 static void add_thread(struct thread *thread, bool finished, GArray *threads, GArray *words)
 {
-	struct thread_snapshot snapshot = { thread->regs.rsp, thread->stack_top,
-					    thread->regs.fs_base, finished };
-	if (!finished &&
-	    (thread->regs.orig_rax != SYS_exit_group || !add_exit_roots(thread, words, &snapshot)))
+	struct thread_snapshot snapshot = {
+		.stack_pointer = thread->regs.rsp,
+		.stack_top = thread->stack_top,
+		.thread_pointer = thread->regs.fs_base,
+		.finished = finished,
+		.id = thread->id,
+		.frame = { thread->regs.rip, thread->regs.rsp, thread->regs.rbp },
+		.is_exact = true,
+		.first_root_word = words->len,
+	};
+	bool is_exiting = threads == thread->space->past_threads;
+	if (!finished && !(is_exiting && may_be_ending_process(thread) &&
+			   add_exit_roots(thread, words, &snapshot)))
 		add_register_roots(thread, words, &snapshot);
 	for (size_t i = 0; !finished && i <= thread->suspensions->len; i++) {
 		struct call_stack calls;
@@ -109,6 +119,7 @@ static void add_thread(struct thread *thread, bool finished, GArray *threads, GA
 		if (calls.depth && calls.calls[0].hook.kind != KIND_FREE)
 			g_array_append_val(words, calls.calls[0].pointer);
 	}
+	snapshot.root_word_count = words->len - snapshot.first_root_word;
 	g_array_append_val(threads, snapshot);
 }
 

@@ -175,14 +175,16 @@ static void finish_site(const struct surveyor *surveyor, struct hook_site *site,
 		site->hook.family = FAMILY_ANY;
 }
 
-// The tables are static data, or are mapped in a constructor that has lost its name.
+// The tables are static data, or are mapped in a constructor, and the names have been stripped.
 static bool has_unknown_tables(const struct surveyor *surveyor, const struct module *module)
 {
 	if (!surveyor->survey->defines_malloc || surveyor->survey->is_glibc ||
 	    surveyor->is_allocator_library)
 		return false;
 	if (surveyor->allocator)
-		return surveyor->allocator->has_static_tables;
+		return surveyor->allocator->has_static_tables &&
+		       !(surveyor->allocator->data_prefixes &&
+			 module_has_section(module, ".symtab"));
 	FOR_EACH_DESCRIPTION(allocator)
 	{
 		if (allocator->constructor && module_has_constant(module, allocator->constant))
