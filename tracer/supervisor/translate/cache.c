@@ -1,3 +1,4 @@
+// Lays out the cache's file, and keeps the hash table in which the agent finds translations.
 #include "tracer/supervisor/translate/cache.h"
 
 #include <fcntl.h>

@@ -1,3 +1,4 @@
+// Aims each direct jump and call at its target's copy, or at a stub until that copy exists.
 #include "tracer/supervisor/translate/link.h"
 
 #include "tracer/supervisor/translate/allocator_code.h"
@@ -23,6 +24,9 @@ static void aim_offset(struct unit *unit, uint32_t displacement, uint32_t target
 }
 
 // Where a call of the code at `offset` goes. It may have to be emitted.
+//
+//	mov	%r11, (%rsp)
+//	jmp	copy
 static uint32_t entrance_to(struct unit *unit, uint64_t key, uint32_t offset, bool has_entrance)
 {
 	if (has_entrance)

@@ -1,3 +1,4 @@
+// Follows a straight path from an instruction to the first one that reads or overwrites the flags.
 #include "tracer/supervisor/translate/liveness.h"
 
 enum { LOOKAHEAD = 24, CALLS_PASSED = 3 };

@@ -1,3 +1,4 @@
+// Packs recovery records as differences from the one before, and unpacks a batch on demand.
 #include "tracer/supervisor/translate/mark_store.h"
 
 #include "tracer/base/bisect.h"

@@ -1,3 +1,4 @@
+// Writes a recovery record wherever emitted code changes what is out of place.
 #include "tracer/supervisor/translate/output.h"
 
 #include "tracer/base/bisect.h"

@@ -1,9 +1,13 @@
+// Emits the program's instructions that neither jump nor call, and the ways from its copy to the
+// agent. In the listings, `%gs:name` is that field of the thread's struct agent_thread.
 #include "tracer/supervisor/translate/program_code.h"
 
 #include "tracer/supervisor/translate/probe.h"
 #include "tracer/supervisor/translate/scratch.h"
 #include "tracer/supervisor/translate/transfer.h"
 
+//	mov	$argument, %r10
+//	jmp	trampoline
 static void emit_gate(struct unit *unit, enum gate gate, uint64_t argument)
 {
 	emit_constant(&unit->out->code, GPR_R10, argument);
@@ -15,6 +19,12 @@ void program_exit(struct unit *unit, uint64_t pc)
 	emit_gate(unit, GATE_JUMP, pc);
 }
 
+//	(the flags are spilled)
+//	movabs	$original, %r11
+//	movabs	$bytes, %r10			# These three for each 8 bytes.
+//	cmp	offset(%r11), %r10
+//	jne	stale_exit
+//	(the flags are restored)
 void program_check(struct unit *unit, uint64_t key, const uint8_t *bytes, size_t size)
 {
 	struct code *code = &unit->out->code;
@@ -62,7 +72,14 @@ static void emit_load(struct unit *unit, const struct node *node, enum opcode op
 				key_from(node, insn_end(&node->insn)));
 }
 
-// For an operand that is relative to the program's GS, or to its RIP, which is out of reach.
+// An operand that is relative to the program's GS, or to its RIP, which is out of reach, gets a
+// borrowed base:
+//
+//	(the operand's address goes to r11)
+//	mov	%rsi, %r10			# Any register that the instruction leaves alone.
+//	mov	%r11, %rsi
+//	(the instruction, on (%rsi))
+//	mov	%r10, %rsi
 static void emit_with_new_base(struct unit *unit, const struct node *node)
 {
 	const struct insn *insn = &node->insn;
@@ -88,6 +105,10 @@ static void emit_with_new_base(struct unit *unit, const struct node *node)
 	return_register(out);
 }
 
+//	(a probe for each operand that can reach the heap)
+//	mov	%gs:r10, %r10			# Only if the instruction names it; r11 likewise.
+//	(the instruction)
+//	mov	%r10, %gs:r10			# Only if the instruction writes it.
 static void emit_plain(struct unit *unit, const struct node *node)
 {
 	const struct insn *insn = &node->insn;

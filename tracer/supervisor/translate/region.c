@@ -1,3 +1,4 @@
+// Keeps a region's labels, and the original bytes that were read from it lately.
 #include "tracer/supervisor/translate/region.h"
 
 // Every instruction is looked up, and few have a label.

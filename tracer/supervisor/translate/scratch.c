@@ -1,5 +1,9 @@
+// Emits the moves that free r10, r11 and the flags. In the listings, `%gs:name` is that field of
+// the thread's struct agent_thread.
 #include "tracer/supervisor/translate/scratch.h"
 
+//	mov	%gs:r10, %r10
+//	mov	%gs:r11, %r11
 void load_program_registers(struct output *out, unsigned registers)
 {
 	for (enum gpr reg = GPR_R10; reg <= GPR_R11; reg++) {
@@ -8,6 +12,8 @@ void load_program_registers(struct output *out, unsigned registers)
 	}
 }
 
+//	mov	%r10, %gs:r10
+//	mov	%r11, %gs:r11
 void store_program_registers(struct output *out, unsigned registers, uint64_t next_key)
 {
 	mark_done(out, next_key);
@@ -21,6 +27,11 @@ void store_program_registers(struct output *out, unsigned registers, uint64_t ne
 	}
 }
 
+//	mov	%rax, %r10
+//	lahf
+//	seto	%al
+//	mov	%eax, %gs:flags
+//	mov	%r10, %rax
 void spill_flags(struct output *out)
 {
 	borrow_register(out, GPR_RAX, IN_R10);
@@ -30,6 +41,11 @@ void spill_flags(struct output *out)
 	return_register(out);
 }
 
+//	mov	%rax, %r10
+//	mov	%gs:flags, %eax
+//	add	$127, %al			# It overflows if al is 1.
+//	sahf
+//	mov	%r10, %rax
 void restore_flags(struct output *out)
 {
 	borrow_register(out, GPR_RAX, IN_R10);
@@ -39,6 +55,9 @@ void restore_flags(struct output *out)
 	return_register(out);
 }
 
+//	lea	operand, %r11
+//	mov	%fs:0, %r10			# These two only with a segment.
+//	lea	(%r11,%r10), %r11
 void emit_operand_address(struct output *out, const struct insn *insn,
 			  struct memory_operand operand)
 {

@@ -1,3 +1,6 @@
+// Emits calls, returns and indirect jumps. In the listings, `jumps`, `jumps_address` and `miss` are
+// the agent's table of jumps, its address, and the address of the trampoline for a pc that it
+// lacks.
 #include "tracer/supervisor/translate/transfer.h"
 
 #include "tracer/supervisor/translate/liveness.h"
@@ -12,6 +15,11 @@
 _Static_assert(TAG_DISTANCE == sizeof(uint64_t) + JUMP_SIZE, "TAG_DISTANCE");
 
 // Return addresses differ in their low bits; aligned functions do not.
+//
+//	movzwl	%r10w, to			# For a return. Otherwise:
+//	mov	$0, to
+//	crc32	%r10d, to
+//	movzwl	to, to
 static void emit_slot_number(struct code *code, enum gpr to, bool is_return)
 {
 	if (!is_return) {
@@ -21,8 +29,14 @@ static void emit_slot_number(struct code *code, enum gpr to, bool is_return)
 	emit_registers(code, OP_ZERO_EXTEND16, to, is_return ? GPR_R10 : to);
 }
 
-// Both of these turn the pc in r10 into its entry, or else the agent's gate, in r11.
+// The next two look-ups turn the pc in r10 into its entry, or else the agent's gate, in r11.
 
+//	(the slot's number goes to r11)
+//	shl	$3, %r11d
+//	add	jumps_address(%rip), %r11
+//	mov	(%r11), %r11
+//	cmp	-13(%r11), %r10			# The tag.
+//	cmovne	miss(%rip), %r11
 static void emit_quick_lookup(struct output *out, bool is_return)
 {
 	struct code *code = &out->code;
@@ -34,6 +48,16 @@ static void emit_quick_lookup(struct output *out, bool is_return)
 	emit_memory(code, OP_LOAD_IF_NOT_ZERO, GPR_R11, AGENT_FIELD(out, jump_gate));
 }
 
+//	mov	%rcx, %gs:spill
+//	(the slot's number goes to rcx)
+//	lea	jumps(%rip), %r11
+//	mov	(%r11,%rcx,8), %r11
+//	mov	-13(%r11), %rcx
+//	not	%rcx
+//	lea	1(%rcx,%r10), %rcx		# The pc minus the tag.
+//	jrcxz	1f
+//	mov	miss(%rip), %r11
+// 1:	mov	%gs:spill, %rcx
 static void emit_lookup_keeping_flags(struct output *out, bool is_return)
 {
 	struct code *code = &out->code;
@@ -51,6 +75,11 @@ static void emit_lookup_keeping_flags(struct output *out, bool is_return)
 }
 
 // Jumps to the pc in r10. A return has yet to pop its address.
+//
+//	(one of the two look-ups)
+//	jmp	*%r11				# Or, so that a return is predicted:
+//	mov	%r11, (%rsp)
+//	ret
 static void emit_dispatch(struct output *out, bool is_return, bool keeps_flags)
 {
 	mark_jumping(out);
@@ -65,6 +94,8 @@ static void emit_dispatch(struct output *out, bool is_return, bool keeps_flags)
 	}
 }
 
+//	mov	(%rsp), %r10			# For a return. Otherwise, after its probe:
+//	mov	operand, %r10
 static void load_target(struct unit *unit, const struct node *node)
 {
 	const struct insn *insn = &node->insn;
@@ -91,6 +122,11 @@ static void load_target(struct unit *unit, const struct node *node)
 	}
 }
 
+// A return or a jump loads its target and dispatches. A call, once it has its target, is:
+//
+//	movabs	$return_address, %r11		# The constant is also the return site's tag.
+//	call	entrance
+//	(the copy of the return site)
 void emit_transfer(struct unit *unit, const struct node *node)
 {
 	const struct insn *insn = &node->insn;
@@ -112,6 +148,7 @@ void emit_transfer(struct unit *unit, const struct node *node)
 		add_edge(unit, EDGE_INDIRECT_CALL, node->key);
 }
 
+//	mov	%r11, (%rsp)
 static void store_return_address(struct output *out)
 {
 	mark_owed_return_address(out, true);
@@ -133,6 +170,9 @@ void emit_entrance(struct output *out, uint64_t key)
 	store_return_address(out);
 }
 
+//	.quad	pc				# The tag.
+//	.byte	0
+//	mov	%r11, (%rsp)			# The entrance.
 void emit_entry_head(struct output *out, uint64_t key)
 {
 	emit_integer(&out->code, key_pc(key), sizeof(uint64_t));

@@ -1,3 +1,4 @@
+// Emits a unit's instructions in their original order, each by the emitter for its kind.
 #include "tracer/supervisor/translate/translate.h"
 
 #include "tracer/supervisor/translate/allocator_code.h"
@@ -6,6 +7,13 @@
 #include "tracer/supervisor/translate/program_code.h"
 #include "tracer/supervisor/translate/transfer.h"
 
+// A branch or a jump becomes the same with a 32-bit displacement. `loop` and `jrcxz` have no such
+// form:
+//
+//	loop	1f
+//	jmp	2f
+// 1:	jmp	target
+// 2:	(the next instruction)
 static void emit_direct_flow(struct unit *unit, const struct node *node)
 {
 	const struct insn *insn = &node->insn;

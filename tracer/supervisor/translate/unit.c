@@ -1,3 +1,4 @@
+// Discovers a unit: decodes from its root along direct jumps, and classifies each instruction.
 #include "tracer/supervisor/translate/unit.h"
 
 #include "unwind/unwind_rule.h"
