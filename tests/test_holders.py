@@ -137,3 +137,19 @@ def test_redis_with_a_subscriber_that_does_not_read(tmp_path):
     assert re.search(r"verdict +Grows by .*/s, held by server\b", screen)
     assert "pubsubPublishMessage" in screen
     assert "possibly" not in screen
+
+
+@pytest.mark.full
+def test_the_page_has_a_tree_by_retained_size(show):
+    page = show(holders_program())
+    names = page.texts("#holder-tree .name")
+    assert [name.split()[0] for name in names[:4]] == [
+        "registry",
+        "from_registry",
+        "make_node",
+        "make_value",
+    ]
+    assert "39.7 KiB" in page.text("#holder-tree .holder")
+    assert not any("from_library" in name for name in names)
+    next(line for line in page.all("#holder-tree summary") if "library_cache" in line.text).click()
+    harness.wait_until(lambda: "from_library" in page.text("#holder-tree"))

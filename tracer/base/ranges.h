@@ -28,12 +28,14 @@ guint ranges_seek(const GArray *set, uint64_t address);
 // of the set. False once the ranges are past `bounds`.
 bool ranges_clip(const GArray *set, guint index, struct range bounds, struct range *ret);
 
-#define FOR_EACH_RANGE_WITHIN(part, set, bounds)                     \
-	for (struct {                                                \
-		     guint index;                                    \
-		     struct range range;                             \
-	     } part = { .index = ranges_seek(set, (bounds).start) }; \
-	     ranges_clip(set, part.index, bounds, &part.range); part.index++)
+struct range_cursor {
+	guint index;
+	struct range range;
+};
+
+#define FOR_EACH_RANGE_WITHIN(part, set, bounds)                                        \
+	for (struct range_cursor(part) = { .index = ranges_seek(set, (bounds).start) }; \
+	     ranges_clip(set, (part).index, bounds, &(part).range); (part).index++)
 
 static inline struct range range_at(const GArray *set, guint index)
 {

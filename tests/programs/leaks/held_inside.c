@@ -21,8 +21,10 @@ static struct link *volatile list;
 
 __attribute__((noinline)) static void keep_after_header(void)
 {
-	for (size_t i = 0; i < COUNT; i++)
-		pointers[0][i] = (char *)calloc(1, 30 + i) + 12;
+	for (size_t i = 0; i < COUNT; i++) {
+		char *block = calloc(1, 30 + i);
+		pointers[0][i] = block + 12;
+	}
 }
 
 __attribute__((noinline)) static void keep_by_link(void)

@@ -31,6 +31,6 @@ int main(int argc, char **argv)
 		raise(SIGTERM);
 	if (!strcmp(way, "errx"))
 		errx(0, "done");
-	assert(strcmp(way, "assert"));
+	assert(strcmp(way, "assert") != 0);
 	_exit(!held);
 }

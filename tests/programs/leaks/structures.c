@@ -3,19 +3,15 @@
 // flags: -O0
 #include <stdlib.h>
 
-static void *volatile sink;
-
-__attribute__((noinline)) static void **make(size_t size)
+static void **make(size_t size)
 {
 	return calloc(1, size);
 }
 
-#define MAKER(name, size)                                  \
-	__attribute__((noinline)) static void **name(void) \
-	{                                                  \
-		void **block = make(size);                 \
-		sink = NULL;                               \
-		return block;                              \
+#define MAKER(name, size)          \
+	static void **(name)(void) \
+	{                          \
+		return make(size); \
 	}
 
 MAKER(vendor_table, 96)
@@ -27,10 +23,10 @@ MAKER(make_ring_node, 200)
 MAKER(make_tail, 9)
 MAKER(make_plain, 7)
 
-__attribute__((noinline)) static void lose_tables(void)
+static void lose_tables(void)
 {
 	void **tables[2] = { vendor_table(), own_table() };
-	for (volatile int i = 0; i < 13; i++) {
+	for (int i = 0; i < 13; i++) {
 		void **child = make_child();
 		child[0] = make_grandchild();
 		tables[i / 10][i % 10] = child;
@@ -38,10 +34,10 @@ __attribute__((noinline)) static void lose_tables(void)
 	tables[0][11] = tables[1][11] = make_common();
 }
 
-__attribute__((noinline)) static void lose_cycle(void)
+static void lose_cycle(void)
 {
 	void **nodes[3];
-	for (volatile int i = 0; i < 3; i++)
+	for (int i = 0; i < 3; i++)
 		nodes[i] = make_ring_node();
 	for (int i = 0; i < 3; i++)
 		nodes[i][0] = nodes[(i + 1) % 3];

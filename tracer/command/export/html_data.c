@@ -8,6 +8,7 @@
 
 #include "tracer/base/map.h"
 #include "tracer/base/short_name.h"
+#include "tracer/command/export/html_holders.h"
 #include "tracer/command/export/string_table.h"
 #include "tracer/command/findings/sums.h"
 #include "tracer/command/profile/patterns.h"
@@ -245,6 +246,7 @@ static void put_process(struct page_data *data, void *const *item)
 	json_bool(data->json, "selective", process->selective);
 	PUT_ARRAY(data, "timeline", process->timeline, process->sample_count, put_sample);
 	put_sites_and_pages(data, process);
+	html_put_holders(data->json, data->finder, process);
 	json_put_findings(&(struct findings_writer){ data->json, data->finder, number_place,
 						     put_stack, data },
 			  process);

@@ -7,23 +7,25 @@
 enum { ROOTS_NAMED = 2, SMALLEST_SHARE = 10, STEPS_AT_EACH_END = 2 };
 
 // NULL for older memory.
-static const struct place_label *label_of(const struct section *section, uint32_t index)
+static const struct place_label *label_of(struct finder *finder,
+					  const struct profile_process *process, uint32_t index)
 {
 	static const struct place_label unknown = { .name = "an unknown caller", .source = "" };
 	if (index == NO_ID)
 		return NULL;
-	const struct profile_site *site = &section->process->sites[index];
-	return blame_begin(section->finder->blame, site->frames, site->depth).label ?: &unknown;
+	const struct profile_site *site = &process->sites[index];
+	return blame_begin(finder->blame, site->frames, site->depth).label ?: &unknown;
 }
 
-static void append_label(const struct section *section, const struct place_label *label,
-			 GString *text)
+void append_holding_site(struct finder *finder, const struct profile_process *process,
+			 const struct profile_holding *holding, GString *text)
 {
+	const struct place_label *label = label_of(finder, process, holding->site);
 	if (label)
 		g_string_append_printf(text, "%s%s%s", label->name, *label->source ? " " : "",
 				       label->source);
 	else
-		g_string_append(text, section->process->structure.has_guessed_paths
+		g_string_append(text, process->structure.has_guessed_paths
 					      ? "older blocks (a guess)"
 					      : "older blocks");
 }
@@ -32,11 +34,14 @@ void append_holding_path(const struct section *section, const struct profile_hol
 			 GString *text)
 {
 	const struct profile_holding *path[MAX_PATH_LENGTH];
-	const struct place_label *labels[MAX_PATH_LENGTH];
+	const struct place_label *last = NULL;
 	size_t count = 0;
 	for (size_t i = 0, length = holding_path(holding, path); i < length; i++) {
-		labels[count] = label_of(section, path[i]->site);
-		count += !count || labels[count] != labels[count - 1];
+		const struct place_label *label =
+			label_of(section->finder, section->process, path[i]->site);
+		if (!count || label != last)
+			path[count++] = path[i];
+		last = label;
 	}
 	for (size_t i = 0; i < count; i++) {
 		bool is_inner = count > 2 * STEPS_AT_EACH_END + 1 && i >= STEPS_AT_EACH_END &&
@@ -47,7 +52,7 @@ void append_holding_path(const struct section *section, const struct profile_hol
 		if (i + 1 == count && holding->blocks > 1)
 			g_string_append_printf(text, "%s × ", units_count(holding->blocks).text);
 		if (!is_inner)
-			append_label(section, labels[i], text);
+			append_holding_site(section->finder, section->process, path[i], text);
 	}
 }
 

@@ -3,6 +3,9 @@
 
 #include "tracer/command/findings/section.h"
 
+// Appends the line that allocates the holding's blocks, as safe text.
+void append_holding_site(struct finder *finder, const struct profile_process *process,
+			 const struct profile_holding *holding, GString *text);
 // Appends the sites on the way from the holding's root, each after an arrow.
 void append_holding_path(const struct section *section, const struct profile_holding *holding,
 			 GString *text);

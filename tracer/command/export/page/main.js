@@ -1,6 +1,6 @@
 // Shows one process at a time, beginning with the program that was run.
 /* global byId, profile, showSummary, showProcesses, showTimeline, showFindings,
-   showRunFindings, FlameGraph, HeatMap */
+   showRunFindings, showHolders, FlameGraph, HeatMap */
 
 const flameGraph = new FlameGraph();
 const heatMap = new HeatMap();
@@ -11,6 +11,7 @@ function showProcess(process) {
   showSummary(process);
   showTimeline(process);
   showFindings(process);
+  showHolders(process);
   flameGraph.show(process);
   heatMap.show(process);
 }
