@@ -213,6 +213,7 @@ static bool write_profile(struct analysis *analysis, struct profile *profile, bo
 	if (!options->format->appendable)
 		output_rewind(output);
 	profile->hidden = options->hide;
+	profile->lists_pages = options->lists_pages;
 	struct profile *difference =
 		analysis->baseline ? baseline_compare(analysis->baseline, profile) : NULL;
 	profile_focus(difference ?: profile, options->focus);

@@ -26,6 +26,7 @@ enum option_id {
 	OPTION_TOP,
 	OPTION_FOCUS,
 	OPTION_HIDE,
+	OPTION_PAGES,
 	OPTION_DEPTH,
 	OPTION_INTERVAL,
 	OPTION_LOG,
@@ -86,6 +87,8 @@ static const struct option_row {
 			   .help = "list only sites under this function, file or module" },
 	[OPTION_HIDE] = { "hide", "GLOB",
 			  .help = "treat such frames as library code: blame their callers" },
+	[OPTION_PAGES] = { "pages", NULL,
+			   .help = "list every accessed page in order; narrow with --focus" },
 	[OPTION_DEPTH] = { "depth", "N", .help = "frames kept per stack (default: 256)" },
 	[OPTION_INTERVAL] = { "interval", "TIME",
 			      .help = "also report every TIME; SIGUSR1 reports now" },
@@ -158,7 +161,7 @@ void options_print_help(FILE *out)
 	for (int id = 0; id < OPTION_COUNT; id++)
 		print_row(&rows[id], out);
 	print_choices(out);
-	fputs("\nThe exit status is the program's, or 125 if ptrace-mtrace itself fails.\n\n"
+	fputs("The exit status is the program's, or 125 if ptrace-mtrace itself fails.\n\n"
 	      "Examples:\n"
 	      "  ptrace-mtrace ./app input.txt                 leaks, peak and hot pages\n"
 	      "  ptrace-mtrace -o report.html ./app            flame graph and heat map\n"
@@ -335,6 +338,7 @@ static void settle(struct options *options, const struct given *given)
 	report->output = given->value[OPTION_OUTPUT] ?: standard;
 	report->log = given->present[OPTION_LOG];
 	report->log_path = given->value[OPTION_LOG] ?: standard;
+	report->lists_pages = given->present[OPTION_PAGES];
 	report->record = given->value[OPTION_RECORD];
 	report->base = given->value[OPTION_BASE];
 	report->write_suppressions = given->value[OPTION_WRITE_SUPPRESSIONS];
@@ -377,6 +381,11 @@ static bool check_report(const struct options *options, const struct given *give
 	if (report->focus->len && format_follows_events(report->format))
 		return fail(error, "--focus conflicts with --format %s, which lists single calls",
 			    report->format->name);
+	if (report->lists_pages && (!report->format->annotated || report->base))
+		return fail(error, "--pages is for text, json and html, and not for --base");
+	if (report->lists_pages && options->tracing.mode != MODE_WATCH)
+		return fail(error, "--pages conflicts with --%s, which counts no accesses",
+			    trace_mode_name(options->tracing.mode));
 	if (report->hide->len && !report->format->annotated)
 		return fail(error, "--hide is for text, json and html; %s blames no frame",
 			    report->format->name);

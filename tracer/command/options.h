@@ -19,6 +19,7 @@ struct report_options {
 	const char *log_path;
 	const char *record; // NULL if not recording.
 	const char *base; // NULL if not comparing.
+	bool lists_pages;
 	GPtrArray *focus; // Of globs.
 	GPtrArray *hide; // Of globs.
 	GPtrArray *suppressions; // Of paths.

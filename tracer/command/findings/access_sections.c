@@ -1,5 +1,4 @@
-// The sections on loads and stores: the pages, blocks and source lines that have the most, and the
-// blocks that have none.
+// The sections on loads and stores: the pages, blocks and source lines that have the most.
 #include <inttypes.h>
 
 #include "disasm/instruction_text.h"
@@ -7,6 +6,7 @@
 #include "tracer/command/findings/ranking.h"
 #include "tracer/command/findings/sums.h"
 #include "tracer/command/heap/runtime.h"
+#include "tracer/command/profile/patterns.h"
 
 enum {
 	// Lines are summed over this many of the busiest instructions for each row shown.
@@ -38,31 +38,15 @@ static void add_page(struct section *section, const struct profile_page *page)
 	struct finding *row = section_add_row(section);
 	add_accesses(section, row, page->loads, page->stores);
 	finding_add_title(row, "0x%" PRIx64, page->address);
-	const struct profile_site *site =
-		page->site_count ? &section->process->sites[page->sites[0]] : NULL;
-	if (site && !site_is_noise(section->finder, site)) {
-		struct site_info stack = stack_of_site(site);
-		finding_set_stack(section, row, &stack);
-		g_array_set_size(row->path, MIN(row->path->len, 1));
-	} else {
-		finding_add_remark(row, site ? "(the runtime's own)" : "(allocated earlier)");
-	}
-	if (page->site_count > 1)
-		finding_add_remark(row, " and %zu more", page->site_count - 1);
+	finding_name_page(section, row, page);
 }
 
-// Returns the pages on which a site in focus was accessed, each with such a site first.
 static GArray *focus_pages(const struct profile_process *process)
 {
 	GArray *pages = g_array_new(false, false, sizeof(struct profile_page));
 	for (size_t i = 0; i < process->page_count; i++) {
-		struct profile_page page = process->pages[i];
-		while (page.site_count && site_number(process, *page.sites) == NO_ID) {
-			page.sites++;
-			page.site_count--;
-		}
-		if (page.site_count)
-			g_array_append_val(pages, page);
+		if (page_is_in_focus(process, &process->pages[i]))
+			g_array_append_val(pages, process->pages[i]);
 	}
 	return pages;
 }
@@ -256,36 +240,4 @@ const struct section_kind accessor_section = {
 	.rows = 5,
 	.needs = METRIC_LOADS,
 	.find = find_accessors,
-};
-
-static uint64_t untouched_weight(const struct profile_site *site)
-{
-	return site->watched && !access_weight(site) ? magnitude(site->totals.bytes_allocated) : 0;
-}
-
-static void describe_untouched(const struct section *section, struct finding *row,
-			       const struct profile_site *sum)
-{
-	static const struct measure blocks = { "allocations", "Blocks", UNIT_COUNT, "block" };
-	finding_add_metric(section, row, METRIC_ALLOCATED, sum);
-	finding_add_figure(section, row, &blocks, sum->totals.allocations);
-}
-
-static void find_untouched(struct section *section)
-{
-	if (!section->finder->profile->base && process_counts_are_final(section->process))
-		section_sum_sites(
-			section,
-			&(struct site_ranking){ untouched_weight, .describe = describe_untouched });
-}
-
-const struct section_kind untouched_section = {
-	.id = "untouched",
-	.title = "Allocated and never touched, unless by system calls",
-	.label = "Never touched",
-	.help = "Blocks that no instruction of the program read or wrote. The kernel may have.",
-	.layout = LAYOUT_TABLE,
-	.rows = 3,
-	.needs = METRIC_LOADS,
-	.find = find_untouched,
 };

@@ -23,11 +23,15 @@
 	X(pinning_section) \
 	X(peak_section) \
 	X(allocation_section) \
-	X(volume_section) \
+	X(temporary_section) \
+ X(volume_section) \
 	X(hot_page_section) \
 	X(accessed_section) \
 	X(accessor_section) \
-	X(untouched_section)
+	X(untouched_section) \
+ X(cold_section) \
+ X(unread_section) \
+ X(page_list_section)
 // clang-format on
 
 #define DECLARE_KIND(name) extern const struct section_kind name;

@@ -145,6 +145,25 @@ void finding_add_call(const struct section *section, struct finding *row, const 
 	finding_set_stack(section, call, &stack);
 }
 
+void finding_name_page(const struct section *section, struct finding *row,
+		       const struct profile_page *page)
+{
+	const struct profile_site *site = NULL;
+	for (size_t i = 0; i < page->site_count && !site; i++) {
+		if (site_number(section->process, page->sites[i]) != NO_ID)
+			site = &section->process->sites[page->sites[i]];
+	}
+	if (site && !site_is_noise(section->finder, site)) {
+		struct site_info stack = stack_of_site(site);
+		finding_set_stack(section, row, &stack);
+		g_array_set_size(row->path, MIN(row->path->len, 1));
+	} else {
+		finding_add_remark(row, site ? "(the runtime's own)" : "(allocated earlier)");
+	}
+	if (page->site_count > 1)
+		finding_add_remark(row, " and %zu more", page->site_count - 1);
+}
+
 // Returns true if the group's stacks part after the row's path.
 static bool fill_row(const struct section *section, const struct site_ranking *ranking,
 		     struct finding *row, const struct group *group)
@@ -204,6 +223,10 @@ void section_sum_sites(struct section *section, const struct site_ranking *ranki
 	g_autoptr(GArray) members = list_members(section, ranking);
 	g_autoptr(GArray) groups =
 		group_members(ranking, members->len ? (void *)members->data : NULL);
+	for (guint i = 0; i < groups->len; i++) {
+		struct group *group = &g_array_index(groups, struct group, i);
+		group->weight = group->weight < ranking->least_weight ? 0 : group->weight;
+	}
 	size_t total;
 	g_autoptr(GPtrArray) ranked = rank_items(groups->data, groups->len, sizeof(struct group),
 						 group_weight, section->limit, &total);

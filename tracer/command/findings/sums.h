@@ -11,6 +11,7 @@ struct site_ranking {
 	void (*describe)(const struct section *section, struct finding *row,
 			 const struct profile_site *sum);
 	bool with_runtime; // The runtime's own small sites count too.
+	uint64_t least_weight; // A lighter sum makes no row.
 };
 
 // Adds the heaviest rows to the section. No two of them read alike.
@@ -23,6 +24,10 @@ void finding_set_stack(const struct section *section, struct finding *row,
 // Adds a line such as "freed by free" beneath a row, with the stack of that call.
 void finding_add_call(const struct section *section, struct finding *row, const char *role,
 		      const struct site_info *site);
+
+// Names a row by the site that was accessed most on a page.
+void finding_name_page(const struct section *section, struct finding *row,
+		       const struct profile_page *page);
 
 struct site_info stack_of_site(const struct profile_site *site);
 // Whether a site is one of the runtime's own, and too small to be worth a row.

@@ -1,6 +1,6 @@
 // The sections on where the memory goes: what is live, what was held at the peak, what was
 // allocated, and what keeps pages in use.
-#include "tracer/command/findings/sums.h"
+#include "tracer/command/findings/block_habits.h"
 
 // Adds a metric and its share of the process's.
 static void add_with_share(const struct section *section, struct finding *row, enum metric metric,
@@ -103,6 +103,7 @@ static void describe_allocations(const struct section *section, struct finding *
 {
 	add_with_share(section, row, METRIC_ALLOCATIONS, sum);
 	finding_add_metric(section, row, METRIC_ALLOCATED, sum);
+	finding_add_habits(section, row);
 }
 
 static void find_allocations(struct section *section)

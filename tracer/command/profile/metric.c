@@ -36,6 +36,10 @@ const struct metric_info metrics[METRIC_COUNT] = {
 		TOTAL(growth), .home = HOME_SITE, .uncompared = true },
 	[METRIC_PINNED_PAGES] = { { "pinned_pages", "Pages", UNIT_COUNT, "page" },
 		TOTAL(pinned_pages), .home = HOME_SITE, .uncompared = true },
+	[METRIC_TEMPORARIES] = { { "temporaries", "Temporaries", UNIT_COUNT, NULL },
+		TOTAL(temporaries), .home = HOME_SITE, .graphed = true },
+	[METRIC_COLD] = { { "cold_bytes", "Cold", UNIT_BYTES, NULL },
+		TOTAL(cold_bytes), .evidence = EVIDENCE_ACCESSES, .home = HOME_SITE, .uncompared = true },
 };
 // clang-format on
 

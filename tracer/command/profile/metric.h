@@ -28,6 +28,8 @@ struct totals {
 	int64_t bytes_loaded;
 	int64_t bytes_stored;
 	int64_t growth; // Bytes per second, if the live bytes rose steadily to the end; else 0.
+	int64_t temporaries; // The blocks that were freed before their thread's next allocation.
+	int64_t cold_bytes; // The live bytes on pages where no access to their site was counted.
 	int64_t pinned_pages; // The nearly empty pages that the live blocks keep in use.
 };
 
@@ -46,6 +48,8 @@ enum metric {
 	METRIC_BYTES_STORED,
 	METRIC_GROWTH,
 	METRIC_PINNED_PAGES,
+	METRIC_TEMPORARIES,
+	METRIC_COLD,
 	METRIC_COUNT,
 };
 

@@ -40,12 +40,22 @@ struct profile_thread {
 	struct amount leaked; // Lost, indirect or possible, and not suppressed.
 };
 
+// The median is within a factor of 1.5.
+struct distribution {
+	uint64_t min;
+	uint64_t median;
+	uint64_t max;
+};
+
 struct profile_site {
 	uint32_t allocator; // In the catalog, as are the frames.
 	const uint32_t *frames; // Innermost first.
 	uint32_t depth;
 	bool truncated;
 	bool watched; // Its accesses were counted.
+	bool passed_on; // A realloc at another site took over one of its blocks.
+	struct distribution sizes; // A difference has neither of these.
+	struct distribution lifetimes; // Of the freed blocks, in nanoseconds.
 	struct totals totals;
 	struct leaks leaks;
 	struct profile_thread *threads;
@@ -128,6 +138,7 @@ struct profile {
 	size_t unused_suppression_count;
 	const GPtrArray *hidden; // The globs of --hide, or NULL.
 	const char **idle_focus; // The globs of --focus that matched no site, then NULL; or NULL.
+	bool lists_pages; // --pages.
 	bool counts_may_lag; // It was made at a moment for which the trace has no measurement.
 	GPtrArray *storage;
 };

@@ -3,6 +3,7 @@
 
 #include "tracer/base/order.h"
 #include "tracer/base/table.h"
+#include "tracer/command/heap/cold.h"
 #include "tracer/command/heap/heap.h"
 #include "tracer/command/profile/profile.h"
 #include "tracer/command/profile/verdict_build.h"
@@ -71,7 +72,9 @@ static void add_owner(struct builder *builder, uint32_t index)
 		.peak_bytes = (int64_t)owner_bytes_at_peak(owner, heap->peak_number),
 		.live_blocks = (int64_t)owner->live_blocks,
 		.live_bytes = (int64_t)owner->live_bytes,
+		.temporaries = (int64_t)owner->temporaries,
 	};
+	site->passed_on |= owner->passed_on;
 	totals_add(&site->totals, &totals, 1);
 	totals_add(&builder->process->totals, &totals, 1);
 	builder->process->truncated_stacks += site->truncated ? totals.allocations : 0;
@@ -84,6 +87,47 @@ static void add_owner(struct builder *builder, uint32_t index)
 					   .live = { totals.live_blocks, totals.live_bytes } };
 	builder->owners[thread - builder->threads] = index;
 	builder->thread_indexes[index] = (uint32_t)(thread - builder->threads);
+}
+
+static struct distribution summarize(const struct spread_sum *sum)
+{
+	return (struct distribution){ sum->min, spread_sum_median(sum), sum->max };
+}
+
+static void add_distributions(struct builder *builder)
+{
+	for (size_t i = 0; i < builder->process->site_count; i++) {
+		struct profile_site *site = &builder->process->sites[i];
+		const uint32_t *owners = builder->owners + (site->threads - builder->threads);
+		struct spread_sum sizes = { 0 };
+		struct spread_sum lifetimes = { 0 };
+		for (size_t j = 0; j < site->thread_count; j++) {
+			const struct owner *owner = heap_owner(builder->heap, owners[j]);
+			spread_sum_add(&sizes, &owner->sizes, owner->allocations);
+			spread_sum_add(&lifetimes, &owner->lifetimes,
+				       owner->allocations - owner->live_blocks);
+		}
+		site->sizes = summarize(&sizes);
+		site->lifetimes = summarize(&lifetimes);
+	}
+}
+
+// It follows add_pages(), which finds out which sites were watched.
+static void add_cold_bytes(struct builder *builder)
+{
+	const struct heap *heap = builder->heap;
+	struct map current = { 0 };
+	if (heap->end.kind == END_RUNNING)
+		cold_measure(heap, &current);
+	const struct map *cold = heap->end.kind == END_RUNNING ? &current : &heap->final_cold_bytes;
+	for (struct map_cursor entry = { 0 }; map_next(cold, &entry);) {
+		uint32_t index = builder->site_indexes[entry.key];
+		if (index == NO_ID || !builder->process->sites[index].watched)
+			continue;
+		builder->process->sites[index].totals.cold_bytes = (int64_t)entry.value;
+		value_add(&builder->process->totals.cold_bytes, (int64_t)entry.value, 1);
+	}
+	map_clear(&current);
 }
 
 static void add_history(struct builder *builder)
@@ -355,6 +399,7 @@ static void build_process(struct profile *profile, const struct heap *heap,
 		if (heap_owner(heap, i)->allocations)
 			add_owner(&builder, i);
 	}
+	add_distributions(&builder);
 	add_history(&builder);
 	add_occupancy(&builder);
 	choose_suppressions(&builder);
@@ -366,6 +411,7 @@ static void build_process(struct profile *profile, const struct heap *heap,
 				  : NO_ID;
 	add_misuses(&builder);
 	add_pages(&builder);
+	add_cold_bytes(&builder);
 	add_accessors(&builder);
 	add_notes(&builder);
 }

@@ -121,6 +121,20 @@ static void put_thread(struct json_report *report, const struct profile_thread *
 	json_close(report->json, '}');
 }
 
+static void put_distribution(struct json_report *report, const char *key,
+			     const struct distribution *distribution, int64_t count)
+{
+	if (!count || report->profile->base) {
+		json_null(report->json, key);
+		return;
+	}
+	json_open(report->json, key, '{');
+	json_number(report->json, "min", (int64_t)distribution->min);
+	json_number(report->json, "median", (int64_t)distribution->median);
+	json_number(report->json, "max", (int64_t)distribution->max);
+	json_close(report->json, '}');
+}
+
 static void put_sites(struct json_report *report, const struct profile_process *process)
 {
 	json_open(report->json, "sites", '[');
@@ -136,6 +150,8 @@ static void put_sites(struct json_report *report, const struct profile_process *
 		put_totals(report, process, site);
 		put_leaks(report, &site->leaks, process->checked);
 		put_metrics(report, HOME_SITE, process, site);
+		put_distribution(report, "sizes", &site->sizes, site->totals.allocations);
+		put_distribution(report, "lifetimes_ns", &site->lifetimes, site->totals.frees);
 		json_put_site_structure(report->json, process, site);
 		json_open(report->json, "threads", '[');
 		for (size_t j = 0; j < site->thread_count; j++)

@@ -250,7 +250,8 @@ static size_t print_report(struct printer *printer, const struct contents *conte
 // Bisects for the least worth at which the report fits.
 static void print_to_fit(struct printer *printer, const struct contents *contents)
 {
-	if (print_report(printer, contents, 0) <= REPORT_LINES || printer->finder->settings.top)
+	if (print_report(printer, contents, 0) <= REPORT_LINES || printer->finder->settings.top ||
+	    printer->profile->lists_pages)
 		return;
 	double too_low = WORTH_LEAST;
 	double enough = WORTH_ESSENTIAL;
