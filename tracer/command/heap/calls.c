@@ -221,6 +221,9 @@ static inline void allocate(struct heap *heap, const struct call *call, struct s
 		struct block_record previous = blocks_add(&heap->blocks, block);
 		if (G_UNLIKELY(previous.state == BLOCK_LIVE)) {
 			struct block_record dropped = previous;
+			// Another thread's realloc may have given the address back already.
+			if (!map_find(&heap->resizing, dropped.address))
+				evidence_add_reuse(heap, call);
 			drop(heap, &dropped);
 		}
 	}

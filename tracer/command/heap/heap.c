@@ -115,7 +115,7 @@ bool heap_is_blind(const struct heap *heap)
 		const struct allocator_info *allocator = catalog_allocator(
 			model_catalog(heap->model), g_array_index(heap->hooked, uint32_t, i));
 		if (allocator->kind != KIND_FREE)
-			return heap->blind;
+			return heap->blind || evidence_reason(heap);
 	}
 	return true;
 }
@@ -219,6 +219,7 @@ static bool set_verdict(struct heap *heap, const struct verdict *verdict, GError
 	g_clear_pointer(&heap->verdict, verdict_free);
 	heap->verdict = copy;
 	heap->resident_bytes = verdict->resident_heap_bytes;
+	evidence_judge_verdict(heap, copy);
 	return true;
 }
 
@@ -227,7 +228,7 @@ static void add_note(struct heap *heap, const struct note *note)
 	const char *text = catalog_intern_or_empty(model_catalog(heap->model), note->text);
 	if (!g_ptr_array_find(heap->notes, text, NULL))
 		g_ptr_array_add(heap->notes, (void *)text);
-	heap->blind |= note->blind;
+	evidence_add_note(heap, note);
 	if (note->voids_verdict)
 		g_clear_pointer(&heap->verdict, verdict_free);
 }

@@ -10,6 +10,7 @@
 #include "tracer/command/heap/arenas.h"
 #include "tracer/command/heap/blocks.h"
 #include "tracer/command/heap/crash.h"
+#include "tracer/command/heap/evidence.h"
 #include "tracer/command/heap/history.h"
 #include "tracer/command/heap/inheritance.h"
 #include "tracer/command/heap/memory_log.h"
@@ -38,7 +39,8 @@ struct heap {
 	GArray *images; // Of struct image_info.
 	GArray *hooked; // Of allocator ids.
 	GPtrArray *notes;
-	bool blind;
+	bool blind; // By a note, or by the evidence.
+	struct call_evidence evidence;
 
 	GArray *sites; // Of struct site, by id.
 	GHashTable *site_infos; // The distinct ones.

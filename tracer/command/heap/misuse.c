@@ -1,3 +1,4 @@
+// Tells bad frees from innocent ones, and logs them.
 #include "tracer/command/heap/misuse.h"
 
 #include <xxhash.h>
@@ -20,6 +21,7 @@ void misuse_log_clear(struct misuse_log *log)
 	map_clear(&log->indexes);
 	map_clear(&log->last_by_thread);
 	map_clear(&log->last_pointers);
+	map_clear(&log->pointers);
 }
 
 static const struct site_info *allocation_site(const struct heap *heap, struct block_record block)
@@ -53,6 +55,8 @@ static void record(struct heap *heap, enum misuse_kind kind, const struct call *
 	entry->fatal |= call->type == CALL_FATAL;
 	*map_insert(&log->last_by_thread, call->thread) = *index;
 	*map_insert(&log->last_pointers, call->thread) = call->pointer;
+	if (kind != MISUSE_MISMATCHED_FREE)
+		map_insert(&log->pointers, call->pointer);
 }
 
 static uint32_t caller_module(const struct catalog *catalog, const struct site_info *site)
@@ -110,8 +114,11 @@ void misuse_check_pointer(struct heap *heap, const struct call *call, struct blo
 {
 	bool pool = heap_site(heap, call->site)->family == FAMILY_POOL;
 	// A function that we do not see may have allocated this address again.
-	if (heap->blind && call->type != CALL_FATAL)
+	if (heap->blind && call->type != CALL_FATAL) {
+		if (found.state == BLOCK_ABSENT)
+			evidence_add_unknown_free(heap, call);
 		return;
+	}
 	struct block_record around =
 		pool ? (struct block_record){ 0 } : find_surrounding(heap, call);
 	if (around.state == BLOCK_LIVE)
@@ -119,12 +126,15 @@ void misuse_check_pointer(struct heap *heap, const struct call *call, struct blo
 	else if (found.state == BLOCK_FREED &&
 		 pool == (heap_owner(heap, found.owner)->family == FAMILY_POOL))
 		record(heap, MISUSE_DOUBLE_FREE, call, found);
+	else if (found.state == BLOCK_ABSENT && call->type != CALL_FATAL)
+		evidence_add_unknown_free(heap, call);
 }
 
 void misuse_check_fatal(struct heap *heap, const struct call *call)
 {
 	struct misuse_log *log = &heap->misuses;
 	const struct site *site = heap_site(heap, call->site);
+	evidence_withdraw_free(heap, call);
 	const uint64_t *last_pointer = map_find(&log->last_pointers, call->thread);
 	if (site->kind == KIND_FREE && last_pointer && *last_pointer == call->pointer) {
 		uint64_t index = *map_find(&log->last_by_thread, call->thread);

@@ -32,6 +32,7 @@ struct misuse_log {
 	struct map indexes; // From a hash of the kind and sites to an index in `found`, plus one.
 	struct map last_by_thread; // The same index for each thread's latest misuse.
 	struct map last_pointers; // The pointer of that call.
+	struct map pointers; // Of all the misuses, as a set.
 	uint64_t slots_searched;
 };
 

@@ -55,6 +55,7 @@ static bool add_process(struct model *model, const struct process_info *info, GE
 	struct heap *heap = heap_new(model, model->observers, info);
 	struct heap *parent =
 		info->origin == ORIGIN_FORK ? running_process(model, info->parent_pid) : NULL;
+	heap->evidence.parent = parent;
 	if (parent)
 		inheritance_begin(heap, parent);
 	g_ptr_array_add(model->heaps, heap);
