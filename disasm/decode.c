@@ -90,7 +90,7 @@ static const struct form *find_form(struct decoder *decoder, union variant varia
 	return memo->is_known ? &memo->form : NULL;
 }
 
-// The little-endian number of `size` bytes at `start`, sign-extended.
+// Returns the little-endian number of `size` bytes at `start`, sign-extended.
 static int64_t read_signed(const uint8_t *start, unsigned size)
 {
 	uint64_t value;
@@ -114,7 +114,7 @@ static struct memory_operand *add_memory(struct insn *insn, const struct form *f
 	return operand;
 }
 
-static void add_modrm_memory(struct insn *insn, const struct fields *fields,
+static void add_modrm_memory(struct insn *insn, const struct insn_fields *fields,
 			     const struct form *form)
 {
 	enum segment segment = form->special == SPECIAL_LEA ? SEGMENT_NONE : fields->segment;
@@ -144,7 +144,7 @@ static void add_modrm_memory(struct insn *insn, const struct fields *fields,
 	}
 }
 
-static void add_implicit_memory(struct insn *insn, const struct fields *fields,
+static void add_implicit_memory(struct insn *insn, const struct insn_fields *fields,
 				const struct form *form)
 {
 	uint32_t traits = form->traits;
@@ -174,7 +174,7 @@ static uint32_t bit_if(bool condition, unsigned reg)
 	return (uint32_t)condition << reg;
 }
 
-static void set_high_registers(struct insn *insn, const struct fields *fields, uint32_t traits)
+static void set_high_registers(struct insn *insn, const struct insn_fields *fields, uint32_t traits)
 {
 	bool rm_gpr = fields->variant.rm_is_register && (traits & RM_GPR);
 	uint32_t written = bit_if(rm_gpr && (traits & STORES), fields->rm) |
@@ -191,7 +191,7 @@ static void set_high_registers(struct insn *insn, const struct fields *fields, u
 	insn->high_written = written & HIGH_REGISTERS;
 }
 
-static void set_special_register(struct insn *insn, const struct fields *fields)
+static void set_special_register(struct insn *insn, const struct insn_fields *fields)
 {
 	switch (insn->special) {
 	case SPECIAL_LEA:
@@ -210,7 +210,7 @@ static void set_special_register(struct insn *insn, const struct fields *fields)
 	}
 }
 
-static void set_flow_operands(struct insn *insn, const struct fields *fields,
+static void set_flow_operands(struct insn *insn, const struct insn_fields *fields,
 			      const uint8_t *immediate)
 {
 	unsigned size = insn->length - insn->immediate_offset;
@@ -255,7 +255,7 @@ bool decode(struct decoder *decoder, const uint8_t *code, size_t size, uint64_t 
 		code = memcpy(padded, code, size);
 	}
 
-	struct fields fields;
+	struct insn_fields fields;
 	const struct form *form =
 		fields_parse(code, &fields) ? find_form(decoder, fields.variant) : NULL;
 	if (!form)

@@ -1,4 +1,4 @@
-// One x86-64 instruction, decoded into what a translator needs: where control goes, which
+// Decodes one x86-64 instruction into what a translator needs: where control goes, which
 // memory it touches, and where its fields lie so that it can be re-encoded.
 #pragma once
 
@@ -44,11 +44,12 @@ enum special {
 	SPECIAL_READ_TSC, // rdtsc
 };
 
-// base + index * scale + displacement. With base GPR_RIP_RELATIVE, `displacement` is the
-// absolute address. An EVEX displacement is already scaled.
+// The address is base + index * scale + displacement. With base GPR_RIP_RELATIVE, `displacement` is
+// the absolute address. An EVEX displacement is already scaled.
 struct memory_operand {
 	int64_t displacement;
-	uint16_t width; // Bytes; one element for a gather, a broadcast or a string instruction.
+	// It is in bytes, and is one element's for a gather, a broadcast or a string instruction.
+	uint16_t width;
 	uint8_t base; // enum gpr
 	uint8_t index; // enum gpr; GPR_NONE for a gather.
 	uint8_t scale;
@@ -58,44 +59,45 @@ struct memory_operand {
 };
 
 struct gather {
-	uint8_t index; // Vector register number, 0-31.
-	uint8_t index_width; // 4 or 8.
+	uint8_t index; // It is the number of a vector register, 0-31.
+	uint8_t index_width; // It is 4 or 8.
 	uint8_t elements;
-	uint8_t mask; // A k register with EVEX, otherwise a vector register.
+	uint8_t mask; // It is a k register with EVEX, and otherwise a vector register.
 };
 
 struct insn {
 	uint64_t address;
-	uint64_t target; // Of a direct branch, call or xbegin.
+	uint64_t target; // A direct branch, call or xbegin has one.
 	// The ModRM operand, if it is memory, comes first. Implicit stack operands are left out.
 	struct memory_operand memory[2];
 	struct gather vector;
-	uint16_t pop_bytes; // The immediate of ret.
-	// One bit for each of r8-r15 (bits 8-15) that it may read or write; never too few.
+	uint16_t pop_bytes; // It is the immediate of ret.
+	// Bits 8-15 tell which of r8-r15 the instruction may read or write. They are never too few.
 	uint16_t high_used;
-	uint16_t high_written; // The subset that it may write; never too few.
+	uint16_t high_written; // These are the ones that it may write.
 	uint8_t bytes[INSN_MAX_LENGTH];
 	uint8_t length;
 	uint8_t memory_count;
 	uint8_t flow; // enum flow
 	uint8_t special; // enum special
 	uint8_t encoding; // enum encoding
-	uint8_t condition; // The low opcode nibble of jcc.
-	uint8_t reg; // See enum special; also the target of `jmp *%reg` and `call *%reg`.
-	uint8_t reg_width; // Bytes of `reg`.
-	uint8_t prefix_length; // Legacy prefixes; REX, VEX, XOP, EVEX or the opcode comes next.
-	uint8_t modrm_offset; // 0 if there is no ModRM byte.
-	uint8_t immediate_offset; // The first byte after ModRM, SIB and displacement.
-	bool address32; // A 0x67 prefix.
-	// CF, PF, AF, ZF, SF and OF. Both err on the safe side: unknown means read, not killed.
-	// They describe this instruction alone, not the code that it jumps to.
+	uint8_t condition; // It is the low nibble of a jcc's opcode.
+	uint8_t reg; // See enum special. It is also the target of `jmp *%reg` and `call *%reg`.
+	uint8_t reg_width; // It is the size of `reg` in bytes.
+	// It counts the legacy prefixes; REX, VEX, XOP, EVEX or the opcode comes next.
+	uint8_t prefix_length;
+	uint8_t modrm_offset; // It is 0 if there is no ModRM byte.
+	uint8_t immediate_offset; // It is just past ModRM, SIB and the displacement.
+	bool address32; // There is a 0x67 prefix.
+	// The flags are CF, PF, AF, ZF, SF and OF. In doubt they count as read, and not as killed.
+	// Both fields describe this instruction alone, not the code that it jumps to.
 	bool reads_flags;
-	bool kills_flags; // Always leaves all six overwritten or undefined.
+	bool kills_flags; // It always leaves all six overwritten or undefined.
 };
 
 struct decoder;
 
-// NULL if capstone lacks x86 support.
+// Returns NULL if capstone lacks x86 support.
 struct decoder *decoder_create(void);
 void decoder_destroy(struct decoder *decoder);
 

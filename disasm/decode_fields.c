@@ -1,18 +1,18 @@
-// The layout of x86-64 instructions: prefixes, REX, VEX, XOP, EVEX, opcode, ModRM and SIB.
+// Parses the parts of an instruction: prefixes, REX, VEX, XOP, EVEX, opcode, ModRM and SIB.
 #include "disasm/decode_fields.h"
 
 #include <string.h>
 
 enum { PREFIX_REX2 = 0xd5 }; // APX is not decoded, whatever a newer capstone may know of it.
 
-struct parser {
+struct field_parser {
 	const uint8_t *code;
 	unsigned at;
-	unsigned rex; // REX_* bits, from whichever prefix carries them.
-	struct fields *fields;
+	unsigned rex; // These are REX_* bits, from whichever prefix carries them.
+	struct insn_fields *fields;
 };
 
-// One row for each high nibble of the opcode, one bit for each low nibble.
+// There is an element for each high nibble of the opcode, and in it a bit for each low nibble.
 static const uint16_t takes_modrm[][16] = {
 	[MAP_PRIMARY] = { 0x0f0f, 0x0f0f, 0x0f0f, 0x0f0f, 0x0000, 0x0000, 0x0a08, 0x0000, 0xffff,
 			  0x0000, 0x0000, 0x0000, 0x00c3, 0xff0f, 0x0000, 0xc0c0 },
@@ -25,8 +25,8 @@ static bool is_rex(uint8_t byte)
 	return (byte & 0xf0) == 0x40;
 }
 
-// False if `byte` is no legacy prefix.
-static bool apply_prefix(struct fields *fields, uint8_t byte)
+// Returns false if `byte` is no legacy prefix.
+static bool apply_prefix(struct insn_fields *fields, uint8_t byte)
 {
 	switch (byte) {
 	case 0x64:
@@ -56,7 +56,7 @@ static bool apply_prefix(struct fields *fields, uint8_t byte)
 	}
 }
 
-static void parse_prefixes(struct parser *parser)
+static void parse_prefixes(struct field_parser *parser)
 {
 	for (; parser->at < INSN_MAX_LENGTH; parser->at++) {
 		uint8_t byte = parser->code[parser->at];
@@ -82,14 +82,14 @@ static enum encoding encoding_at(const uint8_t *code)
 		return ENCODING_VEX3;
 	case 0x62:
 		return ENCODING_EVEX;
-	case 0x8f: // Also pop.
+	case 0x8f: // It is also pop.
 		return (code[1] & 0x1f) >= MAP_XOP8 ? ENCODING_XOP : ENCODING_LEGACY;
 	default:
 		return ENCODING_LEGACY;
 	}
 }
 
-static enum opcode_map parse_escape(struct parser *parser)
+static enum opcode_map parse_escape(struct field_parser *parser)
 {
 	if (parser->code[parser->at] != 0x0f)
 		return MAP_PRIMARY;
@@ -109,9 +109,9 @@ static bool has_map(enum encoding encoding, unsigned map)
 	return map >= MAP_0F && map <= MAP_0F3A;
 }
 
-static bool parse_vector_prefix(struct parser *parser)
+static bool parse_vector_prefix(struct field_parser *parser)
 {
-	struct fields *fields = parser->fields;
+	struct insn_fields *fields = parser->fields;
 	union variant *variant = &fields->variant;
 	if (parser->rex || variant->selector != SELECT_NONE)
 		return false;
@@ -140,15 +140,15 @@ static bool parse_vector_prefix(struct parser *parser)
 	return has_map(ENCODING_EVEX, first & 15) && (second & 4);
 }
 
-// The register numbered by the low three bits of `field` and by `rex_bit`.
-static uint8_t extend(const struct parser *parser, unsigned field, unsigned rex_bit)
+// Returns the register numbered by the low three bits of `field` and by `rex_bit`.
+static uint8_t extend(const struct field_parser *parser, unsigned field, unsigned rex_bit)
 {
 	return (field & 7) | (parser->rex & rex_bit ? 8 : 0);
 }
 
-static void parse_address(struct parser *parser, unsigned modrm)
+static void parse_address(struct field_parser *parser, unsigned modrm)
 {
-	struct fields *fields = parser->fields;
+	struct insn_fields *fields = parser->fields;
 	unsigned mod = modrm >> 6;
 	bool has_sib = (modrm & 7) == GPR_RSP;
 	fields->base = fields->rm;
@@ -174,9 +174,9 @@ static void parse_address(struct parser *parser, unsigned modrm)
 	parser->at += fields->displacement_size;
 }
 
-static void parse_modrm(struct parser *parser)
+static void parse_modrm(struct field_parser *parser)
 {
-	struct fields *fields = parser->fields;
+	struct insn_fields *fields = parser->fields;
 	union variant *variant = &fields->variant;
 	fields->modrm_offset = parser->at;
 	unsigned modrm = parser->code[parser->at++];
@@ -196,14 +196,17 @@ static bool opcode_names_register(union variant variant, unsigned rex)
 	if (variant.map == MAP_0F)
 		return row == 0xc8; // bswap
 	if (variant.opcode == 0x90)
-		return (rex & REX_B) && variant.selector != SELECT_F3; // Otherwise nop or pause.
+		// Otherwise it is nop or pause.
+		return (rex & REX_B) && variant.selector != SELECT_F3;
 	return row == 0x50 || row == 0x58 || row == 0x90 || row == 0xb0 || row == 0xb8;
 }
 
-bool fields_parse(const uint8_t code[FIELDS_WINDOW], struct fields *ret)
+bool fields_parse(const uint8_t code[FIELDS_WINDOW], struct insn_fields *ret)
 {
-	*ret = (struct fields){ .variant.key = 0, .base = GPR_NONE, .index = GPR_NONE, .scale = 1 };
-	struct parser parser = { .code = code, .fields = ret };
+	*ret = (struct insn_fields){
+		.variant.key = 0, .base = GPR_NONE, .index = GPR_NONE, .scale = 1
+	};
+	struct field_parser parser = { .code = code, .fields = ret };
 	union variant *variant = &ret->variant;
 
 	parse_prefixes(&parser);

@@ -1,14 +1,15 @@
-// What all instructions of one variant do, and the patterns by which tables select variants.
+// A form is what all instructions of one variant do. Tables select variants by patterns.
 #pragma once
 
 #include "disasm/decode_fields.h"
 
 enum trait {
-	// What happens to the r/m operand, if it is memory or, with RM_GPR, a general register.
+	// These tell what happens to the r/m operand, if it is memory or, with RM_GPR, a general
+	// register.
 	LOADS = 1 << 0,
 	STORES = 1 << 1,
 	RM_GPR = 1 << 2,
-	// The other fields, if they name general registers.
+	// These tell of the other fields, if they name general registers.
 	READS_REG = 1 << 3,
 	WRITES_REG = 1 << 4,
 	READS_VVVV = 1 << 5,
@@ -16,9 +17,9 @@ enum trait {
 
 	READS_FLAGS = 1 << 7,
 	KILLS_FLAGS = 1 << 8,
-	SHIFTS = 1 << 9, // Kills the flags unless its immediate count is 0.
+	SHIFTS = 1 << 9, // It kills the flags unless its immediate count is 0.
 
-	// Memory operands that ModRM does not encode.
+	// These are the memory operands that ModRM does not encode.
 	LOADS_RSI = 1 << 10,
 	LOADS_RDI = 1 << 11,
 	STORES_RDI = 1 << 12,
@@ -50,8 +51,8 @@ enum width {
 
 struct form {
 	uint32_t traits; // enum trait
-	int16_t width; // Of each memory operand.
-	int8_t immediate; // Its size.
+	int16_t width; // Each memory operand has this width.
+	int8_t immediate; // It is the immediate's size.
 	uint8_t flow; // enum flow
 	uint8_t special; // enum special
 	uint8_t displacement_shift; // EVEX scales a one-byte displacement.
@@ -75,19 +76,19 @@ enum constraint {
 	VEX = 1 << 8,
 	EVEX = 1 << 9,
 
-	EVEN = 1 << 10, // The opcode.
+	EVEN = 1 << 10, // These two test the opcode.
 	ODD = 1 << 11,
 };
 #define DIGIT(n) (1 << (12 + (n)))
 
 struct pattern {
 	uint8_t map; // enum opcode_map
-	uint8_t first; // A range of opcodes.
+	uint8_t first; // The opcodes run from `first` to `last`.
 	uint8_t last;
 	uint32_t constraints; // enum constraint
 };
 
 bool pattern_matches(const struct pattern *pattern, union variant variant);
 
-// The bytes that `width`, a number or an enum width, stands for in this variant.
+// Returns the bytes that `width`, a number or an enum width, stands for in this variant.
 int width_in_bytes(int width, union variant variant);

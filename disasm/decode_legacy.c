@@ -9,8 +9,8 @@
 
 enum { LOADS_GPR = LOADS | RM_GPR, STORES_GPR = STORES | RM_GPR };
 
-// Control flow, implicit operands, and what capstone 4 or 5 lacks or gets wrong. The first row that
-// matches applies.
+// The rows describe control flow, implicit operands, and what capstone 4 or 5 lacks or gets wrong.
+// The first that matches applies.
 static const struct legacy_row {
 	struct pattern pattern;
 	struct form form;
@@ -118,14 +118,14 @@ static const struct legacy_row {
 	{ { MAP_0F38, 0xf9, 0xf9, MEMORY }, { STORES | READS_REG, .width = BY_W } }, // movdiri
 	{ { MAP_0F38, 0xfc, 0xfc, MEMORY }, { LOADS | STORES | READS_REG, .width = BY_W } }, // aadd
 
-	// Key Locker.
+	// These are Key Locker's.
 	{ { MAP_0F38, 0xd8, 0xd8, PF3 | DIGIT(0) | DIGIT(1) }, { LOADS, .width = 48 } },
 	{ { MAP_0F38, 0xdc, 0xdd, PF3 }, { LOADS, .width = 48 } },
 	{ { MAP_0F38, 0xd8, 0xdf, PF3 }, { LOADS, .width = 64 } },
 	{ { MAP_0F38, 0xfa, 0xfb, PF3 | REGISTER }, { .traits = LOADS_GPR | WRITES_REG } },
 };
 
-// Lists of mnemonics, with a space on both sides of each.
+// These lists of mnemonics have a space on both sides of each.
 static const char reads_first_operand[] =
 	" bt cmp div fadd fbld fcom fcomp fdiv fdivr fiadd ficom ficomp fidiv fidivr fild "
 	"fimul fisub fisubr fld fldcw fmul fsub fsubr idiv ldmxcsr lgdt mul push test verr verw ";
@@ -134,7 +134,8 @@ static const char updates_first_operand[] = " adc add and btc btr bts cmpxchg cm
 					    "sar sbb shl shld shr shrd sub xor ";
 static const char updates_both_operands[] = " xadd xchg ";
 static const char reads_flags[] = " adc adcx adox cmc lahf pushf pushfq rcl rcr sbb ";
-// Not mul, div, bsf and the like: some processors keep the flags that those leave undefined.
+// mul, div, bsf and the like are not here: some processors keep the flags that they leave
+// undefined.
 static const char kills_flags[] = " adc add and cmp cmpxchg neg or pcmpestri pcmpestrm pcmpistri "
 				  "pcmpistrm ptest sbb sub test xadd xor ";
 static const char shifts[] = " sal sar shl shld shr shrd ";
@@ -150,8 +151,8 @@ static bool listed(const char *list, const cs_insn *insn)
 	return false;
 }
 
-// Whether 0x66, 0xf2 and 0xf3 choose among instructions, as in SSE. Elsewhere the first sets the
-// operand size and the others are ignored.
+// Returns whether 0x66, 0xf2 and 0xf3 choose among instructions, as in SSE. Elsewhere the first
+// sets the operand size and the others are ignored.
 static bool has_selector(union variant variant)
 {
 	unsigned opcode = variant.opcode;
@@ -193,7 +194,7 @@ static int disassemble(const struct disassembler *capstone, union variant varian
 	return capstone->insn->size - (int)length;
 }
 
-// LOADS, STORES or both.
+// Returns LOADS, STORES or both.
 static uint32_t operand_access(const cs_insn *insn, int position)
 {
 	if (listed(updates_both_operands, insn))
@@ -210,7 +211,7 @@ static bool is_high_gpr(x86_reg reg)
 	       (reg >= X86_REG_R8B && reg <= X86_REG_R15W);
 }
 
-// How the field that `rex_bit` extends is accessed, or 0 if it names no general register.
+// Returns how the field that `rex_bit` extends is accessed, or 0 if it names no general register.
 static uint32_t gpr_access(const struct disassembler *capstone, union variant variant,
 			   uint8_t rex_bit)
 {

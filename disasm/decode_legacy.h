@@ -1,4 +1,4 @@
-// The forms of instructions without a VEX, XOP or EVEX prefix.
+// Works out the forms of instructions without a VEX, XOP or EVEX prefix.
 #pragma once
 
 #include <capstone/capstone.h>
@@ -6,9 +6,9 @@
 #include "disasm/decode_form.h"
 
 struct disassembler {
-	csh handle; // With detail on.
+	csh handle; // Its detail option is on.
 	cs_insn *insn;
 };
 
-// False if no instruction has this variant.
+// Returns false if no instruction has this variant.
 bool legacy_form(const struct disassembler *capstone, union variant variant, struct form *ret);

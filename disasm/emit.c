@@ -1,3 +1,4 @@
+// Encodes the prefixes, opcodes and operands of the few instructions that the translator adds.
 #include "disasm/emit.h"
 
 #include <string.h>
@@ -207,7 +208,7 @@ void aim_short(const struct code *code, uint8_t *displacement)
 void aim(const struct code *code, uint8_t *displacement, uint64_t target)
 {
 	uint32_t distance = target - ((uintptr_t)displacement + 4 + code->bias);
-	// One store, after all earlier ones: the target may be running this code.
+	// This must be one store, after all earlier ones: the target may be running this code.
 	__asm__ volatile("movl %1, %0"
 			 : "=m"(*(uint8_t(*)[4])displacement)
 			 : "r"(distance)

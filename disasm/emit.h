@@ -9,7 +9,8 @@
 
 struct code {
 	uint8_t *next;
-	uint64_t bias; // Added to a pointer into the buffer, gives the address at which it runs.
+	// A pointer into the buffer plus this is the address at which the code there runs.
+	uint64_t bias;
 };
 
 // The low byte is the opcode; OP_0F and OP_WIDE add the escape and REX.W. An instruction with one
@@ -49,10 +50,10 @@ enum opcode {
 	OP_PUSH = 6 << OP_EXTENSION_SHIFT | 0xff,
 };
 
-// The register argument of an instruction that has none.
+// This is the register argument of an instruction that has none.
 #define NO_REGISTER GPR_RAX
 
-// 0-15 are the conditions of jcc.
+// The values 0-15 are the conditions of jcc.
 enum condition { IF_ZERO = 4, IF_NOT_ZERO = 5, IF_NOT_POSITIVE = 14, ALWAYS = 16, IF_RCX_ZERO };
 
 static inline uint64_t code_address(const struct code *code)
@@ -79,7 +80,7 @@ static inline struct memory_operand via_gs(struct memory_operand operand)
 	return operand;
 }
 
-// Whether a 32-bit displacement reaches `address` from anywhere near the next instruction.
+// Returns whether a 32-bit displacement reaches `address` from anywhere near the next instruction.
 bool code_reaches(const struct code *code, uint64_t address);
 
 void emit_bytes(struct code *code, const void *bytes, size_t size);
@@ -97,13 +98,13 @@ void emit_address32_prefix(struct code *code);
 // None of these changes the flags.
 void emit_move(struct code *code, enum gpr to, enum gpr from);
 void emit_constant(struct code *code, enum gpr reg, uint64_t value);
-// In WIDE_CONSTANT_SIZE bytes, of which `value` is the last eight.
+// This takes WIDE_CONSTANT_SIZE bytes, of which `value` is the last eight.
 void emit_wide_constant(struct code *code, enum gpr reg, uint64_t value);
 void emit_move_stack(struct code *code, int32_t bytes);
 void emit_return(struct code *code);
 void emit_crc32(struct code *code, enum gpr sum, enum gpr value);
 
-// Between the six status flags and ax. Restoring changes al.
+// These copy between the six status flags and ax. Restoring the flags changes al.
 void emit_flags_to_ax(struct code *code);
 void emit_flags_from_ax(struct code *code);
 
@@ -125,5 +126,5 @@ void aim(const struct code *code, uint8_t *displacement, uint64_t target);
 
 enum { JUMP_SIZE = 5, BRANCH_SIZE = 6, FAR_JUMP_SIZE = 14, WIDE_CONSTANT_SIZE = 10 };
 
-// Reaches any address and changes no register.
+// Emits `jmp *0(%rip); .quad target`, which reaches any address and changes no register.
 void emit_far_jump(struct code *code, uint64_t target);

@@ -1,4 +1,4 @@
-// The general registers, numbered as instructions encode them.
+// Numbers the general registers as instructions encode them.
 #pragma once
 
 enum gpr {

@@ -1,3 +1,4 @@
+// Copies the program's instructions with new addressing, and recognises those that move the stack.
 #include "disasm/relocate.h"
 
 static bool has_rex(const struct insn *insn)
@@ -47,12 +48,13 @@ void emit_rebased(struct code *code, const struct insn *insn, enum gpr base)
 	uint8_t *head = code->next;
 	emit_bytes(code, insn->bytes + insn->prefix_length,
 		   insn->modrm_offset - insn->prefix_length);
-	// Clear the bits that extend the index and the base; all but REX store them inverted.
+	// The bits that extend the index and the base are cleared; all but REX store them inverted.
 	if (has_rex(insn))
 		head[0] &= ~3;
 	else if (insn->encoding != ENCODING_LEGACY && insn->encoding != ENCODING_VEX2)
 		head[1] |= 0x60;
-	emit_integer(code, 0x40 | reg_field(insn) << 3 | base, 2); // With a zero displacement byte.
+	// A displacement byte of zero follows.
+	emit_integer(code, 0x40 | reg_field(insn) << 3 | base, 2);
 	emit_bytes(code, insn->bytes + insn->immediate_offset,
 		   insn->length - insn->immediate_offset);
 }
@@ -71,7 +73,7 @@ enum opcode stack_pointer_update(const struct insn *insn)
 	return names_rsp && ((opcode & 0xc7) == 0x03 || opcode == 0x8b) ? OP_WIDE | opcode : 0;
 }
 
-int stack_effect(const struct insn *insn)
+int push_pop_distance(const struct insn *insn)
 {
 	uint8_t opcode = insn->encoding == ENCODING_LEGACY ? *legacy_opcode(insn) : 0;
 	if (opcode == 0xff && reg_field(insn) == 6)
@@ -83,7 +85,7 @@ int stack_effect(const struct insn *insn)
 bool may_use_stack_pointer(const struct insn *insn)
 {
 	const uint8_t *opcode = legacy_opcode(insn);
-	if (stack_effect(insn))
+	if (push_pop_distance(insn))
 		return true;
 	if (reg_field(insn) != GPR_RSP || (has_rex(insn) && opcode[-1] & 4))
 		return false;

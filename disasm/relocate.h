@@ -16,7 +16,7 @@ static inline uint64_t insn_end(const struct insn *insn)
 // Copies an instruction that does not branch. A RIP-relative operand must be in reach.
 void emit_copy(struct code *code, const struct insn *insn);
 
-// A register that emit_rebased() can use: `insn` names it in its address at most.
+// Returns a register that emit_rebased() can use: `insn` names it in its address at most.
 enum gpr spare_base(const struct insn *insn);
 
 // Copies `insn` with its ModRM operand, segment included, replaced by (%base).
@@ -25,29 +25,30 @@ void emit_rebased(struct code *code, const struct insn *insn, enum gpr base);
 // Copies loop or jrcxz, and returns the displacement for aim_short().
 uint8_t *emit_count_branch(struct code *code, const struct insn *insn);
 
-// If it computes rsp from a word of memory, the opcode that does the same; otherwise 0.
+// If `insn` computes rsp from a word of memory, returns the opcode that does the same; otherwise 0.
 enum opcode stack_pointer_update(const struct insn *insn);
 
-// How far a push or a pop of a memory operand moves rsp; 0 for any other instruction.
-int stack_effect(const struct insn *insn);
+// Returns how far a push or a pop of a memory operand moves rsp, or 0 for any other instruction.
+int push_pop_distance(const struct insn *insn);
 
-// Whether an instruction with a memory operand may use rsp in any other way too.
+// Returns whether an instruction with a memory operand may use rsp in any other way too.
 bool may_use_stack_pointer(const struct insn *insn);
 
 bool adds_to_stack_pointer(const struct insn *insn);
 bool pops_register(const struct insn *insn);
 bool pops_flags(const struct insn *insn);
 
-// Whether it loads the GS selector, which also replaces the GS base.
+// Returns whether `insn` loads the GS selector, which also replaces the GS base.
 bool loads_gs_selector(const struct insn *insn);
 
-// Whether a call or a jump with a 32-bit displacement could have these two bytes just before it.
+// Returns whether a call or a jump with a 32-bit displacement could have these two bytes just
+// before it.
 static inline bool ends_jump_opcode(const uint8_t bytes[2])
 {
 	return (bytes[1] & 0xfe) == 0xe8 || (bytes[0] == 0x0f && (bytes[1] & 0xf0) == 0x80);
 }
 
-// The address of an operand, without its segment's base.
+// Returns the address of an operand, without its segment's base.
 static inline uint64_t operand_address(const struct memory_operand *operand, bool address32,
 				       const uint64_t registers[GPR_COUNT])
 {

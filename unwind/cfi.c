@@ -1,4 +1,4 @@
-// Finds call frame information and reduces it to rules.
+// Finds call frame information and reduces it to unwind rules.
 #include "unwind/cfi.h"
 
 #include <dwarf.h>
@@ -10,7 +10,7 @@
 
 enum { DWARF_RBP = 6, DWARF_RSP = 7 };
 
-// A row of the search table in .eh_frame_hdr. Both fields are relative to the table's base.
+// This is a row of the search table in .eh_frame_hdr. Both fields count from the table's base.
 struct table_row {
 	int32_t code;
 	int32_t entry;
@@ -129,7 +129,7 @@ static Dwarf_CFI *debug_frame(struct cfi *cfi)
 	return cfi->debug_frame ? dwarf_getcfi(cfi->debug_frame->dwarf) : NULL;
 }
 
-// Where the caller's value of a register is.
+// This tells where the caller's value of a register is.
 struct saved_register {
 	enum { UNDEFINED, UNCHANGED, NEAR_CFA, AT_RBP, ELSEWHERE } place;
 	int64_t cfa_offset;
@@ -170,7 +170,7 @@ static struct unwind_rule reduce(Dwarf_Frame *frame, int return_register, bool i
 	if (pc.place != NEAR_CFA || pc.cfa_offset != -8 || rbp.place == ELSEWHERE)
 		return (struct unwind_rule){ .kind = UNWIND_COMPLEX };
 
-	// gcc's frame for a function that both realigns its stack and changes its size.
+	// GCC makes this frame for a function that both realigns its stack and changes its size.
 	if (count == 2 && cfa[0].atom == DW_OP_breg0 + DWARF_RBP && cfa[1].atom == DW_OP_deref &&
 	    rbp.place == AT_RBP)
 		return unwind_rule_make(UNWIND_RBP_INDIRECT, (int64_t)cfa[0].number, 0);

@@ -1,4 +1,4 @@
-// A module's call frame information: .eh_frame, or else .debug_frame.
+// Reads a module's call frame information (CFI) from .eh_frame, or else from .debug_frame.
 #pragma once
 
 #include <stdbool.h>
@@ -9,15 +9,15 @@
 
 struct cfi;
 
-// Borrows `module`.
+// The result borrows `module`.
 struct cfi *cfi_create(struct module *module);
 void cfi_destroy(struct cfi *cfi);
 
-// The rule while the instruction at `offset` runs. False if no entry covers it.
+// Gives the rule while the instruction at `offset` runs. Returns false if no entry covers it.
 bool cfi_rule(struct cfi *cfi, uint64_t offset, struct unwind_rule *ret);
 
-// The offset of the entry in .eh_frame that covers `offset`, or 0.
+// Returns the offset of the entry in .eh_frame that covers `offset`, or 0.
 uint64_t cfi_entry_at(struct cfi *cfi, uint64_t offset);
 
-// From the last entry in .eh_frame that begins at or before `offset`, up to the next.
+// The bounds run from the last .eh_frame entry that begins at or before `offset` to the next.
 struct function_bounds cfi_bounds_at(const struct cfi *cfi, uint64_t offset);

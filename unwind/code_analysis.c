@@ -10,31 +10,31 @@
 #include "unwind/stack_effect.h"
 
 enum {
-	MAX_INSTRUCTIONS = 20000, // For each direction.
+	MAX_INSTRUCTIONS = 20000, // Each direction may take this many.
 	PROLOGUE_STRETCH = 1024,
 	MAX_PROLOGUE_DISTANCE = 16384,
 	MAX_ENTRY_CODE_SIZE = 256,
 	LEAD_IN = 128, // Decoding falls into step with the real instructions within this.
 };
 
-// A number, relative to a register as it was where the search began.
+// A value is a number, relative to a register as it was where the search began.
 struct value {
 	enum { UNKNOWN, FIRST_RSP, FIRST_RBP } base;
 	int64_t offset;
-	bool loaded; // The word at that address, rather than the address.
+	bool loaded; // The value is the word at that address, rather than the address.
 };
 
-struct path {
+struct code_path {
 	uint64_t pc;
 	struct value rsp;
 	struct value rbp;
 	struct value saved_rbp;
-	struct value saved_rbp_slot;
-	int call_alignment; // rsp.offset modulo 16 at a call, or -1 until it is known.
+	struct value saved_rbp_place;
+	int call_alignment; // It is rsp.offset modulo 16 at a call, or -1 until that is known.
 	bool has_called;
 };
 
-struct analysis {
+struct code_analysis {
 	struct module *module;
 	size_t budget;
 };
@@ -57,7 +57,7 @@ static struct value plus(struct value value, int64_t amount)
 	return value;
 }
 
-static struct value value_of(const struct path *path, enum effect_operand operand)
+static struct value value_of(const struct code_path *path, enum effect_operand operand)
 {
 	if (operand == OPERAND_RSP)
 		return path->rsp;
@@ -65,62 +65,64 @@ static struct value value_of(const struct path *path, enum effect_operand operan
 }
 
 // A function saves rbp once, by a push or a move. A later store passes or spills a variable.
-static void store_rbp(struct path *path, struct value address)
+static void store_rbp(struct code_path *path, struct value address)
 {
-	if (path->saved_rbp_slot.base == UNKNOWN && (path->rbp.loaded || is_first_rbp(path->rbp))) {
+	if (path->saved_rbp_place.base == UNKNOWN &&
+	    (path->rbp.loaded || is_first_rbp(path->rbp))) {
 		path->saved_rbp = path->rbp;
-		path->saved_rbp_slot = address;
+		path->saved_rbp_place = address;
 	}
 }
 
-static bool holds_saved_rbp(const struct path *path, struct value address)
+static bool holds_saved_rbp(const struct code_path *path, struct value address)
 {
-	return address.base != UNKNOWN && path->saved_rbp_slot.base == address.base &&
-	       path->saved_rbp_slot.offset == address.offset;
+	return address.base != UNKNOWN && path->saved_rbp_place.base == address.base &&
+	       path->saved_rbp_place.offset == address.offset;
 }
 
-static void load_rbp(struct path *path, struct value address)
+static void load_rbp(struct code_path *path, struct value address)
 {
 	path->rbp = address;
 	path->rbp.loaded = true;
 	if (holds_saved_rbp(path, address)) {
 		path->rbp = path->saved_rbp;
-		path->saved_rbp_slot.base = UNKNOWN;
+		path->saved_rbp_place.base = UNKNOWN;
 	}
 }
 
-static void push(struct path *path, bool of_rbp)
+static void push(struct code_path *path, bool of_rbp)
 {
 	path->rsp = plus(path->rsp, -8);
 	if (of_rbp)
 		store_rbp(path, path->rsp);
 }
 
-static void pop(struct path *path, bool into_rbp)
+static void pop(struct code_path *path, bool into_rbp)
 {
 	if (into_rbp)
 		load_rbp(path, path->rsp);
 	else if (holds_saved_rbp(path, path->rsp))
-		path->saved_rbp_slot.base = UNKNOWN;
+		path->saved_rbp_place.base = UNKNOWN;
 	path->rsp = plus(path->rsp, 8);
 }
 
-// Whether rsp may be what it is at a call, after `pushed` more bytes.
-static bool is_aligned(const struct path *path, int pushed)
+// Returns whether rsp may be what it is at a call, after `pushed` more bytes.
+static bool is_aligned(const struct code_path *path, int pushed)
 {
 	return path->rsp.base != FIRST_RSP || path->call_alignment < 0 ||
 	       ((path->rsp.offset - pushed) & 15) == path->call_alignment;
 }
 
-// Moves `path` past the instruction, and queues the path of a jump. False if the path ends here.
-static bool execute(struct path *path, struct stack_effect effect, GArray *queue)
+// Moves `path` past the instruction, and queues the path of a jump. Returns false if the path ends
+// here.
+static bool execute(struct code_path *path, struct stack_effect effect, GArray *queue)
 {
 	path->pc += effect.size;
 	switch (effect.kind) {
 	case EFFECT_BRANCH:
 	case EFFECT_JUMP:
 		g_array_append_val(queue, *path);
-		g_array_index(queue, struct path, queue->len - 1).pc += effect.amount;
+		g_array_index(queue, struct code_path, queue->len - 1).pc += effect.amount;
 		break;
 	case EFFECT_CALL:
 		path->has_called = true;
@@ -153,16 +155,17 @@ static bool execute(struct path *path, struct stack_effect effect, GArray *queue
 	return !ends_flow(effect);
 }
 
-// Whether it pops the word that rbp pointed at: the end of a frame with a frame pointer.
-static bool pops_frame(const struct path *path, struct stack_effect effect)
+// Returns whether the instruction pops the word that rbp pointed at, as a frame pointer's frame
+// ends.
+static bool pops_frame(const struct code_path *path, struct stack_effect effect)
 {
 	if (effect.kind == EFFECT_LEAVE)
 		return is_first_rbp(path->rbp);
 	return effect.kind == EFFECT_POP && effect.target == OPERAND_RBP && is_first_rbp(path->rsp);
 }
 
-// For a path that began at the frame's pc. An indirect jump with the stack unwound is a tail call.
-static bool rule_at_return(const struct path *path, struct stack_effect effect,
+// `path` began at the frame's pc. An indirect jump with the stack unwound is a tail call.
+static bool rule_at_return(const struct code_path *path, struct stack_effect effect,
 			   struct unwind_rule *ret)
 {
 	bool returns = effect.kind == EFFECT_RETURN;
@@ -186,10 +189,10 @@ static bool rule_at_return(const struct path *path, struct stack_effect effect,
 	return true;
 }
 
-// For a path that began at a function's entry, where CFA is rsp + 8.
-static bool rule_after_prologue(const struct path *path, struct unwind_rule *ret)
+// `path` began at a function's entry, where CFA is rsp + 8.
+static bool rule_after_prologue(const struct code_path *path, struct unwind_rule *ret)
 {
-	const struct value *slot = &path->saved_rbp_slot;
+	const struct value *slot = &path->saved_rbp_place;
 	bool saved = slot->base == FIRST_RSP;
 
 	if (saved && path->rbp.base == FIRST_RSP && !path->rbp.loaded &&
@@ -205,12 +208,12 @@ static bool rule_after_prologue(const struct path *path, struct unwind_rule *ret
 }
 
 // Explores the paths from `start` until one reaches `goal` or, if that is 0, returns.
-static bool search(struct analysis *analysis, uint64_t start, int call_alignment, uint64_t goal,
-		   struct unwind_rule *ret)
+static bool search(struct code_analysis *analysis, uint64_t start, int call_alignment,
+		   uint64_t goal, struct unwind_rule *ret)
 {
 	g_autoptr(GHashTable) visited = g_hash_table_new(NULL, NULL);
-	g_autoptr(GArray) queue = g_array_new(false, false, sizeof(struct path));
-	struct path path = {
+	g_autoptr(GArray) queue = g_array_new(false, false, sizeof(struct code_path));
+	struct code_path path = {
 		.pc = start,
 		.rsp.base = FIRST_RSP,
 		.rbp.base = FIRST_RBP,
@@ -219,7 +222,7 @@ static bool search(struct analysis *analysis, uint64_t start, int call_alignment
 
 	g_array_append_val(queue, path);
 	for (size_t i = 0; i < queue->len; i++) {
-		path = g_array_index(queue, struct path, i);
+		path = g_array_index(queue, struct code_path, i);
 		// A path that has strayed must not bar the way for one that has not.
 		while (analysis->budget > 0 &&
 		       g_hash_table_add(visited,
@@ -242,7 +245,7 @@ static bool search(struct analysis *analysis, uint64_t start, int call_alignment
 	return false;
 }
 
-// The places from `start` to `end` that the code before them may not run into.
+// Returns the places from `start` to `end` that the code before them may not run into.
 static GArray *find_starts(struct module *module, uint64_t lowest, uint64_t start, uint64_t end)
 {
 	GArray *starts = g_array_new(false, false, sizeof(uint64_t));
@@ -267,7 +270,7 @@ static GArray *find_starts(struct module *module, uint64_t lowest, uint64_t star
 }
 
 // Tries each possible start of the function, nearest first.
-static bool search_from_prologue(struct analysis *analysis, uint64_t offset,
+static bool search_from_prologue(struct code_analysis *analysis, uint64_t offset,
 				 struct unwind_rule *ret)
 {
 	const Elf64_Phdr *segment = elf_file_segment_at(analysis->module->file, offset - 1);
@@ -303,7 +306,7 @@ static bool follows_entry_point(struct module *module, uint64_t offset)
 
 struct unwind_rule analyse_frame(struct module *module, uint64_t offset, bool exact)
 {
-	struct analysis analysis = { module, MAX_INSTRUCTIONS };
+	struct code_analysis analysis = { module, MAX_INSTRUCTIONS };
 	struct unwind_rule rule = { .kind = UNWIND_GUESS };
 
 	if (follows_entry_point(module, offset))

@@ -14,7 +14,7 @@
 // A debug file of another build would give wrong names.
 struct identity {
 	const char *build_id;
-	uint32_t checksum; // Decides only if `build_id` is empty.
+	uint32_t checksum; // It decides only if `build_id` is empty.
 };
 
 static uint32_t file_checksum(int fd)
@@ -84,7 +84,7 @@ struct elf_file *debug_file_find(const struct module *module)
 	if (link) {
 		g_ptr_array_add(paths, g_build_filename(directory, ".debug", link, NULL));
 		g_ptr_array_add(paths, g_build_filename(DEBUG_DIRECTORY, directory, link, NULL));
-		// Last, since the link may be the module's own name.
+		// This place comes last, since the link may be the module's own name.
 		g_ptr_array_add(paths, g_build_filename(directory, link, NULL));
 	}
 	return open_first(module, paths, &wanted);

@@ -4,10 +4,10 @@
 #include "unwind/elf_file.h"
 #include "unwind/module_private.h"
 
-// By build id or .gnu_debuglink, below the target's root and then below ours.
+// Searches by build id and by .gnu_debuglink, below the target's root and then below ours.
 struct elf_file *debug_file_find(const struct module *module);
 
-// The file that dwz shares between debug files; `name` comes from .gnu_debugaltlink.
+// Finds the file that dwz shares between debug files; `name` comes from .gnu_debugaltlink.
 struct elf_file *debug_file_find_shared(const struct module *module, const char *name,
 					const char *build_id);
 
@@ -16,5 +16,5 @@ struct elf_file *debug_file_find_shared(const struct module *module, const char 
 struct elf_file *debug_file_download(struct module *module, enum downloaded_file which,
 				     const char *build_id);
 
-// The symbols-only file in .gnu_debugdata, known as MiniDebugInfo.
+// Unpacks the symbols-only file in .gnu_debugdata, known as MiniDebugInfo.
 struct elf_file *debug_file_unpack_mini(const struct elf_file *file);

@@ -10,9 +10,9 @@ enum debug_use { DEBUG_FOR_FRAMES, DEBUG_FOR_SOURCE };
 
 struct debug_info {
 	Dwarf *dwarf;
-	struct elf_file *file; // A view of its own, in which other sections are hidden.
+	struct elf_file *file; // This is a view of its own, in which other sections are hidden.
 };
 
-// NULL if `file` is NULL or has no DWARF for this use.
+// Returns NULL if `file` is NULL or has no DWARF for this use.
 struct debug_info *debug_info_open(const struct elf_file *file, enum debug_use use);
 void debug_info_close(struct debug_info *info);

@@ -16,7 +16,8 @@ struct download {
 
 static int fetch(const char *build_id)
 {
-	// Loaded on demand: with curl and its thirty libraries it would slow down every start.
+	// The library is loaded on demand: with curl and thirty others it would slow down every
+	// start.
 	void *library = dlopen("libdebuginfod.so.1", RTLD_LAZY | RTLD_NODELETE);
 
 	if (!library)

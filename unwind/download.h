@@ -7,13 +7,13 @@
 
 struct download;
 
-// NULL if there is no server to ask. The caller's signal mask passes to the thread.
+// Returns NULL if there is no server to ask. The caller's signal mask passes to the thread.
 struct download *download_start(const char *build_id);
-// Accepts NULL. A download that is under way runs to its end.
+// `download` may be NULL. One that is under way runs to its end.
 void download_release(struct download *download);
 
 // Returns whether it has ended. Waits for up to *patience microseconds, and takes the time spent
 // off that; without limit if `patience` is NULL.
 bool download_await(struct download *download, int64_t *patience);
-// A new descriptor of the file. -1 if the download has not ended, or found nothing.
+// Returns a new descriptor of the file, or -1 if the download has not ended or found nothing.
 int download_open(struct download *download);

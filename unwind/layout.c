@@ -10,7 +10,7 @@
 
 enum { PAGE_BYTES = 4096 };
 
-struct loaded_image {
+struct mapped_image {
 	struct image image;
 	dev_t device;
 	uint64_t inode;
@@ -19,7 +19,7 @@ struct loaded_image {
 struct layout {
 	struct module_cache *cache;
 	struct mapping_table table;
-	GPtrArray *images; // These are struct loaded_image, in order of address.
+	GPtrArray *images; // These are struct mapped_image, in order of address.
 	struct link_map_cursor loader;
 };
 
@@ -44,7 +44,7 @@ struct layout *layout_copy(const struct layout *layout)
 
 	for (size_t i = 0; i < layout->images->len; i++)
 		g_ptr_array_add(copy->images,
-				g_memdup2(layout->images->pdata[i], sizeof(struct loaded_image)));
+				g_memdup2(layout->images->pdata[i], sizeof(struct mapped_image)));
 	return copy;
 }
 
@@ -127,8 +127,8 @@ static bool is_loadable(const Elf64_Phdr *segment)
 	return segment->p_type == PT_LOAD && segment->p_filesz > 0;
 }
 
-// Whether `mapping` holds the start of `segment`, at the address where `loaded` has it.
-static bool maps_segment(const struct mapping *mapping, const struct loaded_image *loaded,
+// Returns whether `mapping` holds the start of `segment`, at the address where `loaded` has it.
+static bool maps_segment(const struct mapping *mapping, const struct mapped_image *loaded,
 			 const Elf64_Phdr *segment)
 {
 	uint64_t address = loaded->image.bias + segment->p_vaddr;
@@ -139,7 +139,7 @@ static bool maps_segment(const struct mapping *mapping, const struct loaded_imag
 }
 
 // One segment is enough: programs move their code to huge pages, or change its protection.
-static bool is_still_loaded(const struct layout *layout, const struct loaded_image *loaded)
+static bool is_still_loaded(const struct layout *layout, const struct mapped_image *loaded)
 {
 	const struct elf_file *file = loaded->image.module->file;
 
@@ -154,10 +154,10 @@ static bool is_still_loaded(const struct layout *layout, const struct loaded_ima
 	return false;
 }
 
-// Sets the image's range. False unless the file is laid out as a loader leaves it, which a file
-// that is mapped as data is not.
+// Sets the image's range. Returns false unless the file is laid out as a loader leaves it, which a
+// file that is mapped as data is not.
 static bool place_segments(const struct layout *layout, const struct mapping *code,
-			   struct loaded_image *loaded)
+			   struct mapped_image *loaded)
 {
 	struct image *image = &loaded->image;
 	const struct elf_file *file = image->module->file;
@@ -189,7 +189,7 @@ static bool place_segments(const struct layout *layout, const struct mapping *co
 
 // lld lets segments share a page of the file, so the offset alone does not tell which one it is.
 static bool find_bias(const struct layout *layout, const struct mapping *code,
-		      struct loaded_image *loaded)
+		      struct mapped_image *loaded)
 {
 	const struct elf_file *file = loaded->image.module->file;
 
@@ -236,7 +236,7 @@ static void remove_unloaded(struct layout *layout, uint64_t start, uint64_t end,
 		if (is_still_loaded(layout, layout->images->pdata[i]))
 			continue;
 
-		g_autofree struct loaded_image *gone = g_ptr_array_steal_index(layout->images, i);
+		g_autofree struct mapped_image *gone = g_ptr_array_steal_index(layout->images, i);
 
 		if (observer && observer->unloaded)
 			observer->unloaded(&gone->image, observer->context);
@@ -244,7 +244,7 @@ static void remove_unloaded(struct layout *layout, uint64_t start, uint64_t end,
 }
 
 // Returns NULL if the image would overlap another.
-static struct image *insert_image(struct layout *layout, const struct loaded_image *loaded)
+static struct image *insert_image(struct layout *layout, const struct mapped_image *loaded)
 {
 	size_t index = seek_image(layout, loaded->image.start);
 	const struct image *next = image_in(layout, index);
@@ -267,7 +267,7 @@ static struct image *add_image(struct layout *layout, const struct module_source
 	if (!layout_may_lack_image(layout, code))
 		return NULL;
 
-	struct loaded_image loaded = {
+	struct mapped_image loaded = {
 		.image.module =
 			module_cache_get(layout->cache, source, code, find_header(layout, code)),
 		.device = code->device,
@@ -315,7 +315,7 @@ bool layout_refresh(struct layout *layout, pid_t tid, int memory_fd,
 bool layout_refresh_part(struct layout *layout, pid_t tid, int memory_fd, uint64_t *start,
 			 uint64_t *end, const struct layout_observer *observer)
 {
-	// Whether an image is still loaded depends on all of its segments.
+	// Returns whether an image is still loaded depends on all of its segments.
 	const struct image *first = layout_image_at(layout, *start);
 	const struct image *last = layout_image_at(layout, *end - 1);
 

@@ -1,4 +1,4 @@
-// What is mapped where in one address space, and which ELF modules the mappings belong to.
+// Knows what is mapped where in one address space, and which ELF modules the mappings belong to.
 #pragma once
 
 #include <stdbool.h>
@@ -11,15 +11,15 @@
 struct mapping {
 	uint64_t start;
 	uint64_t end;
-	int protection; // PROT_READ, PROT_WRITE, PROT_EXEC.
+	int protection; // Its bits are PROT_READ, PROT_WRITE and PROT_EXEC.
 	bool shared;
 	uint64_t file_offset;
 	dev_t device;
-	uint64_t inode; // 0 if anonymous.
-	const char *name; // "" if anonymous; lives until the next refresh.
+	uint64_t inode; // It is 0 for anonymous memory.
+	const char *name; // It is "" for anonymous memory, and lives until the next refresh.
 };
 
-// One load of a module. Its address stays the same for as long as it is loaded.
+// An image is one load of a module. Its address stays the same for as long as it is loaded.
 struct image {
 	struct module *module;
 	uint64_t bias;
@@ -27,16 +27,16 @@ struct image {
 	uint64_t end;
 };
 
-// Shares modules between address spaces: one file is one `struct module` for the cache's life.
+// The cache shares modules between address spaces: one file is one module for the cache's life.
 struct module_cache;
 struct module_cache *module_cache_create(void);
 void module_cache_destroy(struct module_cache *cache);
 
 struct layout;
 
-// Empty until the first refresh.
+// A new layout is empty until its first refresh.
 struct layout *layout_create(struct module_cache *cache);
-// For a forked child. The copy has images of its own.
+// Copies a layout for a forked child. The copy has images of its own.
 struct layout *layout_copy(const struct layout *layout);
 void layout_destroy(struct layout *layout);
 
@@ -49,7 +49,7 @@ struct layout_observer {
 // Reads the mappings of the live thread `tid` again, then reports the images that went and those
 // that came, in that order. Only a module with an executable mapping is an image; the vdso is one.
 // `memory_fd` is /proc/tid/mem, for modules whose file cannot be opened. `observer` may be NULL.
-// False, with nothing changed, if the thread is gone.
+// Returns false, with nothing changed, if the thread is gone.
 bool layout_refresh(struct layout *layout, pid_t tid, int memory_fd,
 		    const struct layout_observer *observer);
 
@@ -63,7 +63,7 @@ bool layout_refresh_part(struct layout *layout, pid_t tid, int memory_fd, uint64
 bool layout_follow_loader(struct layout *layout, pid_t tid, int memory_fd,
 			  const struct layout_observer *observer);
 
-// Whether `code` is an executable mapping of a file that no image accounts for.
+// Returns whether `code` is an executable mapping of a file that no image accounts for.
 bool layout_may_lack_image(const struct layout *layout, const struct mapping *code);
 
 // These give their results in order of address.
@@ -72,6 +72,6 @@ const struct mapping *layout_mappings_within(const struct layout *layout, uint64
 const struct mapping *layout_mappings(const struct layout *layout, size_t *ret_count);
 const struct image *const *layout_images(const struct layout *layout, size_t *ret_count);
 
-// NULL if there is none.
+// These return NULL if nothing lies at `address`.
 const struct mapping *layout_mapping_at(const struct layout *layout, uint64_t address);
 const struct image *layout_image_at(const struct layout *layout, uint64_t address);

@@ -5,5 +5,6 @@
 
 #include "unwind/symbolize.h"
 
-// Whether `glob` matches the function's name, mangled or not, with or without its parameters.
+// Returns whether `glob` matches the function's name, mangled or not, with or without its
+// parameters.
 bool location_matches(const struct location *location, const char *glob);

@@ -1,4 +1,4 @@
-// A module's life, its identity and its symbols.
+// Opens and closes a module, and reads its identity and its symbols.
 #include "unwind/module_private.h"
 
 #include <fcntl.h>
@@ -145,7 +145,7 @@ enum { NAMES_AHEAD = 16 };
 struct symbol_visitor {
 	void (*visit)(const struct symbol *symbol, void *context);
 	void *context;
-	unsigned types; // One bit for each STT_ constant.
+	unsigned types; // It has one bit for each STT_ constant.
 };
 
 static const char *without_version(struct module *module, const char *name)
@@ -183,7 +183,8 @@ static void visit_table(struct module *module, struct symbol_table table,
 	}
 }
 
-// It does unless it was stripped to some chosen names. The linker adds a few dynamic ones.
+// A static table does, unless it was stripped to some chosen names. The linker adds a few dynamic
+// ones.
 static bool repeats_dynamic_symbols(const struct elf_file *file, struct symbol_table table)
 {
 	return table.count > table.local_count &&

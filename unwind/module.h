@@ -1,4 +1,4 @@
-// One ELF file of a target. An `offset` is an address in it: the run-time address minus the bias.
+// A module is one ELF file of a target. An `offset` is a run-time address in it, minus the bias.
 //
 // The file is not trusted: damage costs the answers that depend on it and nothing else. Everything
 // is read on first use. Threads may share a module for symbolize() and module_each_function() only.
@@ -12,29 +12,29 @@ struct module;
 
 // Takes `fd`. `path` is the name that the target knows. Separate debug files are also sought
 // below the directory `root_fd` (the target's root), which is duplicated; -1 for none.
-// NULL if this is no x86-64 ELF file.
+// Returns NULL if this is no x86-64 ELF file.
 struct module *module_open(int fd, const char *path, int root_fd);
 struct module *module_ref(struct module *module);
 void module_unref(struct module *module);
 
 int module_fd(const struct module *module);
 const char *module_path(const struct module *module);
-const char *module_build_id(const struct module *module); // Hex, or "".
-const char *module_soname(const struct module *module); // Or "".
+const char *module_build_id(const struct module *module); // It is in hex, or "".
+const char *module_soname(const struct module *module); // It may be "".
 bool module_has_section(const struct module *module, const char *name);
-// Whether `text` occurs in .rodata.
+// Returns whether `text` occurs in .rodata.
 bool module_has_constant(const struct module *module, const char *text);
 
-// The offset at which the executable segment that holds `offset` ends, or 0.
+// Returns the offset at which the executable segment that holds `offset` ends, or 0.
 uint64_t module_code_end(const struct module *module, uint64_t offset);
 // Copies up to `size` bytes at `offset` as the file has them, and returns their number.
 size_t module_read(const struct module *module, uint64_t offset, void *buffer, size_t size);
 
 struct symbol {
-	const char *name; // Mangled, without a version; owned by the module.
+	const char *name; // The module owns this mangled name, which has no version.
 	uint64_t offset;
 	uint64_t size;
-	bool global; // Or weak.
+	bool global; // A weak symbol counts as global.
 	bool is_thread_local; // Its offset is within the module's block of thread-local storage.
 };
 
@@ -44,14 +44,14 @@ struct symbol {
 void module_each_function(struct module *module, bool thorough,
 			  void (*visit)(const struct symbol *symbol, void *context), void *context);
 
-// The same for variables.
+// Visits the module's variables in the same way.
 void module_each_variable(struct module *module, bool thorough,
 			  void (*visit)(const struct symbol *symbol, void *context), void *context);
-// Whether it takes a symbol from another module whose name `matches`.
+// Returns whether the module takes a symbol whose name `matches` from another.
 bool module_imports_any(struct module *module, bool (*matches)(const char *name));
-// The size of its block of thread-local storage, with the padding that aligns it.
+// Returns the size of the module's block of thread-local storage, with the padding that aligns it.
 uint64_t module_thread_local_size(const struct module *module);
 
-// The offset of the function at `index` in .init_array. 0 past the end, or if only a relocation
-// names it, as in the output of lld.
+// Returns the offset of the function at `index` in .init_array, or 0 past the end or if only a
+// relocation names it, as in the output of lld.
 uint64_t module_constructor(const struct module *module, size_t index);

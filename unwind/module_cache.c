@@ -13,7 +13,7 @@
 #include "unwind/memory_image.h"
 
 struct module_cache {
-	GHashTable *modules; // By a text that identifies the file. NULL for one that is not ELF.
+	GHashTable *modules; // The key identifies the file. The value is NULL if that is not ELF.
 };
 
 struct module_cache *module_cache_create(void)
@@ -83,11 +83,11 @@ static struct module *add(struct module_cache *cache, const char *key, int fd, c
 	return module;
 }
 
-// False if the file cannot be opened.
+// Returns false if the file cannot be opened.
 static bool get_from_file(struct module_cache *cache, pid_t tid, const struct mapping *code,
 			  const char *path, struct module **ret)
 {
-	// The first always leads to the right file, but takes privilege.
+	// The first path always leads to the right file, but takes privilege.
 	g_autofree char *mapped = g_strdup_printf("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, tid,
 						  code->start, code->end);
 	g_autofree char *rooted = g_strdup_printf("/proc/%d/root/%s", tid, path);

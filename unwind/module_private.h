@@ -1,4 +1,4 @@
-// The inside of a module, for the files of this directory.
+// Shows the inside of a module to the files of this directory.
 #pragma once
 
 #include <glib.h>
@@ -13,7 +13,7 @@ enum downloaded_file { OWN_DEBUG_FILE, SHARED_DEBUG_FILE, DOWNLOADED_FILE_COUNT 
 
 struct module {
 	gatomicrefcount references;
-	GRecMutex lock; // Held by symbolize() and module_each_function().
+	GRecMutex lock; // symbolize() and module_each_function() hold it.
 	struct elf_file *file;
 	char *path;
 	char *build_id;
@@ -29,7 +29,7 @@ struct module {
 	struct stack_effects *stack_effects;
 	struct symbolizer *symbolizer;
 	struct download *downloads[DOWNLOADED_FILE_COUNT];
-	struct download *awaited; // The one that `symbolizer` was made without, or NULL.
+	struct download *awaited; // `symbolizer` was made without this download. It may be NULL.
 	bool has_read_dynamic_symbols;
 	bool has_sought_debug_file;
 	bool has_sought_mini_debug_file;
@@ -37,17 +37,17 @@ struct module {
 
 const struct symbol_table *module_dynamic_symbols(struct module *module);
 
-// The separate debug file on a local disk, or NULL.
+// Returns the separate debug file on a local disk, or NULL.
 struct elf_file *module_debug_file(struct module *module);
 
-// Like module_each_function(), thoroughly, and also visits resolvers and assembler labels.
+// Visits what a thorough module_each_function() does, and also resolvers and assembler labels.
 void module_each_code_symbol(struct module *module,
 			     void (*visit)(const struct symbol *symbol, void *context),
 			     void *context);
 
 struct rule_and_fde {
 	struct unwind_rule rule;
-	uint64_t fde; // The offset of the entry in .eh_frame that the rule comes from, or 0.
+	uint64_t fde; // It is the offset of the rule's entry in .eh_frame, or 0.
 };
 
 // This is module_unwind_rule() for libunwind, which needs the rule's source.

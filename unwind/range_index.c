@@ -1,4 +1,4 @@
-// A sorted array of ranges, searched by bisection.
+// Keeps ranges in a sorted array, and searches it by bisection.
 #include "unwind/range_index.h"
 
 #include <string.h>
@@ -20,7 +20,7 @@ static uint8_t digit_of(const struct indexed_range *range, unsigned shift)
 	return range->start >> shift;
 }
 
-// A radix sort. A large program has 200,000 symbols, and comparing them is five times slower.
+// This is a radix sort: a large program has 200,000 symbols, and comparing is five times slower.
 static void sort_by_start(struct indexed_range *ranges, size_t count)
 {
 	g_autofree struct indexed_range *spare = g_new(struct indexed_range, count);

@@ -17,7 +17,7 @@
 
 #include "unwind/module_private.h"
 
-// Exported by libunwind 1.6 and 1.8, and declared by neither.
+// libunwind 1.6 and 1.8 both export this function, and neither declares it.
 #define search_unwind_table UNW_OBJ(dwarf_search_unwind_table)
 int search_unwind_table(unw_addr_space_t space, unw_word_t ip, unw_dyn_info_t *table,
 			unw_proc_info_t *ret, int need_unwind_info, void *context);
@@ -64,8 +64,8 @@ struct unwinder {
 	const struct layout *layout;
 	pid_t pid;
 	int memory_fd;
-	void *ptrace_context; // It comes from _UPT_create(), and is what libunwind gives each
-			      // accessor.
+	// It comes from _UPT_create(), and is what libunwind gives each accessor.
+	void *ptrace_context;
 	unw_addr_space_t space;
 
 	// These describe the step in progress.
@@ -136,7 +136,7 @@ static bool read_cached_word(struct unwinder *unwinder, uint64_t address, uint64
 	return page != NULL;
 }
 
-// PTRACE_PEEKDATA serves where a sandbox of ours leaves no other way to the target's memory.
+// PTRACE_PEEKDATA serves where a sandbox around the tracer forbids the faster ways.
 static bool read_word(uint64_t address, uint64_t *ret, void *context)
 {
 	struct unwinder *unwinder = context;
@@ -161,7 +161,7 @@ static int access_memory(unw_addr_space_t space G_GNUC_UNUSED, unw_word_t addres
 	return read_word(address, value, unwinder) ? 0 : -UNW_EINVAL;
 }
 
-// An address inside the instruction that the frame is running.
+// Returns an address inside the instruction that the frame is running.
 static uint64_t running_address(const struct remote_frame *frame)
 {
 	return frame->exact ? frame->pc : frame->pc - 1;
@@ -321,8 +321,8 @@ static enum unwind_step step_by_rule(struct unwinder *unwinder, const struct rem
 }
 
 // Generated code may be replaced without a word, so it is not analysed in depth. But the
-// trampolines of Python 3.12 and 3.13 have no frame pointer, and return at once: add $SIZE, %rsp;
-// ret
+// trampolines of Python 3.12 and 3.13 have no frame pointer, and return at once with
+// add $SIZE, %rsp; ret
 static struct unwind_rule rule_in_generated_code(struct unwinder *unwinder, uint64_t pc)
 {
 	uint64_t code;

@@ -23,11 +23,11 @@ struct remote_frame {
 
 struct unwinder;
 
-// Borrows `layout` and `memory_fd`, which is /proc/PID/mem.
+// The result borrows `layout` and `memory_fd`, which is /proc/PID/mem.
 struct unwinder *unwinder_create(const struct layout *layout, pid_t pid, int memory_fd);
 void unwinder_destroy(struct unwinder *unwinder);
 
-// Call when an image is unloaded.
+// This must be called when an image is unloaded.
 void unwinder_flush(struct unwinder *unwinder);
 
 // Returns the rule of the frame that continues at `pc`, which is a return address unless `exact`.

@@ -23,7 +23,7 @@ struct machine {
 	bool checks_canary; // The stack protector's branch comes next.
 };
 
-// The registers that may carry the result, and that a call destroys. Each is followed by its parts.
+// These registers may carry the result, and a call destroys them. Each is followed by its parts.
 static const x86_reg scratch_registers[][5] = {
 	{ X86_REG_RAX, X86_REG_EAX, X86_REG_AX, X86_REG_AL, X86_REG_AH },
 	{ X86_REG_RCX, X86_REG_ECX, X86_REG_CX, X86_REG_CL, X86_REG_CH },

@@ -1,4 +1,4 @@
-// The string that a function of a module returns, found without running the function.
+// Finds the string that a function of a module returns, without running the function.
 #pragma once
 
 #include <stdbool.h>

@@ -12,9 +12,9 @@
 
 enum { MAX_NESTING = 512 };
 
-struct unit {
-	Dwarf_Die die; // With split DWARF the skeleton, which has the line table.
-	GArray *functions; // A range index of Dwarf_Die; NULL until it is needed.
+struct compile_unit {
+	Dwarf_Die die; // With split DWARF this is the skeleton, which has the line table.
+	GArray *functions; // This range index of Dwarf_Die is NULL until it is needed.
 	bool searched_everywhere;
 };
 
@@ -25,7 +25,7 @@ struct source_index {
 	GArray *unit_ranges;
 	GPtrArray *units;
 	GPtrArray *function_dies;
-	GHashTable *full_paths; // By the address of libdw's name for the file.
+	GHashTable *full_paths; // The key is the address of libdw's name for the file.
 };
 
 static void add_ranges(const struct module *module, GArray *ranges, Dwarf_Die *die,
@@ -44,7 +44,7 @@ static void add_ranges(const struct module *module, GArray *ranges, Dwarf_Die *d
 
 static void unit_destroy(void *pointer)
 {
-	struct unit *unit = pointer;
+	struct compile_unit *unit = pointer;
 
 	g_clear_pointer(&unit->functions, g_array_unref);
 	g_free(unit);
@@ -60,7 +60,7 @@ static void index_units(struct source_index *index)
 		if (!die.addr)
 			continue;
 
-		struct unit *unit = g_new0(struct unit, 1);
+		struct compile_unit *unit = g_new0(struct compile_unit, 1);
 
 		unit->die = die;
 		g_ptr_array_add(index->units, unit);
@@ -136,7 +136,7 @@ void source_index_destroy(struct source_index *index)
 	g_free(index);
 }
 
-// Visits the entries below a root in the order of the file. It only ever moves forward, so
+// A walk visits the entries below a root in the order of the file. It only moves forward, so
 // damaged sibling links cannot make it go round.
 struct tree_walk {
 	Dwarf_Die path[MAX_NESTING]; // The root comes first.
@@ -164,7 +164,7 @@ static Dwarf_Die *walk_begin(struct tree_walk *walk, const Dwarf_Die *root)
 	return walk_next(walk, true);
 }
 
-static void index_functions(struct source_index *index, struct unit *unit, bool everywhere)
+static void index_functions(struct source_index *index, struct compile_unit *unit, bool everywhere)
 {
 	struct tree_walk walk;
 	Dwarf_Die split = { 0 };
@@ -192,7 +192,7 @@ static void index_functions(struct source_index *index, struct unit *unit, bool 
 }
 
 // Most functions are at the top of their unit or of a namespace, and most entries are not.
-static const Dwarf_Die *find_function(struct source_index *index, struct unit *unit,
+static const Dwarf_Die *find_function(struct source_index *index, struct compile_unit *unit,
 				      uint64_t offset)
 {
 	if (!unit->functions)
@@ -252,7 +252,8 @@ static const char *function_name(Dwarf_Die *die)
 	return string_attribute(die, DW_AT_name) ?: name;
 }
 
-static const char *full_path(struct source_index *index, struct unit *unit, const char *name)
+static const char *full_path(struct source_index *index, struct compile_unit *unit,
+			     const char *name)
 {
 	if (!name || g_path_is_absolute(name))
 		return name;
@@ -271,7 +272,7 @@ static const char *full_path(struct source_index *index, struct unit *unit, cons
 	return path;
 }
 
-static struct location instruction_location(struct source_index *index, struct unit *unit,
+static struct location instruction_location(struct source_index *index, struct compile_unit *unit,
 					    uint64_t offset)
 {
 	Dwarf_Line *row = dwarf_getsrc_die(&unit->die, offset);
@@ -284,7 +285,8 @@ static struct location instruction_location(struct source_index *index, struct u
 	};
 }
 
-static struct location call_location(struct source_index *index, struct unit *unit, Dwarf_Die *call)
+static struct location call_location(struct source_index *index, struct compile_unit *unit,
+				     Dwarf_Die *call)
 {
 	struct location location = { 0 };
 	Dwarf_Files *files;
@@ -306,7 +308,7 @@ size_t source_index_find(struct source_index *index, uint64_t offset,
 	if (!range)
 		return 0;
 
-	struct unit *unit = (struct unit *)range->value;
+	struct compile_unit *unit = (struct compile_unit *)range->value;
 	const Dwarf_Die *function = find_function(index, unit, offset);
 
 	ret[0] = instruction_location(index, unit, offset);

@@ -6,10 +6,10 @@
 
 struct source_index;
 
-// Borrows `module`. NULL if it has no DWARF, here or on a debuginfod server.
+// The result borrows `module`. It is NULL if there is no DWARF, here or on a debuginfod server.
 struct source_index *source_index_create(struct module *module);
 void source_index_destroy(struct source_index *index);
 
-// As symbolize(), but leaves `function` unset. Returns 0 for code that DWARF does not cover.
+// Works as symbolize(), but leaves `function` unset. Returns 0 for code that DWARF does not cover.
 size_t source_index_find(struct source_index *index, uint64_t offset,
 			 struct location ret[MAX_INLINE_DEPTH]);

@@ -8,14 +8,14 @@
 enum { MAX_INSTRUCTION_SIZE = 15 };
 
 struct stack_effects {
-	GHashTable *known; // From an offset to a packed_effect.
+	GHashTable *known; // It leads from an offset to a packed_effect.
 	uint64_t window_start;
 	size_t window_size;
 	uint8_t window[1024];
 };
 
 union packed_effect {
-	void *pointer; // Never NULL, since the size is not 0.
+	void *pointer; // It is never NULL, since the size is not 0.
 	struct stack_effect effect;
 };
 

@@ -1,4 +1,4 @@
-// What single instructions do to rsp, rbp and the flow of control.
+// Tells what single instructions do to rsp, rbp and the flow of control.
 //
 // Neighbouring frames lead through the same code, and capstone is slow, so each instruction of a
 // module is decoded once.
@@ -12,9 +12,10 @@ enum effect_kind {
 	EFFECT_UNDECODABLE,
 	EFFECT_NONE,
 	EFFECT_NOP,
-	EFFECT_ZEROS, // Harmless if it runs, but more likely the gap between two sections.
-	EFFECT_PUSH, // Of `source`.
-	EFFECT_POP, // Into `target`.
+	// These bytes are harmless if they run, but are more likely the gap between two sections.
+	EFFECT_ZEROS,
+	EFFECT_PUSH, // It pushes `source`.
+	EFFECT_POP, // It pops into `target`.
 	EFFECT_LEAVE,
 	EFFECT_ASSIGN, // target = source + amount
 	EFFECT_STORE_RBP, // *(source + amount) = rbp
@@ -22,7 +23,7 @@ enum effect_kind {
 	EFFECT_CALL,
 	EFFECT_BRANCH, // It may jump by `amount`, from its end.
 	// The next instruction does not run after these.
-	EFFECT_JUMP, // By `amount`.
+	EFFECT_JUMP, // It jumps by `amount`.
 	EFFECT_INDIRECT_JUMP,
 	EFFECT_RETURN,
 	EFFECT_HALT,
@@ -33,7 +34,7 @@ enum effect_operand { OPERAND_OTHER, OPERAND_RSP, OPERAND_RBP };
 struct stack_effect {
 	int32_t amount;
 	uint8_t kind; // enum effect_kind
-	uint8_t size; // Of the instruction; 1 if it is undecodable.
+	uint8_t size; // It is the instruction's, or 1 if that is undecodable.
 	uint8_t target; // enum effect_operand
 	uint8_t source;
 };

@@ -12,7 +12,7 @@ enum { MAX_UNSIZED_LENGTH = 256 };
 struct symbol_index {
 	GArray *symbols;
 	GArray *ranges; // The values point into `symbols`.
-	bool is_complete; // Not stripped, so a gap between symbols hides no function.
+	bool is_complete; // The file is not stripped, so a gap between symbols hides no function.
 };
 
 static void collect(const struct symbol *symbol, void *symbols)

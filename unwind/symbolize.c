@@ -7,10 +7,11 @@
 #include "unwind/symbol_index.h"
 
 struct symbolizer {
-	struct source_index *source; // NULL without DWARF.
+	struct source_index *source; // It is NULL without DWARF.
 	struct symbol_index *symbols;
-	GHashTable *demangled; // By the address of the mangled name.
-	struct symbolizer *earlier; // From before a download ended. Its strings may be in use.
+	GHashTable *demangled; // The key is the address of the mangled name.
+	// It dates from before a download ended. Its strings may be in use.
+	struct symbolizer *earlier;
 };
 
 static struct symbolizer *symbolizer_create(struct module *module)
@@ -19,7 +20,7 @@ static struct symbolizer *symbolizer_create(struct module *module)
 
 	symbolizer->earlier = module->symbolizer;
 	module->awaited = NULL;
-	// DWARF first: a debug file that it downloads has symbols too.
+	// DWARF comes first: a debug file that is downloaded for it has symbols too.
 	symbolizer->source = source_index_create(module);
 	symbolizer->symbols = symbol_index_create(module);
 	symbolizer->demangled = g_hash_table_new_full(NULL, NULL, NULL, g_free);

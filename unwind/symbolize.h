@@ -1,4 +1,4 @@
-// From a code address to functions, files and lines.
+// Turns a code address into functions, files and lines.
 #pragma once
 
 #include <stdbool.h>
@@ -9,8 +9,8 @@
 
 // The strings live as long as the module and may hold any bytes. NULL or 0 means unknown.
 struct location {
-	const char *function; // Demangled.
-	const char *linkage_name; // As in the symbol table.
+	const char *function; // It is demangled.
+	const char *linkage_name; // It is spelled as in the symbol table.
 	const char *file;
 	uint32_t line;
 	bool inlined;
@@ -22,14 +22,14 @@ enum { MAX_INLINE_DEPTH = 128 };
 // one less. Returns how many locations it wrote: at least one.
 size_t symbolize(struct module *module, uint64_t offset, struct location ret[MAX_INLINE_DEPTH]);
 
-enum { DOWNLOAD_PATIENCE = 200000 }; // Microseconds: enough for files that are in the local cache.
+enum { DOWNLOAD_PATIENCE = 200000 }; // These microseconds are enough for files in the local cache.
 
-// How long a caller may still wait for debuginfod servers, as it must not while a target waits too.
+// A budget is how long a caller may still wait for debuginfod servers, while a target waits too.
 struct download_budget {
 	int64_t microseconds;
 	bool fell_short; // The last answer lacks a file that is still on its way.
 };
 
-// As symbolize(), which waits for as long as it takes. So does this, if `budget` is NULL.
+// Works as symbolize(), but keeps to `budget`. With NULL it too waits for as long as it takes.
 size_t symbolize_within(struct module *module, uint64_t offset, struct download_budget *budget,
 			struct location ret[MAX_INLINE_DEPTH]);

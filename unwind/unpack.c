@@ -9,14 +9,14 @@
 // A section that claims to shrink by more than this is taken to be damaged.
 enum { MAX_COMPRESSION_RATIO = 1000 };
 
-struct contents {
+struct stored_section {
 	const char *bytes;
 	size_t stored_size;
 	size_t size; // It is 0 if the section cannot be read.
 	uint32_t compression; // It is 0 if the bytes are stored as they are.
 };
 
-static struct contents contents_of(Elf_Scn *section)
+static struct stored_section contents_of(Elf_Scn *section)
 {
 	const Elf64_Shdr *header = elf64_getshdr(section);
 	const Elf_Data *data =
@@ -24,18 +24,18 @@ static struct contents contents_of(Elf_Scn *section)
 	GElf_Chdr packing;
 
 	if (!data || !data->d_buf)
-		return (struct contents){ 0 };
+		return (struct stored_section){ 0 };
 	if (!(header->sh_flags & SHF_COMPRESSED))
-		return (struct contents){ data->d_buf, data->d_size, data->d_size, 0 };
+		return (struct stored_section){ data->d_buf, data->d_size, data->d_size, 0 };
 	if (!gelf_getchdr(section, &packing) || packing.ch_type == 0 ||
 	    packing.ch_size / MAX_COMPRESSION_RATIO > data->d_size)
-		return (struct contents){ 0 };
-	return (struct contents){ (const char *)data->d_buf + sizeof(packing),
-				  data->d_size - sizeof(packing), packing.ch_size,
-				  packing.ch_type };
+		return (struct stored_section){ 0 };
+	return (struct stored_section){ (const char *)data->d_buf + sizeof(packing),
+					data->d_size - sizeof(packing), packing.ch_size,
+					packing.ch_type };
 }
 
-static bool unpack(struct contents contents, void *ret)
+static bool unpack(struct stored_section contents, void *ret)
 {
 	if (!contents.compression) {
 		memcpy(ret, contents.bytes, contents.size);
@@ -80,7 +80,7 @@ char *unpack_sections(const struct elf_file *file, size_t *ret_size)
 	gelf_getshdr(elf_getscn(file->elf, 0), &table[0]);
 	for (size_t i = 1; i < count; i++) {
 		Elf_Scn *section = elf_getscn(file->elf, i);
-		struct contents contents = contents_of(section);
+		struct stored_section contents = contents_of(section);
 
 		gelf_getshdr(section, &table[i]);
 		table[i].sh_flags &= ~(uint64_t)SHF_COMPRESSED;

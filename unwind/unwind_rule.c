@@ -7,20 +7,20 @@
 #include "unwind/code_analysis.h"
 #include "unwind/module_private.h"
 
-// Code of the C libraries whose call frame information is missing or misleading.
+// Landmarks are code of the C libraries whose call frame information is missing or misleading.
 static const struct landmark {
 	const char *code;
 	size_t size;
 	size_t pc_position;
 	enum unwind_kind kind;
 } landmarks[] = {
-	// The signal trampoline, at each instruction: mov $SYS_rt_sigreturn, %rax; syscall
+	// The signal trampoline is here at each instruction: mov $SYS_rt_sigreturn, %rax; syscall
 	{ "\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05", 9, 0, UNWIND_SIGNAL },
 	{ "\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05", 9, 7, UNWIND_SIGNAL },
-	// Where the function given to makecontext returns to: [endbr64;] mov %rbx, %rsp
+	// The function given to makecontext returns to: [endbr64;] mov %rbx, %rsp
 	{ "\x48\x89\xdc", 3, 0, UNWIND_OUTERMOST },
 	{ "\xf3\x0f\x1e\xfa\x48\x89\xdc", 7, 0, UNWIND_OUTERMOST },
-	// musl's clone: xor %ebp, %ebp; pop %rdi; call *%r9
+	// musl's clone starts a thread with: xor %ebp, %ebp; pop %rdi; call *%r9
 	{ "\x31\xed\x5f\x41\xff\xd1", 6, 6, UNWIND_OUTERMOST },
 };
 

@@ -11,7 +11,7 @@ enum unwind_kind {
 	UNWIND_RBP, // CFA = rbp + cfa_offset.
 	UNWIND_RBP_INDIRECT, // CFA = *(rbp + cfa_offset), and the caller's rbp = *rbp.
 	UNWIND_GUESS, // Nothing is known, as in JIT code: try UNWIND_RBP if rbp is plausible.
-	UNWIND_SIGNAL, // A signal trampoline: rsp points at a ucontext_t.
+	UNWIND_SIGNAL, // The frame is a signal trampoline's, and rsp points at a ucontext_t.
 	UNWIND_OUTERMOST, // The stack is complete with this frame.
 	UNWIND_COMPLEX, // Only a full unwinder gets past this frame.
 };
@@ -22,7 +22,7 @@ struct unwind_rule {
 	uint8_t kind; // enum unwind_kind
 };
 
-// UNWIND_COMPLEX if the offsets do not fit.
+// Returns UNWIND_COMPLEX if the offsets do not fit.
 static inline struct unwind_rule unwind_rule_make(enum unwind_kind kind, int64_t cfa_offset,
 						  int64_t rbp_offset)
 {
@@ -31,7 +31,7 @@ static inline struct unwind_rule unwind_rule_make(enum unwind_kind kind, int64_t
 	return (struct unwind_rule){ (int32_t)cfa_offset, (int16_t)rbp_offset, kind };
 }
 
-// Where a ucontext_t keeps the interrupted registers.
+// A ucontext_t keeps the interrupted registers at these offsets.
 enum { UCONTEXT_RBP = 120, UCONTEXT_RSP = 160, UCONTEXT_RIP = 168 };
 
 // A guessed frame pointer lies at most this far above rsp.
@@ -47,14 +47,14 @@ enum unwind_step {
 	STEP_CALLER, // The frame is now the caller's. After UNWIND_SIGNAL its pc is exact.
 	STEP_COMPLETE, // There is no caller.
 	STEP_LOST, // The stack makes no sense from here on.
-	STEP_COMPLEX, // Ask a full unwinder.
+	STEP_COMPLEX, // Only a full unwinder can go on.
 };
 
-// Fetches the word at `address` of the target. False if it cannot be read.
+// Fetches the word at `address` of the target. Returns false if it cannot be read.
 typedef bool word_reader(uint64_t address, uint64_t *ret, void *context);
 
 // Follows `rule` from *frame, which means nothing afterwards unless the result is STEP_CALLER.
-// Always inlined, so that `read` is too.
+// It is always inlined, so that `read` is too.
 static inline __attribute__((always_inline)) enum unwind_step
 unwind_step(struct unwind_rule rule, struct unwind_frame *frame, word_reader *read, void *context)
 {
@@ -97,13 +97,13 @@ unwind_step(struct unwind_rule rule, struct unwind_frame *frame, word_reader *re
 
 struct module;
 
-// For the frame that continues at `offset`, which is a return address unless `exact`.
+// Returns the rule of the frame that continues at `offset`, a return address unless `exact`.
 struct unwind_rule module_unwind_rule(struct module *module, uint64_t offset, bool exact);
 
-// Whether rbp is the frame pointer while the instruction at `offset` runs.
+// Returns whether rbp is the frame pointer while the instruction at `offset` runs.
 bool module_has_frame_pointer(struct module *module, uint64_t offset);
 
-// Whether call frame information describes the instruction at `offset`.
+// Returns whether call frame information describes the instruction at `offset`.
 bool module_has_cfi(struct module *module, uint64_t offset);
 
 struct function_bounds {
@@ -111,5 +111,5 @@ struct function_bounds {
 	uint64_t end;
 };
 
-// The starts of the nearest functions with such information: at or before `offset`, and after it.
+// Returns where the nearest functions with CFI start: at or before `offset`, and after it.
 struct function_bounds module_function_bounds(struct module *module, uint64_t offset);

@@ -73,9 +73,9 @@ static void emit_rebased_with_stack(struct output *out, const struct insn *insn,
 	struct code *code = &out->code;
 	enum gpr base = spare_base(insn);
 	// After a push or a pop, the saved register must lie as far from rsp as before.
-	if (stack_effect(insn))
+	if (push_pop_distance(insn))
 		emit_memory(code, OP_STORE, base,
-			    based(GPR_RSP, BORROW_OFFSET + stack_effect(insn)));
+			    based(GPR_RSP, BORROW_OFFSET + push_pop_distance(insn)));
 	borrow_register(out, base, ON_STACK);
 	emit_constant(code, base, insn->memory[0].displacement);
 	// The saved register must come back while its place is still known.
