@@ -25,6 +25,10 @@ PATIENCE = int(os.environ.get("PATIENCE", TIMEOUT))  # Seconds, after which a ru
 AGENT_MODES = ["watch", "breakpoint-only"]
 
 
+def has_ended(process):
+    return not process["end"].keys() & {"running", "detached"}
+
+
 def check_process(process, mode, allowed_notes=()):
     """What holds for every process of a correct program."""
     assert process["mode"] == mode, (process["mode"], process.notes)
@@ -32,14 +36,15 @@ def check_process(process, mode, allowed_notes=()):
     allowed = [*allowed_notes, *["since the attach"] * (process["origin"] == "attach")]
     # A process that begins or execs while a report is being gathered misses its check.
     allowed += ["could not be checked"] * ("running" in process["end"])
+    if process["origin"] == "exec" and not has_ended(process):
+        allowed += ["no allocator function"]  # Its libc may not be loaded yet.
     notes = [note for note in process.notes if not any(words in note for words in allowed)]
     assert not notes, notes
 
 
 def leaked_blocks(process, site):
     """Until its end, a process may have only an interior pointer, as to an exception in flight."""
-    has_ended = not process["end"].keys() & {"running", "detached"}
-    kinds = ["lost", "indirect", *["possible"] * has_ended]
+    kinds = ["lost", "indirect", *["possible"] * has_ended(process)]
     return sum(site["leaks"][kind]["blocks"] for kind in kinds) if process["leaks"] else 0
 
 
