@@ -29,6 +29,7 @@ static void test_matching(void)
 		{ ENTRY("fun:_Znwm\nfun:_ZN2ns4makeEi.constprop.1\n"), BOTH },
 		{ ENTRY("fun:_Znwm\n...\nfun:operator[]\n"), 0 },
 		{ ENTRY(MARK "fun:_Znwm\n...\nfun:make\nfun:operator[]\n"), BOTH },
+		{ ENTRY(MARK "...\nfun:make\n"), BOTH },
 		{ ENTRY(MARK "fun:_Znwm\n...\nfun:main\n"), 0 },
 		{ "{\nx\nMemcheck:Free\nfun:*\n}", 0 },
 		{ "leak:src/list.cc", LOST },

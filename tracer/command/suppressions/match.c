@@ -79,7 +79,7 @@ static bool matches_from(const struct suppression_rule *rule, const struct frame
 		} else if (entry && entry_matches(&patterns[next], entry, rule->any_build)) {
 			next++;
 			position++;
-		} else if (entry && next && rule->any_build && entry->is_runtime) {
+		} else if (entry && rule->any_build && entry->is_runtime) {
 			position++;
 		} else if (entry && retry_pattern) {
 			next = retry_pattern;
