@@ -15,10 +15,10 @@
 #include "tracer/command/trace/replay.h"
 #include "tracer/command/trace/writer.h"
 
-// In the order in which they are flushed, so that a report follows the log lines that it covers.
+// The streams are flushed in this order, so that a report follows the log lines that it covers.
 enum { CHANNEL_LOG, CHANNEL_TRACE, CHANNEL_REPORT, CHANNEL_SUPPRESSIONS, CHANNEL_COUNT };
 
-struct channel {
+struct outlet {
 	struct output *output; // NULL if it was not asked for.
 	struct sink *sink; // NULL for a report that is written from a profile.
 };
@@ -30,7 +30,7 @@ struct analysis {
 	struct baseline *baseline;
 	struct guard *guard;
 	struct backlogs *backlogs;
-	struct channel channels[CHANNEL_COUNT];
+	struct outlet channels[CHANNEL_COUNT];
 	GString *warnings;
 	bool dropped_event;
 	GError *failure; // The first.
@@ -113,9 +113,9 @@ static bool open_outputs(struct analysis *analysis, GError **error)
 static void open_sinks(struct analysis *analysis)
 {
 	const struct format *format = analysis->options->report.format;
-	struct channel *log = &analysis->channels[CHANNEL_LOG];
-	struct channel *trace = &analysis->channels[CHANNEL_TRACE];
-	struct channel *report = &analysis->channels[CHANNEL_REPORT];
+	struct outlet *log = &analysis->channels[CHANNEL_LOG];
+	struct outlet *trace = &analysis->channels[CHANNEL_TRACE];
+	struct outlet *report = &analysis->channels[CHANNEL_REPORT];
 	if (log->output)
 		log->sink = log_sink_new(analysis->model, output_stream(log->output));
 	if (format_follows_events(format))
@@ -146,7 +146,7 @@ struct analysis *analysis_new(const struct options *options, GError **error)
 void analysis_destroy(struct analysis *analysis)
 {
 	for (int i = 0; i < CHANNEL_COUNT; i++) {
-		struct channel *channel = &analysis->channels[i];
+		struct outlet *channel = &analysis->channels[i];
 		if (channel->sink)
 			channel->sink->destroy(channel->sink);
 		output_destroy(channel->output);
@@ -234,7 +234,7 @@ static bool write_profile(struct analysis *analysis, struct profile *profile, bo
 // A format that cannot be appended to is rewritten in place, which takes a file of its own.
 static void write_interim_report(struct analysis *analysis)
 {
-	const struct channel *report = &analysis->channels[CHANNEL_REPORT];
+	const struct outlet *report = &analysis->channels[CHANNEL_REPORT];
 	if (!analysis_flush(analysis) || !has_begun(analysis) || report->sink ||
 	    (!analysis->options->report.format->appendable && !output_path(report->output)))
 		return;

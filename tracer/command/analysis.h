@@ -47,11 +47,12 @@ void analysis_measure_rss(struct analysis *analysis, uint32_t process,
 // False once an output has failed; tracing should then end.
 bool analysis_flush(struct analysis *analysis);
 
-// What the outputs write to.
+// Returns what the outputs write to.
 struct backlogs *analysis_backlogs(const struct analysis *analysis);
-// Whether calls are listed on a terminal as they come, which leaves no room for a status line.
+// Returns whether calls are listed on a terminal as they come, which leaves no room for a status
+// line.
 bool analysis_streams_to_terminal(const struct analysis *analysis);
 
-// Over all processes, for the status line.
+// Sums all processes for the status line.
 void analysis_progress(const struct analysis *analysis, uint64_t *ret_allocations,
 		       uint64_t *ret_live_bytes);

@@ -6,7 +6,7 @@
 
 #include "tracer/base/error.h"
 
-struct unit {
+struct unit_suffix {
 	const char *suffix; // NULL ends a list.
 	double factor;
 };
@@ -20,8 +20,8 @@ bool parse_integer(const char *text, int min, int max, int *ret, GError **error)
 	return true;
 }
 
-// A plain decimal number and a unit. The result leaves room to be added to a clock.
-static bool parse_quantity(const char *text, const struct unit *units, uint64_t *ret)
+// Parses a plain decimal number and a unit. The result leaves room to be added to a clock.
+static bool parse_quantity(const char *text, const struct unit_suffix *units, uint64_t *ret)
 {
 	size_t length = strspn(text, "0123456789.");
 	g_autofree char *digits = g_strndup(text, length);
@@ -29,7 +29,7 @@ static bool parse_quantity(const char *text, const struct unit *units, uint64_t 
 	double value = g_ascii_strtod(digits, &end);
 	if (end == digits || *end)
 		return false;
-	for (const struct unit *unit = units; unit->suffix; unit++) {
+	for (const struct unit_suffix *unit = units; unit->suffix; unit++) {
 		if (g_ascii_strcasecmp(text + length, unit->suffix) == 0 &&
 		    value * unit->factor < 0x1p62) {
 			*ret = llround(value * unit->factor);
@@ -41,7 +41,7 @@ static bool parse_quantity(const char *text, const struct unit *units, uint64_t 
 
 bool parse_time(const char *text, uint64_t *ret, GError **error)
 {
-	static const struct unit units[] = {
+	static const struct unit_suffix units[] = {
 		{ "", 1e9 }, { "ms", 1e6 }, { "s", 1e9 }, { "m", 60e9 }, { "h", 3600e9 }, { 0 },
 	};
 	if (!parse_quantity(text, units, ret))
@@ -51,7 +51,7 @@ bool parse_time(const char *text, uint64_t *ret, GError **error)
 
 bool parse_size(const char *text, uint64_t *ret, GError **error)
 {
-	static const struct unit units[] = {
+	static const struct unit_suffix units[] = {
 		{ "", 1 },	   { "B", 1 },	      { "k", 0x1p10 },
 		{ "KiB", 0x1p10 }, { "M", 0x1p20 },   { "MiB", 0x1p20 },
 		{ "G", 0x1p30 },   { "GiB", 0x1p30 }, { 0 },

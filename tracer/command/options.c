@@ -8,7 +8,8 @@
 #include "tracer/command/option_values.h"
 #include "tracer/command/output/format.h"
 
-// In the order of --help. Those before FIRST_REPORT_OPTION apply only to a live process.
+// The options are in the order of --help. Those before FIRST_REPORT_OPTION apply only to a live
+// process.
 enum option_id {
 	OPTION_ATTACH,
 	OPTION_DURATION,
@@ -248,13 +249,13 @@ static bool apply(struct options *options, enum option_id id, char *value, GErro
 	}
 }
 
-// What the command line held: the last value of each option, and whether it came at all.
+// This holds what the command line held: the last value of each option, and whether it came at all.
 struct given {
 	bool present[OPTION_COUNT];
 	const char *value[OPTION_COUNT];
 };
 
-// OPTION_COUNT if `code`, from getopt_long(), is no option of ours.
+// Returns OPTION_COUNT if `code`, from getopt_long(), is no option of ours.
 static enum option_id id_of(int code)
 {
 	if (code >= LONG_OPTION_BASE)

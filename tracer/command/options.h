@@ -9,7 +9,7 @@
 #include "tracer/command/profile/metric.h"
 #include "tracer/protocol/tracing_options.h"
 
-// What to make of the events. A path is NULL for stderr and "-" for stdout.
+// These options say what to make of the events. A path is NULL for stderr and "-" for stdout.
 struct report_options {
 	const char *output;
 	const struct format *format;

@@ -25,7 +25,7 @@ struct fail_on {
 // Returns the name that the option takes.
 const char *failure_name(enum failure failure);
 
-// In rising order of precedence: a fault that was seen counts for more than one that may hide.
+// These rise in precedence: a fault that was seen counts for more than one that may hide.
 enum judgement { JUDGED_CLEAN, JUDGED_UNKNOWN, JUDGED_FAILED };
 
 // Judges a finished run. `difference` is its difference from the base, and is needed only for

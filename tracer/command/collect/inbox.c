@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <sys/socket.h>
 
-// False once the supervisor has gone.
+// Returns false once the supervisor has gone.
 static bool receive_fds(struct inbox *inbox)
 {
 	for (;;) {
@@ -27,7 +27,7 @@ static bool receive_fds(struct inbox *inbox)
 	}
 }
 
-// A new array, so that the room for one large message does not stay with us.
+// The rest moves to a new array, so that the room for one large message does not stay with us.
 static void drop_consumed(struct inbox *inbox)
 {
 	g_autoptr(GByteArray) old = inbox->bytes;
@@ -36,7 +36,8 @@ static void drop_consumed(struct inbox *inbox)
 	inbox->consumed = 0;
 }
 
-// False if there was nothing. Descriptors are sent before their message, so they are read after.
+// Returns false if there was nothing. Descriptors are sent before their message, so they are read
+// after.
 static bool receive(struct inbox *inbox)
 {
 	struct message_queue *queue = inbox->queue;

@@ -18,8 +18,8 @@ struct inbox {
 void inbox_init(struct inbox *inbox, struct message_queue *queue, int socket);
 void inbox_deinit(struct inbox *inbox);
 
-// False if no whole message has come yet. Never waits. What *ret points at lasts until the next
-// call.
+// Returns false if no whole message has come yet, and never waits. What *ret points at lasts until
+// the next call.
 bool inbox_next(struct inbox *inbox, struct message *ret);
 // Makes room in the queue, for messages that are taken later. Page rows that the last message
 // lent are then gone.

@@ -15,7 +15,8 @@
 #include "tracer/command/collect/status_line.h"
 #include "tracer/supervisor/control/supervisor.h"
 
-// In nanoseconds. While records pour in, short naps spare the target the cost of waking us.
+// These times are in nanoseconds. While records pour in, short naps spare the target the cost of
+// waking us.
 enum {
 	IDLE_SLEEP = 100000000,
 	BUSY_SLEEP = 200000,
@@ -44,10 +45,10 @@ struct session {
 	int status;
 	char *failure;
 	bool shows_status;
-	// Drains that are allowed although a backlog is full: a thread that waits for room in its
-	// ring takes no signal.
+	// This many drains are allowed although a backlog is full: a thread that waits for room in
+	// its ring takes no signal.
 	unsigned spare_turns;
-	// Times since the start; 0 for never.
+	// These times count from the start, and 0 means never.
 	uint64_t next_report;
 	uint64_t report_began; // Of the one that --interval has ordered, until it is written.
 	uint64_t last_unheld; // When no backlog was full.
@@ -74,7 +75,7 @@ static void clear_status(struct session *session)
 		status_line_clear(session->analysis);
 }
 
-// Whether the target must wait for a reader of ours. What is on its way out never does.
+// Returns whether the target must wait for a reader of ours. What is on its way out never does.
 static bool holds_back(const struct session *session)
 {
 	return !session->detaching && !session->supervisor_left &&
@@ -282,7 +283,7 @@ static int open_signals(void)
 	sigemptyset(&mask);
 	for (size_t i = 0; i < G_N_ELEMENTS(heard); i++) {
 		struct sigaction action;
-		// As under nohup.
+		// A signal that was ignored, as SIGHUP is under nohup, stays ignored.
 		if (heard[i] != SIGHUP || sigaction(SIGHUP, NULL, &action) != 0 ||
 		    action.sa_handler != SIG_IGN)
 			sigaddset(&mask, heard[i]);

@@ -1,3 +1,4 @@
+// Draws and clears the line that shows an attach at work.
 #include "tracer/command/collect/status_line.h"
 
 #include "tracer/base/text.h"

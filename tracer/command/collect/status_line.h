@@ -3,7 +3,7 @@
 
 #include "tracer/command/analysis.h"
 
-// One line on the terminal that shows an attach at work.
+// Shows an attach at work, on one line of the terminal.
 void status_line_show(const struct analysis *analysis, uint64_t nanoseconds);
 void status_line_clear(const struct analysis *analysis);
 

@@ -14,5 +14,5 @@ struct baseline *baseline_load(const char *path, uint32_t depth,
 			       const struct suppressions *suppressions, GError **error);
 void baseline_destroy(struct baseline *baseline);
 
-// See difference_new().
+// Returns `profile` minus the base, as difference_new() does.
 struct profile *baseline_compare(const struct baseline *baseline, const struct profile *profile);

@@ -12,8 +12,8 @@
 
 #define LINE_HASH_FACTOR UINT64_C(0x9e3779b97f4a7c15)
 
-// One of the two runs. Both are copied into the catalog of the result, the current one first, so
-// that its ids stay valid.
+// This is one of the two runs. Both are copied into the catalog of the result, the current one
+// first, so that its ids stay valid.
 struct compared_run {
 	struct catalog *catalog;
 	int sign;
@@ -62,7 +62,7 @@ static struct compared_run import_catalog(struct catalog *into, struct catalog *
 	return side;
 }
 
-// The hashes of a frame's function names, innermost first and ended by 0.
+// Returns the hashes of a frame's function names, innermost first and ended by 0.
 static const uint64_t *names_of(struct comparison *comparison, uint32_t id)
 {
 	uint64_t *start = map_insert(&comparison->frame_names, id);

@@ -47,7 +47,7 @@ static void pair_sites(struct compared_site *sites, uint32_t count, enum likenes
 	map_clear(&heads);
 }
 
-// The change in all the sites that have the same names.
+// This holds the change in all the sites that have the same names.
 struct namesakes {
 	uint32_t first;
 	bool regrouped; // One of them has no partner.

@@ -8,7 +8,7 @@
 
 #include "tracer/command/profile/profile.h"
 
-// The sites of one run that have the same functions and lines.
+// This holds the sites of one run that have the same functions and lines.
 struct compared_site {
 	uint64_t names; // A hash of the allocator and of the stack's functions.
 	uint64_t lines; // A hash of those and of the stack's lines.

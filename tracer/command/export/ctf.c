@@ -129,39 +129,39 @@ static const GArray *stack_addresses(const struct ctf_sink *ctf, struct ctf_proc
 }
 
 // These are the fields of an event that come before its stack.
-struct fields {
+struct ctf_fields {
 	enum ctf_event id;
 	size_t count;
 	uint64_t words[3];
 };
 
-static struct fields allocation_fields(enum allocator_kind kind, const struct call *call,
-				       enum release release)
+static struct ctf_fields allocation_fields(enum allocator_kind kind, const struct call *call,
+					   enum release release)
 {
 	switch (kind) {
 	case KIND_CALLOC: {
 		uint64_t element_size = call->detail ? call->size / call->detail : 0;
-		return (struct fields){ CTF_CALLOC,
-					3,
-					{ call->detail, element_size, call->result } };
+		return (struct ctf_fields){ CTF_CALLOC,
+					    3,
+					    { call->detail, element_size, call->result } };
 	}
 	case KIND_REALLOC:
 	case KIND_REALLOCARRAY: {
 		// After an earlier release the address is another block's.
 		uint64_t old = release == RELEASE_EARLIER ? 0 : call->pointer;
-		return (struct fields){ CTF_REALLOC, 3, { old, call->size, call->result } };
+		return (struct ctf_fields){ CTF_REALLOC, 3, { old, call->size, call->result } };
 	}
 	case KIND_MEMALIGN:
 	case KIND_ALIGNED_NEW:
-		return (struct fields){ CTF_MEMALIGN,
-					3,
-					{ call->detail, call->size, call->result } };
+		return (struct ctf_fields){ CTF_MEMALIGN,
+					    3,
+					    { call->detail, call->size, call->result } };
 	case KIND_POSIX_MEMALIGN:
-		return (struct fields){ CTF_POSIX_MEMALIGN,
-					3,
-					{ call->result, call->detail, call->size } };
+		return (struct ctf_fields){ CTF_POSIX_MEMALIGN,
+					    3,
+					    { call->result, call->detail, call->size } };
 	default:
-		return (struct fields){ CTF_MALLOC, 2, { call->size, call->result } };
+		return (struct ctf_fields){ CTF_MALLOC, 2, { call->size, call->result } };
 	}
 }
 
@@ -175,7 +175,7 @@ static int32_t posix_memalign_result(const struct call *call)
 }
 
 static void add_event(struct ctf_sink *ctf, uint32_t process_id, const struct call *call,
-		      const struct fields *fields)
+		      const struct ctf_fields *fields)
 {
 	if (ctf->error)
 		return;
@@ -209,18 +209,20 @@ static void called(void *context, uint32_t process, const struct call *call,
 		const struct allocator_info *allocator =
 			catalog_allocator(model_catalog(ctf->model),
 					  model_site(ctf->model, process, call->site)->allocator);
-		struct fields fields = allocation_fields(allocator->kind, call, effect->release);
+		struct ctf_fields fields =
+			allocation_fields(allocator->kind, call, effect->release);
 		add_event(ctf, process, call, &fields);
 	} else if (effect->release == RELEASE_BLOCK || effect->release == RELEASE_UNKNOWN) {
 		// realloc(p, 0) is a free too: Trace Compass would take it for a failure.
-		add_event(ctf, process, call, &(struct fields){ CTF_FREE, 1, { call->pointer } });
+		add_event(ctf, process, call,
+			  &(struct ctf_fields){ CTF_FREE, 1, { call->pointer } });
 	}
 }
 
 static void dropped(void *context, uint32_t process, const struct call *call,
 		    const struct block *block)
 {
-	add_event(context, process, call, &(struct fields){ CTF_FREE, 1, { block->address } });
+	add_event(context, process, call, &(struct ctf_fields){ CTF_FREE, 1, { block->address } });
 }
 
 static void end_process(struct ctf_sink *ctf, struct ctf_process *process)

@@ -7,7 +7,7 @@
 
 #include "tracer/base/map.h"
 
-struct stack {
+struct folded_stack {
 	const struct profile_site *site; // This is the first site that has these names.
 	int64_t weight;
 };
@@ -60,11 +60,11 @@ static const GString *fold_stack(struct folder *folder, const struct profile_sit
 // their hashes are kept.
 static GArray *merge_sites(struct folder *folder, const struct profile *profile, enum metric metric)
 {
-	GArray *stacks = g_array_new(false, false, sizeof(struct stack));
+	GArray *stacks = g_array_new(false, false, sizeof(struct folded_stack));
 	struct map positions = { 0 }; // They count from 1.
 	for (size_t p = 0; p < profile->process_count; p++) {
 		for (size_t s = 0; s < profile->processes[p].site_count; s++) {
-			struct stack added = { .site = &profile->processes[p].sites[s] };
+			struct folded_stack added = { .site = &profile->processes[p].sites[s] };
 			int64_t weight = metric_value(metric, added.site);
 			if (!weight || site_number(&profile->processes[p], s) == NO_ID)
 				continue;
@@ -73,7 +73,7 @@ static GArray *merge_sites(struct folder *folder, const struct profile *profile,
 				map_insert(&positions, XXH3_64bits(line->str, line->len) >> 1);
 			if (!*position)
 				*position = g_array_append_val(stacks, added)->len;
-			value_add(&g_array_index(stacks, struct stack, *position - 1).weight,
+			value_add(&g_array_index(stacks, struct folded_stack, *position - 1).weight,
 				  weight, 1);
 		}
 	}
@@ -92,7 +92,7 @@ bool export_folded(const struct profile *profile, enum metric metric, FILE *out,
 	struct folder folder = { profile->catalog, frame_names, line };
 	g_autoptr(GArray) stacks = merge_sites(&folder, profile, metric);
 	for (guint i = 0; i < stacks->len; i++) {
-		const struct stack *stack = &g_array_index(stacks, struct stack, i);
+		const struct folded_stack *stack = &g_array_index(stacks, struct folded_stack, i);
 		if (stack->weight)
 			fprintf(out, "%s %" PRId64 "\n", fold_stack(&folder, stack->site)->str,
 				stack->weight);

@@ -105,7 +105,7 @@ const struct section_kind accessed_section = {
 	.find = find_accessed,
 };
 
-// The instructions of one line. Without line information, those of one function.
+// This holds the instructions of one line. Without line information, those of one function.
 struct source_line {
 	const struct profile_accessor *busiest;
 	int64_t loads;

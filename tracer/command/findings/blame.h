@@ -9,14 +9,15 @@
 
 #include "tracer/command/profile/profile.h"
 
-// One call in the source: a frame of the catalog, and one of the functions inlined at it.
+// A place is one call in the source: a frame of the catalog, and one of the functions inlined at
+// it.
 struct place {
 	uint32_t frame;
 	uint32_t location;
 	uint32_t folded; // The number of library calls that it stands for; 0 in the user's code.
 };
 
-// How a place reads, as safe text. Places that read alike share one label.
+// A label is how a place reads, as safe text. Places that read alike share one label.
 struct place_label {
 	const char *name; // The short function name, or else "libfoo.so+0x1a2b".
 	const char *source; // "file.c:12", or else the module, or "" if the name has that.
@@ -32,7 +33,7 @@ void blame_free(struct blame *blame);
 // The result lasts as long as `blame`.
 const struct place_label *blame_label(struct blame *blame, struct place place);
 
-// Whether the place is in library code, which a walk passes over.
+// Returns whether the place is in library code, which a walk passes over.
 bool blame_is_library(struct blame *blame, struct place place);
 
 struct blame_walk {
@@ -41,7 +42,8 @@ struct blame_walk {
 	uint32_t position; // Of `at` in the stack.
 	struct place at;
 	const struct place_label *label; // Of `at`; NULL once the walk has ended.
-	// The library function that `at` called, if `folded` is not 0. See blame_library_call().
+	// This is the library function that `at` called, if `folded` is not 0. See
+	// blame_library_call().
 	struct place library;
 	// The stack has code of the user's build, so libraries that came with the system are
 	// folded.

@@ -22,7 +22,7 @@ struct figure {
 
 enum { MAX_FIGURES = 6 };
 
-// A row. Every part of it may be missing.
+// A finding is one row. Every part of it may be missing.
 struct finding {
 	enum tone tone; // Of the title.
 	char *title; // What was found: "64 B lost in 1 block".
@@ -30,8 +30,9 @@ struct finding {
 	struct figure figures[MAX_FIGURES];
 	size_t figure_count;
 
-	// The place to blame and then its callers, as far as all the row's stacks agree, as struct
-	// place. It is NULL if the row is about no code, and empty if the stack is unknown.
+	// The path has the place to blame and then its callers, as far as all the row's stacks
+	// agree, as struct place. It is NULL if the row is about no code, and empty if the stack is
+	// unknown.
 	GArray *path;
 	bool path_goes_on; // More callers were left out.
 	struct site_info stack; // The whole of the heaviest stack. Its allocator may be NO_ID.
@@ -67,7 +68,7 @@ struct section_kind {
 	bool spans_processes; // With several processes, find_run_sections() has it for them all.
 	// The section is left out unless the process has this metric. All have the default one.
 	enum metric needs;
-	// Whether it deserves room in a short report. NULL means that it always does.
+	// This tells whether it deserves room in a short report. NULL means that it always does.
 	bool (*is_notable)(const struct section *section);
 	// Adds the rows. A section without rows is left out.
 	void (*find)(struct section *section);
@@ -93,7 +94,7 @@ struct finder_settings {
 	bool exhaustive; // Sections that are not notable are wanted too.
 };
 
-// What the findings on all the processes of a profile share.
+// This holds what the findings on all the processes of a profile share.
 struct finder {
 	const struct profile *profile;
 	struct finder_settings settings;
@@ -110,7 +111,8 @@ enum section_filter { ALL_SECTIONS = 0, ONLY_PROBLEMS = 1, NONE_THAT_SPAN = 2 };
 // Returns the sections that have rows, in the order of the report. The array owns them.
 GPtrArray *find_sections(struct finder *finder, const struct profile_process *process,
 			 unsigned filter);
-// The same for the sections that span processes. They have no `process`, and their rows no sites.
+// Does the same for the sections that span processes. They have no `process`, and their rows no
+// sites.
 GPtrArray *find_run_sections(struct finder *finder);
 // Returns what was hooked and what could not be seen, in `count` processes together. Call it after
 // find_sections(), which learns where names are missing.
@@ -118,12 +120,12 @@ struct section *find_coverage(struct finder *finder, const struct profile_proces
 			      size_t count);
 void section_free(struct section *section);
 
-// Figures as a report writes them. Those of a difference have a sign.
+// These write figures for a report. Those of a difference have a sign.
 struct quantity show_size(const struct profile *profile, int64_t bytes);
 struct quantity show_count(const struct profile *profile, int64_t count);
-// "1 block", "2 blocks".
+// Returns "1 block" or "2 blocks".
 struct quantity show_counted(const struct profile *profile, int64_t count, const char *noun);
 
-// As the JSON and the page spell them.
+// These return the names that the JSON and the page use.
 const char *tone_name(enum tone tone);
 const char *layout_name(enum layout layout);

@@ -6,7 +6,7 @@
 // A root is named if it holds at least one part in SMALLEST_SHARE. A long path keeps its ends.
 enum { ROOTS_NAMED = 2, SMALLEST_SHARE = 10, STEPS_AT_EACH_END = 2 };
 
-// NULL for older memory.
+// Returns NULL for older memory.
 static const struct place_label *label_of(struct finder *finder,
 					  const struct profile_process *process, uint32_t index)
 {

@@ -53,7 +53,7 @@ static void name_threads(const struct profile_process *process, struct finding *
 		finding_add_remark(row, " and %zu more", total - ranked->len);
 }
 
-// The indirectly lost blocks that are blamed on one line and its caller.
+// This holds the indirectly lost blocks that are blamed on one line and its caller.
 struct hanging_line {
 	const struct place_label *label;
 	const struct place_label *caller; // Or NULL.

@@ -5,11 +5,11 @@
 
 #include "tracer/command/profile/profile.h"
 
-// Whether a function is library code by its name or its source file.
+// Returns whether a function is library code by its name or its source file.
 bool location_is_library(const struct location *location);
-// Whether it is the function in which a program's own code begins.
+// Returns whether it is the function in which a program's own code begins.
 bool location_is_main(const struct location *location);
 
-// Whether the file at `path` came with the system rather than from the user's build.
+// Returns whether the file at `path` came with the system rather than from the user's build.
 bool path_is_installed(const char *path);
 bool process_is_installed(const struct profile *profile, const struct profile_process *process);

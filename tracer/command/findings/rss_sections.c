@@ -68,7 +68,7 @@ static int64_t growth_of(const struct profile_process *process, enum rss_part pa
 	return mapped;
 }
 
-// Whether the part makes up much of a notable growth.
+// Returns whether the part makes up much of a notable growth.
 static bool has_grown(const struct profile_process *process, enum rss_part part)
 {
 	const struct profile_memory *memory = &process->memory;
@@ -171,7 +171,8 @@ static char *growth_alarm(const struct profile_process *process)
 	return g_string_free(text, false);
 }
 
-// The free part without what the live blocks' headers and rounding take, which nothing can cure.
+// Returns the free part without what the live blocks' headers and rounding take, which nothing can
+// cure.
 static int64_t curable_bytes(const struct profile_process *process)
 {
 	int64_t free_bytes = part_of(process, RSS_FREE);

@@ -7,7 +7,7 @@
 
 enum { COMMAND_WIDTH = 60, PEERS_COMPARED = 10 };
 
-// The leaking sites of some processes, as if one process had them all.
+// This holds the leaking sites of some processes, as if one process had them all.
 struct leak_pool {
 	GArray *sites; // Of struct profile_site.
 	GPtrArray *processes; // The one that each site came from.

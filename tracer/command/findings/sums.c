@@ -21,7 +21,7 @@ struct member {
 	struct member *next; // In its group.
 };
 
-// The sites whose walks have come to places that read alike.
+// This holds the sites whose walks have come to places that read alike.
 struct group {
 	struct profile_site sum;
 	uint64_t weight;

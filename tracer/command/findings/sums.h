@@ -30,5 +30,5 @@ void finding_name_page(const struct section *section, struct finding *row,
 		       const struct profile_page *page);
 
 struct site_info stack_of_site(const struct profile_site *site);
-// Whether a site is one of the runtime's own, and too small to be worth a row.
+// Returns whether a site is one of the runtime's own, and too small to be worth a row.
 bool site_is_noise(const struct finder *finder, const struct profile_site *site);

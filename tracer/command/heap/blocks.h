@@ -92,7 +92,7 @@ static inline struct block_record blocks_unpack(const struct blocks *blocks, uin
 	return block;
 }
 
-// For a live block that is about to leave the table.
+// Returns the birth of a live block that is about to leave the table, and forgets it.
 static inline uint64_t blocks_take_birth(struct blocks *blocks, uint64_t address, uint64_t packed)
 {
 	if (G_LIKELY(packed & PACKED_SMALL))

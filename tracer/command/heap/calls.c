@@ -253,7 +253,7 @@ static void change_arena(struct heap *heap, const struct call *call)
 		heap_end_block(heap, g_array_index(freed, uint64_t, i));
 }
 
-// For the types that neither allocate nor free a block that they name.
+// Applies the types of call that neither allocate nor free a block that they name.
 static void apply_other(struct heap *heap, const struct call *call, bool has_pointer)
 {
 	if (call->type == CALL_ARENA)
@@ -321,13 +321,13 @@ static bool check_calls(const struct heap *heap, const struct call_batch *batch,
 	return true;
 }
 
-// Whether the tables have outgrown the processor's caches.
+// Returns whether the tables have outgrown the processor's caches.
 static inline bool is_large(const struct heap *heap)
 {
 	return heap->blocks.packed.count + heap->owners->len > CACHED_ENTRIES;
 }
 
-// In two steps, since it takes a call's site to find its owner.
+// Prefetches in two steps, since it takes a call's site to find its owner.
 __attribute__((always_inline)) static inline void prefetch(const struct heap *heap,
 							   const struct call *call)
 {

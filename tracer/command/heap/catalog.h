@@ -30,7 +30,7 @@ const struct module_info *catalog_module(const struct catalog *catalog, uint32_t
 const struct allocator_info *catalog_allocator(const struct catalog *catalog, uint32_t id);
 // Cheap: its locations may still be empty.
 const struct frame_info *catalog_frame(const struct catalog *catalog, uint32_t id);
-// The frame with at least one location, innermost first. Their fields may be unknown.
+// Returns the frame with at least one location, innermost first. Their fields may be unknown.
 const struct frame_info *catalog_symbolize(struct catalog *catalog, uint32_t id);
 
 #define EMBEDDED_SUPPRESSIONS "__lsan_default_suppressions"
@@ -42,16 +42,16 @@ const char *catalog_module_suppressions(struct catalog *catalog, uint32_t id);
 // frees the locations of such frames, so that they are symbolized again.
 void catalog_renew_names(struct catalog *catalog, bool is_hurried);
 
-// NULL for NO_ID.
+// Returns NULL for NO_ID.
 const char *catalog_module_path(const struct catalog *catalog, uint32_t module);
-// Without its directory; "" for NO_ID.
+// Returns the path without its directory, or "" for NO_ID.
 const char *catalog_module_name(const struct catalog *catalog, uint32_t module);
 
 // Appends the function of one of the frame's locations, or else "libfoo.so+0x1a2b", as safe text.
 void catalog_append_name(const struct catalog *catalog, const struct frame_info *frame,
 			 const struct location *location, GString *out);
 
-// A copy of `text` that lives as long as the catalog. NULL for NULL.
+// Returns a copy of `text` that lives as long as the catalog, or NULL for NULL.
 const char *catalog_intern(struct catalog *catalog, const char *text);
-// The same, but "" for NULL.
+// Does the same, but returns "" for NULL.
 const char *catalog_intern_or_empty(struct catalog *catalog, const char *text);

@@ -7,7 +7,7 @@
 // An overrun faults at the first page that is not mapped, or a few bytes into it.
 enum { MAX_DISTANCE = 2 * HEAP_PAGE_SIZE };
 
-struct search {
+struct nearest_block_search {
 	uint64_t address;
 	struct block_record best;
 };
@@ -23,7 +23,7 @@ static uint64_t distance_from(struct block_record block, uint64_t address)
 
 // Freed blocks may overlap live ones and each other. Of those that hold the address, a live one is
 // the better, and then the innermost.
-static bool is_better(const struct search *search, struct block_record block)
+static bool is_better(const struct nearest_block_search *search, struct block_record block)
 {
 	uint64_t distance = distance_from(block, search->address);
 	if (search->best.state == BLOCK_ABSENT)
@@ -36,7 +36,7 @@ static bool is_better(const struct search *search, struct block_record block)
 	return block.size < search->best.size;
 }
 
-static void consider(struct search *search, struct block_record block)
+static void consider(struct nearest_block_search *search, struct block_record block)
 {
 	if (block.state != BLOCK_UNCOUNTED && is_better(search, block))
 		search->best = block;
@@ -44,7 +44,7 @@ static void consider(struct search *search, struct block_record block)
 
 static struct block_record nearest_block(const struct heap *heap, uint64_t address)
 {
-	struct search search = { .address = address };
+	struct nearest_block_search search = { .address = address };
 	struct block_record block;
 	for (struct map_cursor cursor = { 0 };
 	     blocks_next(&heap->blocks, PACKED_LIVE | PACKED_FREED, &cursor, &block);)

@@ -98,7 +98,7 @@ static void check_resident(struct heap *heap, uint64_t bytes)
 	update_blindness(heap);
 }
 
-// The evidence of the process, or of its nearest forebear that has any. NULL if none has.
+// Returns the evidence of the process, or of its nearest forebear that has any. NULL if none has.
 static const struct call_evidence *find_evidence(const struct heap *heap)
 {
 	for (; heap; heap = heap->evidence.parent) {

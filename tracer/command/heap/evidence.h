@@ -37,8 +37,8 @@ void evidence_add_reuse(struct heap *heap, const struct call *call);
 // Calls the lost blocks of a new verdict possibly lost, if the evidence puts them in doubt.
 void evidence_judge_verdict(struct heap *heap, struct verdict *verdict);
 
-// These also ask the process's forebears, whose allocator it has.
-// A few words for the verdict, or NULL if there is no sign. With one, a bad free may be innocent.
+// These also ask the process's forebears, whose allocator it has. This one returns a few words for
+// the verdict, or NULL if there is no sign. With one, a bad free may be innocent.
 const char *evidence_reason(const struct heap *heap);
 // Appends a note for each sign. They live as long as the catalog.
 void evidence_describe(const struct heap *heap, GPtrArray *notes);

@@ -10,5 +10,5 @@
 // `call` has freed `outer`, which was allocated inside another call: so end the blocks inside it.
 void headers_end_inner_blocks(struct heap *heap, struct block_record outer);
 
-// The live block whose header lies before the pointer that `call` frees, or 0.
+// Returns the live block whose header lies before the pointer that `call` frees, or 0.
 uint64_t headers_find_block(const struct heap *heap, const struct call *call);

@@ -83,7 +83,7 @@ struct heap *heap_new(const struct model *model, const GArray *observers,
 		      const struct process_info *info);
 void heap_free(struct heap *heap);
 
-// For the events that belong to a process, except EVENT_THREAD.
+// Consumes the events that belong to a process, except EVENT_THREAD.
 bool heap_consume(struct heap *heap, const struct event *event, GError **error);
 bool heap_apply_calls(struct heap *heap, const struct call_batch *batch, GError **error);
 // The call being applied frees the block at `address`, if it is live, without naming it.
@@ -91,7 +91,7 @@ void heap_end_block(struct heap *heap, uint64_t address);
 // Time has passed without a call.
 void heap_advance(struct heap *heap, uint64_t time);
 
-// Whether allocations may have gone unseen.
+// Returns whether allocations may have gone unseen.
 bool heap_is_blind(const struct heap *heap);
 
 const struct heap *model_heap(const struct model *model, uint32_t process);

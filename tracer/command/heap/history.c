@@ -1,3 +1,4 @@
+// Closes and merges the spans of the timeline, and judges growth from their censuses.
 #include "tracer/command/heap/history.h"
 
 #include <stdlib.h>

@@ -31,6 +31,6 @@ void history_clear(struct history *history);
 void history_advance(struct history *history, uint64_t time, uint64_t live_bytes,
 		     const GArray *owners);
 
-// How many bytes per second these owners together gain, if they do so steadily; else 0.
+// Returns how many bytes per second these owners together gain, if they do so steadily; else 0.
 int64_t history_growth(const struct history *history, const GArray *owners, const uint32_t *indexes,
 		       size_t count);

@@ -81,7 +81,7 @@ bool inheritance_is_exact(const struct heap *heap)
 	return heap->inheritance.parent && heap->info.forked_alone;
 }
 
-struct search {
+struct ancestor_search {
 	const struct heap *heir;
 	const struct heap *ancestor;
 	bool wants_freed;
@@ -90,7 +90,7 @@ struct search {
 };
 
 // A process between the heir and the ancestor may have freed the block before it forked.
-static void offer(const struct search *search, struct block_record block)
+static void offer(const struct ancestor_search *search, struct block_record block)
 {
 	bool is_freed = false;
 	uint64_t fork = UINT64_MAX;
@@ -103,7 +103,7 @@ static void offer(const struct search *search, struct block_record block)
 		search->visit(search->context, search->ancestor, block);
 }
 
-static void offer_blocks_at(const struct search *search, const struct fork_point *point)
+static void offer_blocks_at(const struct ancestor_search *search, const struct fork_point *point)
 {
 	struct blocks earlier = { 0 };
 	for (GList *link = g_list_find(search->ancestor->inheritance.forks, point); link;
@@ -127,7 +127,7 @@ void inheritance_each_block(const struct heap *heap, bool freed, inherited_visit
 	for (const struct heap *child = heap;
 	     freed ? child->inheritance.parent != NULL : inheritance_is_exact(child);
 	     child = child->inheritance.parent)
-		offer_blocks_at(
-			&(struct search){ heap, child->inheritance.parent, freed, visit, context },
-			child->inheritance.origin);
+		offer_blocks_at(&(struct ancestor_search){ heap, child->inheritance.parent, freed,
+							   visit, context },
+				child->inheritance.origin);
 }

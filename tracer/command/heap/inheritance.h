@@ -18,7 +18,7 @@ struct inheritance {
 	struct fork_point *origin; // One of the parent's.
 	GList *forks; // Of struct fork_point, for the children that need one, the newest first.
 	uint64_t fork_count;
-	// From each address that the process has freed without having allocated it, to
+	// This maps each address that the process has freed without having allocated it, to
 	// `fork_count` at that time. After an attach, these are the older blocks that have gone.
 	struct map freed;
 };
@@ -26,14 +26,15 @@ struct inheritance {
 void inheritance_begin(struct heap *child, struct heap *parent);
 // The process has ended. This clears its table of blocks, now or when its last child has ended.
 void inheritance_end(struct heap *heap);
-// For a model that is being freed; it touches no other heap.
+// This is for a model that is being freed, so it touches no other heap.
 void inheritance_clear(struct inheritance *inheritance);
 
 // The process frees a block that it has not allocated.
 void inheritance_note_free(struct heap *heap, uint64_t address);
 
-// Whether the inherited blocks are known for certain. They are not if the parent had other threads,
-// whose calls cannot be ordered against the fork, and whose registers the child does not get.
+// Returns whether the inherited blocks are known for certain. They are not if the parent had other
+// threads, whose calls cannot be ordered against the fork, and whose registers the child does not
+// get.
 bool inheritance_is_exact(const struct heap *heap);
 
 // `block.owner` is one of `ancestor`'s.

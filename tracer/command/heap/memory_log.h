@@ -13,7 +13,8 @@ struct memory_log {
 	uint64_t start_parts[RSS_PART_COUNT];
 	bool has_latest;
 	struct memory_usage latest;
-	// The heap's figures when `latest` was measured. It is out of date once they differ.
+	// These were the heap's figures when `latest` was measured. It is out of date once they
+	// differ.
 	uint64_t allocations;
 	uint64_t live_bytes;
 	struct page_rows mapped_pages;
@@ -22,5 +23,5 @@ struct memory_log {
 void memory_log_clear(struct memory_log *log);
 bool memory_log_set_usage(struct heap *heap, const struct memory_usage *usage, GError **error);
 void memory_log_set_pages(struct memory_log *log, struct page_rows pages);
-// NULL unless RSS has been measured since the heap last changed.
+// Returns NULL unless RSS has been measured since the heap last changed.
 const struct memory_usage *memory_log_current(const struct heap *heap);

@@ -11,7 +11,7 @@
 
 enum misuse_kind { MISUSE_DOUBLE_FREE, MISUSE_INTERIOR_FREE, MISUSE_MISMATCHED_FREE };
 
-// Wrong calls of one kind between the same sites. The details are those of the first.
+// This holds wrong calls of one kind between the same sites. The details are those of the first.
 struct misuse {
 	enum misuse_kind kind;
 	int64_t count;
@@ -43,7 +43,7 @@ void misuse_log_clear(struct misuse_log *log);
 void misuse_check_family(struct heap *heap, const struct call *call, struct block_record block);
 // `call` freed no live block; `found` is what the table has at its pointer.
 void misuse_check_pointer(struct heap *heap, const struct call *call, struct block_record found);
-// For a CALL_FATAL.
+// Checks a CALL_FATAL.
 void misuse_check_fatal(struct heap *heap, const struct call *call);
 
 // When a thread ends, glibc passes the chunks in its cache to free() once more.

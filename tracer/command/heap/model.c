@@ -38,7 +38,7 @@ void model_free(struct model *model)
 	g_free(model);
 }
 
-// NULL if there is none.
+// Returns NULL if no such process is running.
 static struct heap *running_process(const struct model *model, pid_t pid)
 {
 	const uint64_t *id = pid ? map_find(&model->latest_by_pid, (uint32_t)pid) : NULL;

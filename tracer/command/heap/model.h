@@ -25,7 +25,7 @@ struct block {
 	uint32_t thread; // The one that allocated it.
 };
 
-// What became of `call.pointer`.
+// This tells what became of `call.pointer`.
 enum release {
 	RELEASE_NONE, // There was none, the call failed, or it is not a counted call or block.
 	RELEASE_BLOCK, // `freed` left the live set.
@@ -42,12 +42,12 @@ struct call_effect {
 
 // Together the two functions report every change to the live set, in order. Either may be NULL.
 struct model_observer {
-	// After every call of every type.
+	// It is called after every call of every type.
 	void (*called)(void *context, uint32_t process, const struct call *call,
 		       const struct call_effect *effect);
-	// Before `called`: a block that `call` does not name left the live set, and counts as
-	// freed. Its address was reused (as during another thread's realloc), or its outer block
-	// was freed.
+	// It comes before `called` when a block that `call` does not name left the live set, and
+	// counts as freed. Its address was reused (as during another thread's realloc), or its
+	// outer block was freed.
 	void (*dropped)(void *context, uint32_t process, const struct call *call,
 			const struct block *block);
 	void *context;
@@ -65,5 +65,5 @@ const struct thread_info *model_thread(const struct model *model, uint32_t threa
 // For the second id of one site, the result has the first id.
 const struct site_info *model_site(const struct model *model, uint32_t process, uint32_t site);
 
-// Allocations over all processes, and live bytes over those that have not ended.
+// Sums the allocations over all processes, and live bytes over those that have not ended.
 void model_progress(const struct model *model, uint64_t *ret_allocations, uint64_t *ret_live_bytes);

@@ -1,3 +1,4 @@
+// Weighs the live bytes on each page, and finds the sites that pin nearly empty ones.
 #include "tracer/command/heap/occupancy.h"
 
 #include "tracer/command/heap/heap.h"

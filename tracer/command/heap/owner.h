@@ -26,7 +26,7 @@ struct owner {
 	bool passed_on; // A realloc at another site took over one of its blocks.
 };
 
-// The block that a thread allocated last.
+// This holds the block that a thread allocated last.
 struct latest_block {
 	uint64_t address; // It is 0 once the block has been freed.
 	uint64_t time;

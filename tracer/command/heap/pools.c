@@ -1,3 +1,4 @@
+// Keeps the nested blocks of pools in a tree, in order of address.
 #include "tracer/command/heap/pools.h"
 
 #include "tracer/base/order.h"
@@ -54,7 +55,7 @@ static GTreeNode *first_from(const struct pools *pools, uint64_t address, uint32
 	return g_tree_lower_bound(pools->blocks, &key);
 }
 
-// The innermost block that holds `address`, or NULL.
+// Returns the innermost block that holds `address`, or NULL.
 static struct pool_block *innermost_at(const struct pools *pools, uint64_t address)
 {
 	GTreeNode *after = first_from(pools, address, MAX_NESTING + 1);

@@ -10,7 +10,7 @@
 
 struct pools;
 
-// Told of each live block that ends without a call of its own.
+// This function is told of each live block that ends without a call of its own.
 typedef void pools_evicted(void *context, const struct block_record *block);
 
 struct pools *pools_new(pools_evicted *evicted, void *context);

@@ -22,7 +22,7 @@ bool runtime_is_allocator_module(const struct catalog *catalog, uint32_t module)
 	return allocator_of_library(catalog_module_name(catalog, module)) != NULL;
 }
 
-// The caller, if it is in the allocator's own module.
+// Returns the caller, if it is in the allocator's own module.
 static const struct frame_info *internal_caller(const struct catalog *catalog,
 						const struct site_info *site)
 {

@@ -7,12 +7,12 @@
 #include "tracer/allocators/descriptions.h"
 #include "tracer/command/heap/catalog.h"
 
-// Whether the module is the C library, the C++ library or the dynamic loader.
+// Returns whether the module is the C library, the C++ library or the dynamic loader.
 bool runtime_is_system_module(const struct catalog *catalog, uint32_t module);
-// Whether the module is an allocator and nothing else, so that its data is no root.
+// Returns whether the module is an allocator and nothing else, so that its data is no root.
 bool runtime_is_allocator_module(const struct catalog *catalog, uint32_t module);
 
-// Whether this call of free() may be glibc emptying the cache of a thread that ends.
+// Returns whether this call of free() may be glibc emptying the cache of a thread that ends.
 bool runtime_flushes_cache(struct catalog *catalog, const struct site_info *site);
 
 // Tells the roles of sites. Reads symbols but no debug information.

@@ -21,7 +21,7 @@ static inline unsigned spread_class(uint64_t value)
 	return SPREAD_CLASSES - 1 - (unsigned)__builtin_clzll(value | 1);
 }
 
-// The slow path of spread_add().
+// This is the slow path of spread_add().
 void spread_widen(struct spread *spread, uint64_t value, uint64_t earlier);
 void spread_clear(struct spread *spread);
 
@@ -34,7 +34,7 @@ static inline void spread_add(struct spread *spread, uint64_t value, uint64_t ea
 		spread->counts[spread_class(value) - spread_class(spread->min)]++;
 }
 
-// Several spreads together. Zeroed is empty.
+// This holds several spreads together. Zeroed is empty.
 struct spread_sum {
 	uint64_t count;
 	uint64_t min;

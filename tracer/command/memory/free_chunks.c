@@ -11,8 +11,8 @@ enum { BIN_COUNT = 127, FAST_BIN_COUNT = 10, MAX_ARENAS = 4096, MAX_HEAD_WORDS =
 enum { MAX_PAGE_READS = 1 << 21 };
 enum { SAFE_LINK_SHIFT = 12 };
 
-// The end of glibc's struct malloc_state.
-struct arena {
+// This mirrors the end of glibc's struct malloc_state.
+struct glibc_arena_tail {
 	uint64_t fast_bins[FAST_BIN_COUNT]; // Versions that lack them fail the check of sizes.
 	uint64_t top;
 	uint64_t last_remainder;
@@ -31,7 +31,7 @@ struct chunk {
 	uint64_t previous;
 };
 
-struct walker {
+struct chunk_walker {
 	struct scanner *scanner;
 	chunk_visitor *visit;
 	void *context;
@@ -41,7 +41,7 @@ struct walker {
 };
 
 // Neighbours in a list are often neighbours in memory, so a page is read at a time.
-static bool read_chunk(struct walker *walker, uint64_t address, struct chunk *ret)
+static bool read_chunk(struct chunk_walker *walker, uint64_t address, struct chunk *ret)
 {
 	if (address % CHUNK_ALIGNMENT)
 		return false;
@@ -58,14 +58,14 @@ static bool read_chunk(struct walker *walker, uint64_t address, struct chunk *re
 	return true;
 }
 
-static void visit_chunk(struct walker *walker, uint64_t address, const struct chunk *chunk)
+static void visit_chunk(struct chunk_walker *walker, uint64_t address, const struct chunk *chunk)
 {
 	walker->visit((struct range){ address, address + chunk_size(chunk->header) },
 		      walker->context);
 }
 
 // Each chunk must point back at the one before, which also rules out a cycle.
-static void walk_bin(struct walker *walker, uint64_t head, uint64_t first)
+static void walk_bin(struct chunk_walker *walker, uint64_t head, uint64_t first)
 {
 	struct chunk chunk;
 	for (uint64_t previous = head, at = first;
@@ -75,7 +75,7 @@ static void walk_bin(struct walker *walker, uint64_t head, uint64_t first)
 }
 
 // From glibc 2.32 on, a link is mixed with its own address. A cycle is found by Brent's method.
-static void walk_fast_bin(struct walker *walker, uint64_t at, uint64_t size)
+static void walk_fast_bin(struct chunk_walker *walker, uint64_t at, uint64_t size)
 {
 	struct chunk chunk;
 	for (uint64_t steps = 1, landmark = 0;
@@ -96,14 +96,14 @@ static void walk_fast_bin(struct walker *walker, uint64_t at, uint64_t size)
 // A bin's head poses as a chunk whose links are the bin's two words.
 static uint64_t bin_head(uint64_t arena, size_t bin)
 {
-	return arena + offsetof(struct arena, bins) + bin * 2 * sizeof(uint64_t) -
+	return arena + offsetof(struct glibc_arena_tail, bins) + bin * 2 * sizeof(uint64_t) -
 	       CHUNK_HEADER_BYTES;
 }
 
 // Returns the address of the next struct malloc_state, or 0.
-static uint64_t walk_arena(struct walker *walker, uint64_t address)
+static uint64_t walk_arena(struct chunk_walker *walker, uint64_t address)
 {
-	struct arena arena;
+	struct glibc_arena_tail arena;
 	if (!scanner_read(walker->scanner, address, &arena, sizeof(arena)))
 		return 0;
 	struct chunk top;
@@ -118,7 +118,7 @@ static uint64_t walk_arena(struct walker *walker, uint64_t address)
 
 static uint64_t arena_with_last_bin(uint64_t last_bin)
 {
-	return last_bin - offsetof(struct arena, bins[BIN_COUNT - 1]);
+	return last_bin - offsetof(struct glibc_arena_tail, bins[BIN_COUNT - 1]);
 }
 
 // The last bin is always empty, and is the last pair of words that point just before themselves.
@@ -138,7 +138,7 @@ static uint64_t locate_arena(struct scanner *scanner, uint64_t state)
 void each_free_chunk(struct scanner *scanner, struct range main_arena, chunk_visitor *visit,
 		     void *context)
 {
-	struct walker walker = { scanner, visit, .context = context };
+	struct chunk_walker walker = { scanner, visit, .context = context };
 	uint64_t first = arena_with_last_bin(main_arena.end), arena = first;
 	for (size_t count = 0; arena && count < MAX_ARENAS; count++) {
 		arena = locate_arena(scanner, walk_arena(&walker, arena));

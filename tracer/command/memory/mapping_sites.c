@@ -3,7 +3,7 @@
 
 #include "tracer/base/text.h"
 
-// The wrapper of the system call, perhaps sbrk, and then the caller.
+// The frames are the wrapper of the system call, perhaps sbrk, and then the caller.
 enum { FRAMES_SEARCHED = 3 };
 
 static enum page_use use_by_function(const char *function)

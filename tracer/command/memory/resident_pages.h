@@ -32,11 +32,11 @@ struct resident_pages {
 	GPtrArray *tables;
 };
 
-// All resident pages begin as PAGE_UNKNOWN. False if the process is gone.
+// All resident pages begin as PAGE_UNKNOWN. Returns false if the process is gone.
 bool resident_pages_read(struct resident_pages *pages, const struct snapshot *snapshot);
 void resident_pages_clear(struct resident_pages *pages);
 
-// NULL unless the page is resident.
+// Returns NULL unless the page is resident.
 static inline struct resident_page *resident_page_at(const struct resident_pages *pages,
 						     uint64_t address)
 {
@@ -48,7 +48,7 @@ static inline struct resident_page *resident_page_at(const struct resident_pages
 	return page->use == PAGE_ABSENT ? NULL : page;
 }
 
-// Begin with `rest` alone.
+// A walk begins with `rest` alone.
 struct page_walk {
 	struct range rest;
 	struct resident_page *page;

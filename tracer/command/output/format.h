@@ -10,7 +10,7 @@
 #include "tracer/command/output/output.h"
 #include "tracer/command/profile/profile.h"
 
-// The options that only some formats take.
+// This holds the options that only some formats take.
 struct format_settings {
 	enum metric metric;
 	unsigned top; // With 0, each section has its own default.

@@ -14,7 +14,7 @@ struct profile_root {
 	int64_t held_bytes; // That, and the shared blocks that are nearest to it.
 };
 
-// The blocks of one site that one root holds by one path.
+// This holds the blocks of one site that one root holds by one path.
 struct profile_holding {
 	const struct profile_root *root;
 	const struct profile_holding *parent; // NULL if the root points to them itself.
@@ -24,7 +24,8 @@ struct profile_holding {
 	int64_t total_bytes; // With all that is held through them.
 };
 
-// The indirectly lost blocks of one site that hang from the lost blocks of another, or of itself.
+// This holds the indirectly lost blocks of one site that hang from the lost blocks of another, or
+// of itself.
 struct profile_hanger {
 	uint32_t site; // An index into the process's sites.
 	bool in_cycle; // With those lost blocks.
@@ -54,5 +55,5 @@ struct process_structure {
 // Fills `ret` with the holdings on the way from the root, itself last. Returns how many.
 size_t holding_path(const struct profile_holding *holding,
 		    const struct profile_holding *ret[MAX_PATH_LENGTH]);
-// As JSON spells it.
+// Returns the name that the JSON uses.
 const char *root_kind_name(enum root_kind kind);

@@ -17,8 +17,8 @@ struct leak_adder {
 	uint8_t *suppressed_kinds; // By site_slot().
 	bool *suppressed_ancestries; // By number.
 	uint32_t *inherited_indexes; // Into the process's sites, plus one.
-	// For each inherited site and kind, what the ancestor itself has lost and we have yet to
-	// discount.
+	// For each inherited site and kind, this holds what the ancestor itself has lost and we
+	// have yet to discount.
 	struct amount (*reported_above)[LEAK_KIND_COUNT];
 	GArray *hangers; // Of struct hanger_entry.
 };
@@ -148,7 +148,7 @@ static void add_inherited_site(const struct leak_adder *adder, uint32_t id)
 	adder->inherited_indexes[id - FIRST_INHERITED_SITE] = (uint32_t)process->site_count;
 }
 
-// NULL if the group names no thread that has allocated at its site.
+// Returns NULL if the group names no thread that has allocated at its site.
 static struct profile_thread *thread_of(const struct verdict_builder *builder,
 					const struct leak_group *group)
 {

@@ -15,7 +15,7 @@ struct profile;
 struct profile_process;
 struct profile_site;
 
-// The counters of a site or of a process. Each of them adds up over sites.
+// This holds the counters of a site or of a process. Each of them adds up over sites.
 struct totals {
 	int64_t allocations;
 	int64_t frees;
@@ -94,15 +94,15 @@ int64_t metric_value(enum metric metric, const struct profile_site *site);
 // Returns NULL if the process has the metric, and otherwise a sentence that says why not.
 const char *metric_why_unmeasured(enum metric metric, const struct profile *profile,
 				  const struct profile_process *process);
-// Whether the metric has a value for the site, or with a NULL site for the process.
+// Returns whether the metric has a value for the site, or with a NULL site for the process.
 bool metric_is_measured(enum metric metric, const struct profile *profile,
 			const struct profile_process *process, const struct profile_site *site);
-// Whether any process measured it. The error says why none did.
+// Returns whether any process measured it. The error says why none did.
 bool metric_check_measured(enum metric metric, const struct profile *profile, GError **error);
 
-// *sum += sign * term, for every counter.
+// Adds `sign` times each counter of `term` to `sum`.
 void totals_add(struct totals *sum, const struct totals *term, int sign);
-// The same for all the figures of a site. The sum stays watched only if the term is.
+// Does the same for all the figures of a site. The sum stays watched only if the term is.
 void site_add(struct profile_site *sum, const struct profile_site *term, int sign);
 // Sets to 0 the counters that have no value for the site, or with a NULL site for the process.
 void totals_keep_measured(struct totals *totals, const struct profile *profile,

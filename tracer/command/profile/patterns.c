@@ -34,21 +34,21 @@ bool place_matches(const char *glob, const struct location *location, const char
 enum frame_answer { FRAME_UNTRIED, FRAME_MATCHES, FRAME_DIFFERS };
 
 // Tries one glob on each frame at most once.
-struct frame_search {
+struct glob_search {
 	struct catalog *catalog;
 	const char *glob;
 	bool functions_only;
 	uint8_t *answers; // By frame id.
 };
 
-static struct frame_search begin_search(struct catalog *catalog, const char *glob,
-					bool functions_only)
+static struct glob_search begin_search(struct catalog *catalog, const char *glob,
+				       bool functions_only)
 {
-	return (struct frame_search){ catalog, glob, functions_only,
-				      table_alloc(catalog_frame_count(catalog), 1) };
+	return (struct glob_search){ catalog, glob, functions_only,
+				     table_alloc(catalog_frame_count(catalog), 1) };
 }
 
-static bool frame_matches(const struct frame_search *search, uint32_t id)
+static bool frame_matches(const struct glob_search *search, uint32_t id)
 {
 	const struct frame_info *frame = catalog_symbolize(search->catalog, id);
 	const char *module = catalog_module_path(search->catalog, frame->module);
@@ -61,7 +61,7 @@ static bool frame_matches(const struct frame_search *search, uint32_t id)
 	return false;
 }
 
-static bool stack_matches(const struct frame_search *search, const uint32_t *frames, uint32_t depth)
+static bool stack_matches(const struct glob_search *search, const uint32_t *frames, uint32_t depth)
 {
 	for (uint32_t i = 0; i < depth; i++) {
 		uint8_t *answer = &search->answers[frames[i]];
@@ -76,7 +76,7 @@ static bool stack_matches(const struct frame_search *search, const uint32_t *fra
 // Sets the `site_numbers` of the matching sites to 1. Returns whether there was one.
 static bool mark_matches(struct profile *profile, const char *glob)
 {
-	struct frame_search search = begin_search(profile->catalog, glob, false);
+	struct glob_search search = begin_search(profile->catalog, glob, false);
 	bool matched = false;
 	for (size_t i = 0; i < profile->process_count; i++) {
 		struct profile_process *process = &profile->processes[i];
@@ -122,7 +122,7 @@ bool page_is_in_focus(const struct profile_process *process, const struct profil
 
 bool watch_pattern_matched(const struct model *model, const char *glob)
 {
-	struct frame_search search = begin_search(model_catalog(model), glob, true);
+	struct glob_search search = begin_search(model_catalog(model), glob, true);
 	bool matched = false;
 	for (uint32_t i = 0; i < model_process_count(model); i++) {
 		const struct heap *heap = model_heap(model, i);

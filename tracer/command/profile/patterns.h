@@ -6,7 +6,7 @@
 
 #include "tracer/command/profile/profile.h"
 
-// Whether a glob of --focus or --hide matches the function, the source file or the module.
+// Returns whether a glob of --focus or --hide matches the function, the source file or the module.
 // `module` is a path, or NULL.
 bool place_matches(const char *glob, const struct location *location, const char *module);
 
@@ -14,8 +14,9 @@ bool place_matches(const char *glob, const struct location *location, const char
 // no figure, so totals, verdicts and gates still cover every site. `globs` may be empty.
 void profile_focus(struct profile *profile, const GPtrArray *globs);
 
-// Whether a report lists the page. With --focus, a site in focus must have been accessed on it.
+// Returns whether a report lists the page. With --focus, a site in focus must have been accessed on
+// it.
 bool page_is_in_focus(const struct profile_process *process, const struct profile_page *page);
 
-// Whether a glob of --watch matches a function of any site.
+// Returns whether a glob of --watch matches a function of any site.
 bool watch_pattern_matched(const struct model *model, const char *glob);

@@ -27,7 +27,7 @@ static bool is_system_call_wrapper(const char *function)
 	return g_strv_contains(wrappers, function + strspn(function, "_"));
 }
 
-// As the stack of a block begins at the caller of malloc.
+// Cuts a stack to begin at the program's call, as that of a block begins at the caller of malloc.
 static struct site_info without_wrappers(struct catalog *catalog, struct site_info stack)
 {
 	for (; stack.depth > 1; stack.frames++, stack.depth--) {

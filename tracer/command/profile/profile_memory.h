@@ -12,7 +12,7 @@ struct profile;
 struct profile_page;
 struct profile_process;
 
-// The mappings that one stack has made.
+// This holds the mappings that one stack has made.
 struct profile_mapping {
 	struct site_info stack; // It begins at the caller of mmap, mremap or brk.
 	int64_t calls;
@@ -41,5 +41,5 @@ struct profile_memory {
 void profile_add_memory(struct profile *profile, const struct heap *heap,
 			struct profile_process *process);
 
-// As the JSON spells it.
+// Returns the name that the JSON uses.
 const char *rss_part_name(enum rss_part part);

@@ -20,7 +20,7 @@ void build_leaks(const struct verdict_builder *builder, struct suppressor *suppr
 // Sets the roots and the holdings.
 void build_holders(const struct verdict_builder *builder);
 
-// The index of one of the process's own sites, or NO_ID.
+// Returns the index of one of the process's own sites, or NO_ID.
 static inline uint32_t own_site_index(const struct verdict_builder *builder, uint32_t id)
 {
 	return id >= FIRST_INHERITED_SITE

@@ -20,7 +20,7 @@ struct json_report {
 	uint32_t entry_count;
 };
 
-// The first entry of a frame in "frames"; its other locations follow it.
+// Returns the first entry of a frame in "frames"; its other locations follow it.
 static uint32_t frame_index(struct json_report *report, uint32_t id)
 {
 	if (!report->frame_indexes[id]) {

@@ -19,5 +19,5 @@ void json_put_page_sites(struct json_writer *json, const struct profile_process 
 			 const struct profile_page *page);
 // Writes the members "verdict" and "findings" of a process.
 void json_put_findings(const struct findings_writer *writer, const struct profile_process *process);
-// The same for the whole run.
+// Does the same for the whole run.
 void json_put_run_findings(const struct findings_writer *writer);

@@ -4,8 +4,8 @@
 #include "tracer/command/profile/profile.h"
 #include "tracer/command/report/json_writer.h"
 
-// `roots` and `paths_are_guessed`.
+// Writes `roots` and `paths_are_guessed`.
 void json_put_roots(struct json_writer *json, const struct profile_process *process);
-// `held_by`, `holds_lost`, `lost_cycles` and `inherited`.
+// Writes `held_by`, `holds_lost`, `lost_cycles` and `inherited`.
 void json_put_site_structure(struct json_writer *json, const struct profile_process *process,
 			     const struct profile_site *site);

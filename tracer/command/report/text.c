@@ -26,8 +26,9 @@ struct shown_process {
 	bool is_main; // It shows its use of memory too, and not only its problems.
 };
 
-// All that the report may show. It is found once, and printed as often as fitting it takes.
-struct contents {
+// This holds all that the report may show. It is found once, and printed as often as fitting it
+// takes.
+struct report_contents {
 	GPtrArray *listed; // The processes that the table may list, the most urgent first.
 	size_t unlisted;
 	GPtrArray *run_sections;
@@ -166,7 +167,7 @@ static void print_process_row(struct printer *printer, const struct profile_proc
 	end_line(printer);
 }
 
-static void print_process_table(struct printer *printer, const struct contents *contents)
+static void print_process_table(struct printer *printer, const struct report_contents *contents)
 {
 	const GPtrArray *listed = contents->listed;
 	guint rows = printer->least_worth > 0 ? MIN(listed->len, FEW_PROCESS_ROWS) : listed->len;
@@ -195,7 +196,7 @@ static double process_worth(const struct profile *profile, const struct shown_pr
 	return shown->is_main ? WORTH_FAULT : WORTH_ASIDE;
 }
 
-static void print_run(struct printer *printer, const struct contents *contents)
+static void print_run(struct printer *printer, const struct report_contents *contents)
 {
 	const struct profile *profile = printer->profile;
 	print_heading(printer, &profile->processes[0], &launched_process(profile)->end, NULL);
@@ -215,7 +216,7 @@ static void print_run(struct printer *printer, const struct contents *contents)
 }
 
 // Replaces the printer's text, and returns its number of lines.
-static size_t print_report(struct printer *printer, const struct contents *contents,
+static size_t print_report(struct printer *printer, const struct report_contents *contents,
 			   double least_worth)
 {
 	const struct profile *profile = printer->profile;
@@ -248,7 +249,7 @@ static size_t print_report(struct printer *printer, const struct contents *conte
 }
 
 // Bisects for the least worth at which the report fits.
-static void print_to_fit(struct printer *printer, const struct contents *contents)
+static void print_to_fit(struct printer *printer, const struct report_contents *contents)
 {
 	if (print_report(printer, contents, 0) <= REPORT_LINES || printer->finder->settings.top ||
 	    printer->profile->lists_pages)
@@ -281,7 +282,7 @@ static bool has_own_section(const GPtrArray *sections)
 }
 
 // The most urgent processes show their problems, and the main one shows everything.
-static void choose_processes(struct finder *finder, struct contents *contents)
+static void choose_processes(struct finder *finder, struct report_contents *contents)
 {
 	const struct profile *profile = finder->profile;
 	unsigned top = finder->settings.top;
@@ -325,9 +326,9 @@ void report_text(const struct profile *profile, struct text_settings settings, F
 	g_autoptr(GPtrArray) run_sections = find_run_sections(finder);
 	g_autoptr(GArray) shown = g_array_new(false, false, sizeof(struct shown_process));
 	g_array_set_clear_func(shown, clear_shown);
-	struct contents contents = { .listed = listed,
-				     .run_sections = run_sections,
-				     .shown = shown };
+	struct report_contents contents = { .listed = listed,
+					    .run_sections = run_sections,
+					    .shown = shown };
 	if (profile->process_count)
 		choose_processes(finder, &contents);
 	contents.coverage = find_coverage(finder, profile->processes, profile->process_count);

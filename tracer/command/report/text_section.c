@@ -162,7 +162,7 @@ static void print_entry(struct printer *printer, const struct finding *row, unsi
 	}
 }
 
-// The widths that a table's figures need, without their nouns.
+// This holds the widths that a table's figures need, without their nouns.
 struct columns {
 	int widths[MAX_FIGURES];
 };

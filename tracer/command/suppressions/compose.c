@@ -114,7 +114,7 @@ static bool is_startup_code(const struct location *location)
 	return text_starts_with_any(location->function, prefixes);
 }
 
-// The lines that describe a site's callers.
+// This holds the lines that describe a site's callers.
 struct callers {
 	GString *lines;
 	const char *first; // The function or module that the first of them names.

@@ -3,7 +3,7 @@
 
 #include "tracer/command/suppressions/rule.h"
 
-// One function of a stack. An inlined call is one too.
+// An entry is one function of a stack. An inlined call is one too.
 struct stack_entry {
 	struct location location;
 	const char *module;

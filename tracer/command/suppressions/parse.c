@@ -9,7 +9,7 @@
 
 enum { MAX_FILE_SIZE = 16 << 20 };
 
-struct parser {
+struct rule_parser {
 	struct suppressions *suppressions;
 	const char *path;
 	char *rest; // NULL after the last line.
@@ -18,7 +18,7 @@ struct parser {
 	GError **error;
 };
 
-static bool reject(const struct parser *parser, const char *cause, const char *line)
+static bool reject(const struct rule_parser *parser, const char *cause, const char *line)
 {
 	g_autofree char *shown = text_safe(line);
 	return fail(parser->error, "%s:%u: %s%s%.100s%s", parser->path, parser->line_number, cause,
@@ -39,7 +39,7 @@ static void cut_comment(char *line)
 }
 
 // Returns the next line that says something, trimmed, or NULL at the end.
-static char *next_line(struct parser *parser)
+static char *next_line(struct rule_parser *parser)
 {
 	while (parser->rest) {
 		char *line = parser->rest;
@@ -69,13 +69,13 @@ static char *after(char *line, const char *prefix)
 }
 
 // Begins a rule at the current line.
-static struct suppression_rule new_rule(const struct parser *parser, const char *name)
+static struct suppression_rule new_rule(const struct rule_parser *parser, const char *name)
 {
 	return (struct suppression_rule){ .origin = { parser->path, parser->line_number, name },
 					  .first_pattern = parser->suppressions->patterns->len };
 }
 
-// The entries of one line, TYPE:PATTERN, whose pattern may match any frame.
+// These entries take one line, TYPE:PATTERN, and their pattern may match any frame.
 static const struct line_type {
 	const char *prefix;
 	unsigned covers;
@@ -85,7 +85,7 @@ static const struct line_type {
 	{ "alloc_dealloc_mismatch:", MISUSE_BIT(MISUSE_MISMATCHED_FREE) },
 };
 
-static bool parse_line_entry(struct parser *parser, const struct line_type *type, char *line)
+static bool parse_line_entry(struct rule_parser *parser, const struct line_type *type, char *line)
 {
 	const char *text = after(line, type->prefix);
 	bool from_start = *text == '^';
@@ -145,7 +145,7 @@ static bool is_for_other_sanitizer(const char *line)
 	return line[strlen(type)] == ':' && g_strv_contains(types, type);
 }
 
-static bool parse_kinds(struct parser *parser, const char *list, unsigned *ret)
+static bool parse_kinds(struct rule_parser *parser, const char *list, unsigned *ret)
 {
 	static const struct {
 		const char *name;
@@ -175,7 +175,7 @@ static bool parse_kinds(struct parser *parser, const char *list, unsigned *ret)
 	return true;
 }
 
-static bool parse_frame(struct parser *parser, char *line)
+static bool parse_frame(struct rule_parser *parser, char *line)
 {
 	static const char *const prefixes[] = {
 		[PATTERN_SYMBOL] = "fun:", [PATTERN_OBJECT] = "obj:", [PATTERN_SOURCE] = "src:"
@@ -214,7 +214,7 @@ static unsigned covered_by_kind(char *line)
 }
 
 // Parses what follows the '{'.
-static bool parse_valgrind_entry(struct parser *parser)
+static bool parse_valgrind_entry(struct rule_parser *parser)
 {
 	struct suppression_rule rule = new_rule(parser, NULL);
 	parser->saw_mark = false;
@@ -248,7 +248,7 @@ static bool parse_valgrind_entry(struct parser *parser)
 	return true;
 }
 
-static bool parse_entry(struct parser *parser, char *line)
+static bool parse_entry(struct rule_parser *parser, char *line)
 {
 	if (strcmp(line, "{") == 0)
 		return parse_valgrind_entry(parser);
@@ -268,7 +268,7 @@ bool suppressions_parse(struct suppressions *suppressions, const char *path, con
 		return fail(error, "%s:1: not a text file; if it is UTF-16, save it as UTF-8",
 			    path);
 	g_autofree char *copy = g_strndup(text, size);
-	struct parser parser = { suppressions, path, copy, .error = error };
+	struct rule_parser parser = { suppressions, path, copy, .error = error };
 	for (char *line; (line = next_line(&parser));) {
 		if (!parse_entry(&parser, line))
 			return false;

@@ -84,8 +84,8 @@ void rules_add_pattern(struct suppressions *suppressions, enum pattern_type type
 	g_array_append_val(suppressions->patterns, pattern);
 }
 
-// The list under the function of the rule's that the fewest others share. The first pattern is
-// left out, since it names the allocator, which has aliases and is in every stack.
+// Returns the list under the function of the rule's that the fewest others share. The first pattern
+// is left out, since it names the allocator, which has aliases and is in every stack.
 static GArray *shortest_list(struct suppressions *suppressions, const struct suppression_rule *rule)
 {
 	const struct frame_pattern *patterns = rule_patterns(suppressions, rule);

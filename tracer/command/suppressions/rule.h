@@ -29,7 +29,8 @@ enum pattern_type {
 struct frame_pattern {
 	enum pattern_type type;
 	const char *glob; // For fnmatch().
-	// For PATTERN_SYMBOL, the one function that it names, demangled, or NULL if it names many.
+	// For PATTERN_SYMBOL, this is the one function that it names, demangled, or NULL if it
+	// names many.
 	const char *function;
 	const char *bare_glob; // For PATTERN_SYMBOL, to match against bare names.
 	uint32_t line; // For PATTERN_SOURCE; 0 for any.

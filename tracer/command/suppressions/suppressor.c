@@ -115,8 +115,8 @@ static struct rule_stack expand_stack(struct suppressor *suppressor, const struc
 					    allocator->kind == KIND_FREE && site->depth == 1 };
 }
 
-// The search for the rules that cover some findings at one stack.
-struct search {
+// This holds the search for the rules that cover some findings at one stack.
+struct rule_search {
 	struct rule_stack stack;
 	unsigned findings;
 	bool by_allocation; // The stack is where a misused block was allocated.
@@ -124,7 +124,7 @@ struct search {
 };
 
 // `used` may be NULL. A rule that adds nothing is still tried until it has once been used.
-static void try_rules(struct search *search, const struct suppressions *suppressions,
+static void try_rules(struct rule_search *search, const struct suppressions *suppressions,
 		      const GArray *indexes, bool *used)
 {
 	for (guint i = 0; indexes && i < indexes->len; i++) {
@@ -141,7 +141,7 @@ static void try_rules(struct search *search, const struct suppressions *suppress
 	}
 }
 
-static void try_all(struct search *search, const struct suppressions *suppressions, bool *used)
+static void try_all(struct rule_search *search, const struct suppressions *suppressions, bool *used)
 {
 	if (!suppressions)
 		return;
@@ -169,7 +169,7 @@ static unsigned match(struct suppressor *suppressor, const struct site_info *sit
 {
 	if (!findings || !site || (!suppressor->given && !suppressor->embedded))
 		return 0;
-	struct search search = { expand_stack(suppressor, site), findings, by_allocation, 0 };
+	struct rule_search search = { expand_stack(suppressor, site), findings, by_allocation, 0 };
 	try_all(&search, suppressor->given, suppressor->used);
 	try_all(&search, suppressor->embedded, NULL);
 	return search.covered;
