@@ -49,6 +49,7 @@ struct checks {
 	size_t checked;
 	size_t lacking; // These may hold leaks that were not found.
 	size_t blind;
+	const char *doubt; // Of the first process that has one.
 	size_t skipped;
 	bool grows;
 	int64_t suppressed_misuses;
@@ -64,6 +65,8 @@ static struct checks sum_checks(const struct profile_process *processes, size_t 
 		checks.checked += process->checked;
 		checks.lacking += process_lacks_check(process);
 		checks.blind += process->blind;
+		if (!checks.doubt && process_lacks_check(process))
+			checks.doubt = process->doubt;
 		checks.skipped += process->skips_leak_check;
 		checks.grows |= process_can_show_growth(process) && process_growth(process) > 0;
 		value_add(&checks.suppressed_misuses, process->suppressed_misuses, 1);
@@ -82,6 +85,12 @@ static enum tone word_leaks(const struct profile *profile, const struct checks *
 			    bool whole_run, GString *text)
 {
 	const struct leaks *leaks = &checks->leaks;
+	if (checks->doubt && !leaks_lost(leaks).blocks) {
+		g_autofree char *kinds = leaks_describe(profile, leaks);
+		g_string_append_printf(text, "Unknown: %s%s%s", checks->doubt, *kinds ? "; " : "",
+				       kinds);
+		return TONE_UNSURE;
+	}
 	if (leaks_weight(leaks)) {
 		if (!checks->lacking && !profile->base && !leaks_lost(leaks).blocks)
 			g_string_append(text, "Nothing certainly lost; ");

@@ -89,6 +89,8 @@ struct profile_process {
 	struct process_end end; // While it runs, `end.time` is the time of the profile.
 	uint64_t peak_time;
 
+	const char
+		*doubt; // The sign that its allocator is not seen whole, in a few words, or NULL.
 	bool blind; // Allocations may have gone unseen: give no all-clear.
 	bool selective; // --watch or --min-size chose the blocks whose accesses were counted.
 	bool uncounted; // No counters were ever read, as in a trace cut early.

@@ -198,6 +198,8 @@ static void add_misuses(struct builder *builder)
 	struct misuse *kept = profile_alloc(builder->profile, found->len, sizeof(*kept));
 	for (guint i = 0; i < found->len; i++) {
 		const struct misuse *misuse = &g_array_index(found, struct misuse, i);
+		if (process->doubt && !misuse->fatal)
+			continue;
 		if (suppressor_match_misuse(builder->suppressor, misuse))
 			value_add(&process->suppressed_misuses, misuse->count, 1);
 		else
@@ -328,12 +330,14 @@ static void add_notes(struct builder *builder)
 {
 	const struct heap *heap = builder->heap;
 	struct profile_process *process = builder->process;
-	process->notes = profile_alloc(builder->profile, heap->notes->len + 2, sizeof(char *));
-	for (guint i = 0; i < heap->notes->len; i++)
-		process->notes[process->note_count++] = heap->notes->pdata[i];
+	g_autoptr(GPtrArray) notes = g_ptr_array_copy(heap->notes, NULL, NULL);
+	evidence_describe(heap, notes);
+	process->notes = profile_alloc(builder->profile, notes->len + 2, sizeof(char *));
+	for (guint i = 0; i < notes->len; i++)
+		process->notes[process->note_count++] = notes->pdata[i];
 	// An empty list would claim that the report is complete.
 	const char *missing = NULL;
-	if (process->blind && !heap->blind)
+	if (process->blind && !heap->blind && !process->doubt)
 		missing = "no allocator function was found; name the program's own with "
 			  "--allocator KIND=NAME, or trace a build that has its symbols";
 	else if (process_lacks_check(process) && process->skips_leak_check)
@@ -361,6 +365,7 @@ static struct profile_process describe(const struct heap *heap)
 		.end = heap->end,
 		.peak_time = heap->peak_time,
 		.blind = blind,
+		.doubt = evidence_reason(heap),
 		.skips_leak_check = heap->info.skips_leak_check,
 		.crash = heap->crash,
 		.selective = heap->info.selective,
