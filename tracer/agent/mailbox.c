@@ -38,8 +38,15 @@ static bool is_worth_polling(const struct mailbox *mailbox)
 	       mailbox->processor != load_acquire(&pool()->supervisor_processor);
 }
 
+static void announce(const struct mailbox *mailbox)
+{
+	flag_request(pool(), mailbox->number);
+	ring(&pool()->requests, false);
+}
+
 static bool await_answer(struct mailbox *mailbox)
 {
+	announce(mailbox);
 	for (uint32_t i = 0; i < POLLS && is_worth_polling(mailbox); i++) {
 		if (load_acquire(&mailbox->state) == MAILBOX_IDLE)
 			return true;
@@ -52,6 +59,9 @@ static bool await_answer(struct mailbox *mailbox)
 		if (!supervisor_lives())
 			return false;
 		doze(&mailbox->state, MAILBOX_ASLEEP);
+		// The program may have overwritten the flag.
+		if (load_acquire(&mailbox->state) != MAILBOX_IDLE)
+			announce(mailbox);
 	}
 	return true;
 }
@@ -67,7 +77,6 @@ COLD uint64_t ask(struct agent_thread *thread, enum request request, uint64_t fi
 	mailbox->arguments[0] = first;
 	mailbox->arguments[1] = second;
 	store_release(&mailbox->state, MAILBOX_ASKED);
-	ring(&pool()->requests, false);
 	if (!await_answer(mailbox))
 		return 0;
 	if (mailbox->forget_end) {

@@ -16,7 +16,7 @@ struct bell {
 	uint32_t watched; // The listener is polling `rings` and needs no wake-up.
 } CACHE_ALIGNED;
 
-enum { POOL_HEADER_SIZE = 4096, CHANNEL_HEADER_SIZE = 4096 };
+enum { POOL_HEADER_SIZE = 4096, CHANNEL_HEADER_SIZE = 4096, ASKING_BITS = 1 << 14 };
 
 struct pool_header {
 	struct bell requests; // For the supervisor: a mailbox holds a request.
@@ -27,6 +27,8 @@ struct pool_header {
 	// The command has stalled. A thread that is asked to stop finishes its call without
 	// waiting.
 	uint32_t reserves_are_open;
+	// Whose mailboxes hold a request: a bit for each channel's number, modulo ASKING_BITS.
+	uint64_t asking[ASKING_BITS / 64] CACHE_ALIGNED;
 };
 
 enum request {
@@ -60,6 +62,7 @@ struct mailbox {
 	uint32_t state; // A futex.
 	uint32_t request;
 	uint32_t processor; // That it was asked on.
+	uint32_t number; // Of its channel in the pool.
 	uint64_t arguments[2];
 	uint64_t answer;
 	// With the answer to a request before REQUEST_MAP: what was learnt about this code is void.
@@ -67,6 +70,12 @@ struct mailbox {
 	uint64_t forget_end;
 	uint32_t forget_jumps; // Some translations are void.
 } CACHE_ALIGNED;
+
+static inline void flag_request(struct pool_header *pool, uint32_t number)
+{
+	__atomic_or_fetch(&pool->asking[number % ASKING_BITS / 64], UINT64_C(1) << number % 64,
+			  __ATOMIC_SEQ_CST);
+}
 
 // The ring's words follow, CHANNEL_HEADER_SIZE bytes from the start. Positions count words.
 struct channel {

@@ -34,7 +34,7 @@ static void destroy_channel(void *pointer)
 	g_free(channel);
 }
 
-struct pool *pool_create(int fd, int wake_fd, uint32_t depth)
+struct pool *pool_create(int fd, uint32_t depth)
 {
 	struct pool *pool = g_rc_box_new0(struct pool);
 	pool->fd = fd;
@@ -47,9 +47,14 @@ struct pool *pool_create(int fd, int wake_fd, uint32_t depth)
 		pool_unref(pool);
 		return NULL;
 	}
-	if (wake_fd >= 0)
-		pool->doorbell = doorbell_create(&pool->header->requests, wake_fd);
 	return pool;
+}
+
+void pool_listen(struct pool *pool, int wake_fd, GPtrArray *pools)
+{
+	pool->doorbell = doorbell_create(&pool->header->requests, wake_fd);
+	pool->listed_in = pools;
+	g_ptr_array_add(pools, pool);
 }
 
 struct pool *pool_ref(struct pool *pool)
@@ -61,6 +66,8 @@ static void release(void *pointer)
 {
 	struct pool *pool = pointer;
 	doorbell_destroy(pool->doorbell);
+	if (pool->listed_in)
+		g_ptr_array_remove_fast(pool->listed_in, pool);
 	g_ptr_array_unref(pool->channels);
 	if (pool->header)
 		munmap(pool->header, POOL_HEADER_SIZE);
@@ -72,17 +79,18 @@ void pool_unref(struct pool *pool)
 	g_rc_box_release_full(pool, release);
 }
 
-struct pool_channel *pool_open_channel(struct pool *pool)
+struct pool_channel *pool_open_channel(struct pool *pool, void *owner)
 {
 	for (size_t i = 0; i < pool->channels->len; i++) {
 		struct pool_channel *channel = pool->channels->pdata[i];
-		if (!channel->in_use && load_acquire(&channel->shared->released)) {
+		if (!channel->owner && load_acquire(&channel->shared->released)) {
 			memset(channel->shared, 0, sizeof(*channel->shared));
-			channel->in_use = true;
+			channel->shared->mailbox.number = i;
+			channel->owner = owner;
 			return channel;
 		}
 	}
-	struct pool_channel channel = { .offset = pool->size, .in_use = true };
+	struct pool_channel channel = { .offset = pool->size, .owner = owner };
 	// A stack takes half a word a frame, so the reserve holds the deepest twice over.
 	uint64_t least_words = UINT64_C(1)
 			       << g_bit_storage(RING_RESERVE_FRACTION * pool->depth - 1);
@@ -90,6 +98,7 @@ struct pool_channel *pool_open_channel(struct pool *pool)
 	channel.shared = extend(pool, channel_size(channel.words));
 	if (!channel.shared)
 		return NULL;
+	channel.shared->mailbox.number = pool->channels->len;
 	g_ptr_array_add(pool->channels, g_memdup2(&channel, sizeof(channel)));
 	return pool->channels->pdata[pool->channels->len - 1];
 }

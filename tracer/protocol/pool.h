@@ -10,7 +10,7 @@ struct pool_channel {
 	struct channel *shared;
 	uint64_t offset;
 	uint64_t words;
-	bool in_use;
+	void *owner; // NULL once it has been given back.
 };
 
 struct pool {
@@ -19,18 +19,21 @@ struct pool {
 	struct pool_header *header;
 	GPtrArray *channels;
 	struct doorbell *doorbell;
+	GPtrArray *listed_in; // Of the pools that have a doorbell.
 	bool calls_come_fast; // Neither traps nor counting slow the program.
 	uint32_t depth; // Of the stacks that are recorded.
 };
 
-// Takes `fd`, an empty file. Requests will wake `wake_fd`, unless it is -1.
+// Takes `fd`, an empty file.
 // NULL, with errno set, on failure.
-struct pool *pool_create(int fd, int wake_fd, uint32_t depth);
+struct pool *pool_create(int fd, uint32_t depth);
+// From now on requests wake `wake_fd`, and the pool is in `pools` for as long as it lives.
+void pool_listen(struct pool *pool, int wake_fd, GPtrArray *pools);
 struct pool *pool_ref(struct pool *pool);
 void pool_unref(struct pool *pool);
 
-// An empty channel, or NULL. Clear `in_use` to give it back.
-struct pool_channel *pool_open_channel(struct pool *pool);
+// An empty channel, or NULL. Clear `owner` to give it back.
+struct pool_channel *pool_open_channel(struct pool *pool, void *owner);
 
 // With the command gone, a writer would wait for room for ever.
 void pool_discard_records(struct pool *pool);

@@ -4,6 +4,7 @@
 #include "tracer/command/analysis.h"
 #include "tracer/command/collect/clock.h"
 #include "tracer/command/collect/inbox.h"
+#include "tracer/command/collect/pool_view.h"
 #include "tracer/command/collect/standby.h"
 
 struct collector {
@@ -12,6 +13,7 @@ struct collector {
 	struct inbox *inbox;
 	int wake_fd;
 	GHashTable *processes; // Those that have not ended, by id.
+	struct pool_views pools;
 	struct standby standby;
 	bool failed; // Some ring cannot be read, so tracing must end.
 };

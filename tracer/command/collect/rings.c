@@ -2,7 +2,6 @@
 #include "tracer/command/collect/rings.h"
 
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include "tracer/base/procfs.h"
 #include "tracer/base/ranges.h"
@@ -31,9 +30,7 @@ struct rings {
 	struct analysis *analysis;
 	const struct tick_clock *clock;
 	uint32_t process;
-	int pool_fd;
-	struct pool_header *header; // NULL if it could not be mapped.
-	struct doorbell *doorbell;
+	struct pool_view *pool; // NULL if the process is not traced.
 	GPtrArray *all;
 	GPtrArray *active; // Those with records left in this drain.
 	GArray *allocator_memory; // A set of ranges.
@@ -54,38 +51,24 @@ static void destroy_ring(void *pointer)
 	g_free(ring);
 }
 
-static void *map_pool(const struct rings *rings, uint64_t offset, uint64_t size)
-{
-	void *memory =
-		mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, rings->pool_fd, (off_t)offset);
-	return memory == MAP_FAILED ? NULL : memory;
-}
-
 struct rings *rings_create(struct analysis *analysis, const struct tick_clock *clock,
-			   uint32_t process, int pool_fd, int wake_fd)
+			   uint32_t process, struct pool_view *pool)
 {
 	struct rings *rings = g_new(struct rings, 1);
 	*rings = (struct rings){ analysis,
 				 clock,
 				 process,
-				 pool_fd,
+				 pool,
 				 .all = g_ptr_array_new_with_free_func(destroy_ring),
 				 .active = g_ptr_array_new(),
 				 .allocator_memory = ranges_new() };
 	own_mappings_init(&rings->own_mappings);
-	rings->header = map_pool(rings, 0, POOL_HEADER_SIZE);
-	if (rings->header)
-		rings->doorbell = doorbell_create(&rings->header->records, wake_fd);
 	return rings;
 }
 
 void rings_destroy(struct rings *rings)
 {
-	doorbell_destroy(rings->doorbell);
-	if (rings->header)
-		munmap(rings->header, POOL_HEADER_SIZE);
-	if (rings->pool_fd >= 0)
-		close(rings->pool_fd);
+	pool_view_release(rings->pool);
 	g_ptr_array_unref(rings->all);
 	g_ptr_array_unref(rings->active);
 	g_array_unref(rings->allocator_memory);
@@ -108,8 +91,8 @@ static void read_from_channel(struct ring *ring)
 bool rings_open(struct rings *rings, const struct thread_info *thread, uint64_t offset,
 		uint64_t words)
 {
-	struct ring ring = { map_pool(rings, offset, channel_size(words)), .shared_mask = words - 1,
-			     .thread = thread->id, .tid = thread->tid };
+	struct ring ring = { pool_view_map(rings->pool, offset, channel_size(words)),
+			     .shared_mask = words - 1, .thread = thread->id, .tid = thread->tid };
 	if (!ring.channel)
 		return false;
 	read_from_channel(&ring);
@@ -337,12 +320,6 @@ void rings_spill(struct rings *rings, int64_t *budget)
 			give_room(ring);
 		}
 	}
-}
-
-void rings_set_polling(struct rings *rings, bool polling)
-{
-	if (rings->header)
-		store_release(&rings->header->records.watched, polling);
 }
 
 void rings_refresh_names(struct rings *rings)

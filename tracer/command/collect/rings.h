@@ -8,13 +8,14 @@
 
 #include "tracer/command/analysis.h"
 #include "tracer/command/collect/clock.h"
+#include "tracer/command/collect/pool_view.h"
 #include "tracer/protocol/messages.h"
 
 struct rings;
 
-// Takes `pool_fd`, which is -1 for a process that is not traced. A filling ring wakes `wake_fd`.
+// Takes `pool`, which may be NULL.
 struct rings *rings_create(struct analysis *analysis, const struct tick_clock *clock,
-			   uint32_t process, int pool_fd, int wake_fd);
+			   uint32_t process, struct pool_view *pool);
 void rings_destroy(struct rings *rings);
 
 // False if the channel cannot be mapped.
@@ -27,8 +28,6 @@ uint64_t rings_drain(struct rings *rings, uint64_t ticks);
 // Moves records out of the rings that are filling, to be delivered later. It takes the words of
 // the spills from *budget, and moves nothing once that is spent.
 void rings_spill(struct rings *rings, int64_t *budget);
-// While the command polls, writers need not wake it.
-void rings_set_polling(struct rings *rings, bool polling);
 // Reads the names of active threads again before their next calls go out.
 void rings_refresh_names(struct rings *rings);
 

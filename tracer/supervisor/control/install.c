@@ -86,7 +86,7 @@ static bool start_agent(struct thread *worker, GError **error)
 static bool start_traps(struct space *space, GError **error)
 {
 	space->pool = pool_create(memfd_create("ptrace-mtrace", MFD_CLOEXEC | MFD_ALLOW_SEALING),
-				  -1, space->supervisor->options->depth);
+				  space->supervisor->options->depth);
 	if (!space->pool)
 		return fail_errno(error, "there was no memory for its records");
 	space->engine = ENGINE_TRAPS;

@@ -196,12 +196,16 @@ static void finish_report(struct supervisor *supervisor)
 
 void advance_jobs(struct supervisor *supervisor)
 {
+	if (!supervisor->has_jobs && !supervisor->report_deadline)
+		return;
 	for (size_t i = supervisor->spaces->len; i--;)
 		advance(supervisor->spaces->pdata[i]);
 	if (supervisor->report_deadline)
 		finish_report(supervisor);
+	supervisor->has_jobs = false;
 	FOR_EACH_SPACE(space, supervisor)
 	{
+		supervisor->has_jobs |= space->jobs || space->freezing;
 		if (space->jobs && !space->freezing && !space->vforks && !space->anchor)
 			wake_at(supervisor, space->postponed_until);
 	}

@@ -249,14 +249,14 @@ static bool make_way_for_debugger(struct thread *thread, pid_t tid)
 
 static bool serve_mailbox(struct thread *thread)
 {
-	const struct mailbox *mailbox = thread->channel ? &thread->channel->shared->mailbox : NULL;
-	if (!mailbox || thread->slot == NO_ID || thread->needs & NEEDS_SYSCALLS ||
+	const struct mailbox *mailbox = &thread->channel->shared->mailbox;
+	if (thread->slot == NO_ID || thread->needs & NEEDS_SYSCALLS ||
 	    load_acquire(&mailbox->state) == MAILBOX_IDLE)
 		return false;
 	enum request request = load_acquire(&mailbox->request);
 	if (request == REQUEST_DEBUGGER &&
 	    !make_way_for_debugger(thread, (pid_t)mailbox->arguments[0])) {
-		thread->space->rings_heard--;
+		flag_request(thread->space->pool->header, mailbox->number);
 		return true;
 	}
 	if (request >= REQUEST_LOCK_MEMORY && request <= REQUEST_DISCARD) {
@@ -269,33 +269,42 @@ static bool serve_mailbox(struct thread *thread)
 	return true;
 }
 
+static bool serve_pool(const struct pool *pool)
+{
+	bool served = false;
+	for (size_t first = 0; first < MIN(pool->channels->len, ASKING_BITS); first += 64) {
+		uint64_t *word = &pool->header->asking[first / 64];
+		uint64_t asking =
+			load_acquire(word) ? __atomic_exchange_n(word, 0, __ATOMIC_SEQ_CST) : 0;
+		for (; asking; asking &= asking - 1) {
+			for (size_t i = first + __builtin_ctzll(asking); i < pool->channels->len;
+			     i += ASKING_BITS) {
+				const struct pool_channel *channel = pool->channels->pdata[i];
+				served |= channel->owner && serve_mailbox(channel->owner);
+			}
+		}
+	}
+	return served;
+}
+
 bool serve_requests(struct supervisor *supervisor)
 {
 	bool served = false;
-	FOR_EACH_SPACE(space, supervisor)
+	FOR_EACH(const struct pool *, pool, supervisor->pools)
 	{
-		uint32_t rings =
-			space->agent ? load_acquire(&space->pool->header->requests.rings) : 0;
-		if (rings == space->rings_heard)
-			continue;
-		space->rings_heard = rings;
-		FOR_EACH_THREAD(thread, space)
-		{
-			served |= serve_mailbox(thread);
-		}
+		served |= serve_pool(pool);
 	}
 	return served;
 }
 
 void set_polling(struct supervisor *supervisor, bool polling)
 {
-	FOR_EACH_SPACE(space, supervisor)
+	FOR_EACH(const struct pool *, pool, supervisor->pools)
 	{
-		if (!space->agent)
-			continue;
-		struct pool_header *header = space->pool->header;
+		struct pool_header *header = pool->header;
 		if (header->is_crowded != supervisor->crowding.is_crowded)
 			store_release(&header->is_crowded, supervisor->crowding.is_crowded);
-		__atomic_store_n(&header->requests.watched, polling, __ATOMIC_SEQ_CST);
+		if (load_acquire(&header->requests.watched) != polling)
+			__atomic_store_n(&header->requests.watched, polling, __ATOMIC_SEQ_CST);
 	}
 }

@@ -2,7 +2,7 @@
 #include "tracer/supervisor/control/signal_flood.h"
 
 #include "tracer/base/procfs.h"
-#include "tracer/supervisor/control/standby.h"
+#include "tracer/supervisor/control/mask_keeper.h"
 #include "tracer/supervisor/process/thread.h"
 
 enum { RESPITE = 300 };
@@ -32,7 +32,7 @@ bool flood_defers(struct thread *thread, const siginfo_t *info)
 	bool is_stuck =
 		position == thread->flood.position && !is_in_syscall(thread) && can_wait(info);
 	thread->flood.position = is_stuck ? 0 : position;
-	if (!is_stuck || !standby_add(thread->tid, info->si_signo))
+	if (!is_stuck || !mask_keeper_add(thread->tid, info->si_signo))
 		return false;
 	thread->flood.signal = info->si_signo;
 	thread->flood.until = g_get_monotonic_time() + RESPITE;
@@ -46,7 +46,7 @@ void flood_relent(struct thread *thread, bool now)
 	if (!thread->flood.signal || (!now && g_get_monotonic_time() < thread->flood.until))
 		return;
 	thread_set_mask(thread, thread_mask(thread) & ~signal_bit(thread->flood.signal));
-	standby_remove(thread->tid);
+	mask_keeper_remove(thread->tid);
 	thread->flood.signal = 0;
 }
 

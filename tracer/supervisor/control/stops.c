@@ -177,7 +177,10 @@ static bool next_result(struct supervisor *supervisor, struct wait_result *ret)
 	// The kernel forgets a signal whose stop has been collected, and would not deliver it if we
 	// died. So such a stop is only looked at; resuming the thread ends it all the same.
 	siginfo_t change = { 0 };
-	if (waitid(P_ALL, 0, &change, WEXITED | WNOHANG | WNOWAIT | __WALL) || !change.si_pid)
+	supervisor->has_stops = supervisor->has_stops &&
+				!waitid(P_ALL, 0, &change, WEXITED | WNOHANG | WNOWAIT | __WALL) &&
+				change.si_pid;
+	if (!supervisor->has_stops)
 		return false;
 	*ret = (struct wait_result){ change.si_pid, W_STOPCODE(change.si_status) };
 	return (change.si_code == CLD_TRAPPED && change.si_status <= SYSCALL_STOP) ||

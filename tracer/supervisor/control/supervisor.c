@@ -117,6 +117,18 @@ static bool is_done(const struct supervisor *supervisor)
 	       (supervisor->program->gone || supervisor->detaching);
 }
 
+// Asking for a wait status takes time in proportion to the tracees, so it waits for a SIGCHLD.
+static void take_signal(struct supervisor *supervisor, int signal_fd)
+{
+	struct signalfd_siginfo signal;
+	if (read(signal_fd, &signal, sizeof(signal)) <= 0)
+		return;
+	if (signal.ssi_signo == SIGCHLD)
+		supervisor->has_stops = true;
+	else
+		request_detach(supervisor);
+}
+
 static void wait_for_work(struct supervisor *supervisor, int signal_fd, int64_t microseconds)
 {
 	struct uplink *uplink = supervisor->uplink;
@@ -129,10 +141,6 @@ static void wait_for_work(struct supervisor *supervisor, int signal_fd, int64_t 
 	      &(struct timespec){ microseconds / G_USEC_PER_SEC,
 				  microseconds % G_USEC_PER_SEC * 1000 },
 	      NULL);
-	struct signalfd_siginfo signal;
-	if (sources[0].revents && read(signal_fd, &signal, sizeof(signal)) > 0 &&
-	    signal.ssi_signo != SIGCHLD)
-		request_detach(supervisor);
 	if (sources[1].revents)
 		eventfd_read(supervisor->wake_fd, &(eventfd_t){ 0 });
 	if (sources[2].revents)
@@ -155,6 +163,7 @@ static void run(struct supervisor *supervisor, int signal_fd)
 	int64_t last_work = 0, last_wait = 0;
 	while (!is_done(supervisor)) {
 		bool worked = poll_requests(supervisor);
+		take_signal(supervisor, signal_fd);
 		worked |= handle_stops(supervisor);
 		int64_t now = g_get_monotonic_time();
 		if (now >= supervisor->timer)
@@ -169,7 +178,8 @@ static void run(struct supervisor *supervisor, int signal_fd)
 		bool is_idle = !worked &&
 			       (!crowding_allows_polling(&supervisor->crowding) ||
 				now - last_work >= POLLING_TIME) &&
-			       !supervisor->deferred->len && !supervisor->uplink->orders->len;
+			       !supervisor->deferred->len && !supervisor->has_stops &&
+			       !supervisor->uplink->orders->len;
 		set_polling(supervisor, !is_idle);
 		if (is_idle && (serve_requests(supervisor) || is_done(supervisor)))
 			continue;
@@ -197,6 +207,8 @@ void supervise(const struct tracing_options *options, struct link_ends ends, con
 		.strays = g_hash_table_new(NULL, NULL),
 		.deferred = g_array_new(false, false, sizeof(struct wait_result)),
 		.spaces = g_ptr_array_new(),
+		.pools = g_ptr_array_new(),
+		.has_stops = true,
 		.program = &program,
 		.crowding = crowding_start(),
 		.start_time = g_get_monotonic_time(),

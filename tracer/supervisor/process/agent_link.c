@@ -86,11 +86,12 @@ static bool map_agent(struct injection *injection, struct space *space)
 	fd = map_new_file(injection, name_address, link->base + POOL_OFFSET, link->pool_window,
 			  false);
 	const struct supervisor *supervisor = space->supervisor;
-	space->pool =
-		fd >= 0 ? pool_create(fd, supervisor->wake_fd, supervisor->options->depth) : NULL;
-	if (space->pool)
-		space->pool->calls_come_fast = !link->counts_accesses;
-	return space->pool;
+	space->pool = fd >= 0 ? pool_create(fd, supervisor->options->depth) : NULL;
+	if (!space->pool)
+		return false;
+	space->pool->calls_come_fast = !link->counts_accesses;
+	pool_listen(space->pool, supervisor->wake_fd, supervisor->pools);
+	return true;
 }
 
 static void start_generation(struct space *space, uint32_t first_cell)

@@ -2,6 +2,7 @@
 #include "tracer/supervisor/process/await.h"
 
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include "tracer/base/procfs.h"
 
@@ -15,7 +16,7 @@ enum await_outcome await_thread(struct supervisor *supervisor, pid_t tid, int *r
 	sigemptyset(&child);
 	sigaddset(&child, SIGCHLD);
 	// The signal that this takes may have been meant for the main loop.
-	wake_at(supervisor, 0);
+	supervisor->has_stops = true;
 	int64_t next_poll = g_get_monotonic_time() + POLL_NANOSECONDS / 1000;
 	for (int polls = 0; polls < MAX_POLLS;) {
 		pid_t found = waitpid(tid, ret_status, __WALL | WNOHANG);
@@ -32,4 +33,14 @@ enum await_outcome await_thread(struct supervisor *supervisor, pid_t tid, int *r
 		polls++;
 	}
 	return AWAIT_TIMEOUT;
+}
+
+void limit_lifetime(unsigned seconds)
+{
+	sigset_t timer;
+	sigemptyset(&timer);
+	sigaddset(&timer, SIGALRM);
+	(void)signal(SIGALRM, SIG_DFL);
+	sigprocmask(SIG_UNBLOCK, &timer, NULL);
+	alarm(seconds);
 }

@@ -10,3 +10,6 @@ enum await_outcome {
 };
 
 enum await_outcome await_thread(struct supervisor *supervisor, pid_t tid, int *ret_status);
+
+// For a child of the supervisor: has it killed after this time.
+void limit_lifetime(unsigned seconds);

@@ -30,6 +30,7 @@ void begin_freeze(struct space *space)
 void space_request(struct space *space, enum job job)
 {
 	space->jobs |= job;
+	space->supervisor->has_jobs = true;
 	begin_freeze(space);
 }
 

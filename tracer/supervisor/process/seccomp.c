@@ -1,3 +1,4 @@
+// Tries the agent's system calls under a seccomp filter, in a child of the supervisor.
 #include "tracer/supervisor/process/seccomp.h"
 
 #include <linux/filter.h>
@@ -12,7 +13,10 @@
 
 #include "tracer/base/error.h"
 #include "tracer/base/procfs.h"
+#include "tracer/supervisor/process/await.h"
 #include "tracer/supervisor/process/space.h"
+
+enum { TRIAL_SECONDS = 1 }; // A filter can pass a call to a listener that never answers.
 
 // Each includes those before it.
 enum needs {
@@ -55,6 +59,7 @@ static bool passes_trial(const struct sock_fprog *filter, enum needs needs)
 		return false;
 	pid_t child = fork();
 	if (child == 0) {
+		limit_lifetime(TRIAL_SECONDS);
 		prctl(PR_SET_DUMPABLE, 0);
 		prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
 		if (filter)

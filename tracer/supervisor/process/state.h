@@ -166,7 +166,6 @@ struct space {
 	GArray *past_registers; // Of the threads that the process's exit has killed.
 
 	struct pool *pool;
-	uint32_t rings_heard; // Of the pool's bell for requests.
 	struct agent_link *agent;
 	struct breakpoints *breakpoints;
 	GHashTable *notes; // From a text to whether it is blind.
@@ -184,6 +183,9 @@ struct supervisor {
 	GHashTable *strays; // Tids of lost threads that are to be let go if they ever stop.
 	GArray *deferred; // Of struct wait_result, met while waiting for something else.
 	GPtrArray *spaces;
+	GPtrArray *pools; // Those of agents, whose mailboxes must be served.
+	bool has_jobs; // Some space may have jobs, or be frozen.
+	bool has_stops; // A SIGCHLD has been taken, and not every wait status collected since.
 	uint32_t process_count;
 	uint32_t thread_count;
 	int64_t timer; // When something next needs a look, in monotonic microseconds.

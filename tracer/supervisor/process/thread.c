@@ -69,7 +69,7 @@ static void send_thread(const struct thread *thread, enum message_type type, con
 
 bool thread_announce(struct thread *thread)
 {
-	thread->channel = pool_open_channel(thread->space->pool);
+	thread->channel = pool_open_channel(thread->space->pool, thread);
 	if (!thread->channel)
 		return false;
 	thread->id = thread->space->supervisor->thread_count++;
@@ -90,7 +90,7 @@ void thread_close_channel(struct thread *thread)
 	if (!thread->channel)
 		return;
 	send_thread(thread, MESSAGE_CHANNEL_END, "");
-	thread->channel->in_use = false;
+	thread->channel->owner = NULL;
 	thread->channel = NULL;
 }
 

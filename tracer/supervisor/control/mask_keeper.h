@@ -8,6 +8,6 @@
 #include <sys/types.h>
 
 // Call before blocking the signal. False if it would not be looked after.
-bool standby_add(pid_t tid, int signal);
+bool mask_keeper_add(pid_t tid, int signal);
 // Call once it is unblocked again, or the thread has gone.
-void standby_remove(pid_t tid);
+void mask_keeper_remove(pid_t tid);

@@ -1,5 +1,5 @@
-// Starts the standby process, and keeps the list of blocked signals that it shares with us.
-#include "tracer/supervisor/control/standby.h"
+// Starts the keeper, and keeps the list of blocked signals that it shares with us.
+#include "tracer/supervisor/control/mask_keeper.h"
 
 #include <glib.h>
 #include <signal.h>
@@ -11,6 +11,7 @@
 
 #include "tracer/base/procfs.h"
 #include "tracer/protocol/channel.h"
+#include "tracer/supervisor/process/await.h"
 
 enum { CAPACITY = 512, PATIENCE_SECONDS = 10 };
 
@@ -36,20 +37,17 @@ static void unblock(struct blocked_signal blocked)
 }
 
 // The kernel lets the tracees go before it gives us a new parent. Every signal is blocked here.
-static _Noreturn void stand_by(pid_t supervisor)
+static _Noreturn void keep_masks(pid_t supervisor)
 {
 	sigset_t wake;
 	sigemptyset(&wake);
-	sigaddset(&wake, SIGALRM);
+	sigaddset(&wake, SIGUSR1);
 	setpgid(0, 0);
-	prctl(PR_SET_NAME, "mtrace-standby");
-	prctl(PR_SET_PDEATHSIG, SIGALRM);
+	prctl(PR_SET_NAME, "mtrace-keeper");
+	prctl(PR_SET_PDEATHSIG, SIGUSR1);
 	while (getppid() == supervisor)
 		sigwaitinfo(&wake, NULL);
-	sigtimedwait(&wake, NULL, &(struct timespec){ 0 });
-	(void)signal(SIGALRM, SIG_DFL);
-	sigprocmask(SIG_UNBLOCK, &wake, NULL);
-	alarm(PATIENCE_SECONDS);
+	limit_lifetime(PATIENCE_SECONDS);
 	for (size_t i = 0; i < CAPACITY; i++) {
 		if (list[i].tid)
 			unblock(list[i]);
@@ -67,7 +65,7 @@ static bool start(void)
 	pid_t supervisor = getpid();
 	// Without the process, holding a signal off is still better than never getting on.
 	if (fork() == 0)
-		stand_by(supervisor);
+		keep_masks(supervisor);
 	return true;
 }
 
@@ -80,7 +78,7 @@ static struct blocked_signal *find(pid_t tid)
 	return NULL;
 }
 
-bool standby_add(pid_t tid, int signal)
+bool mask_keeper_add(pid_t tid, int signal)
 {
 	struct blocked_signal *entry = list || start() ? find(0) : NULL;
 	if (entry) {
@@ -90,7 +88,7 @@ bool standby_add(pid_t tid, int signal)
 	return entry;
 }
 
-void standby_remove(pid_t tid)
+void mask_keeper_remove(pid_t tid)
 {
 	struct blocked_signal *entry = find(tid);
 	if (entry)
