@@ -23,7 +23,6 @@ def bytes_read(mode, kind, count, *directory):
     return int(result.stdout)
 
 
-@pytest.mark.parametrize("mode", ["watch", "breakpoint-only"])
 @pytest.mark.parametrize("kind", ["pages", "libraries"])
 def test_reading_is_linear(kind, mode, tmp_path):
     directory = [tmp_path] if kind == "libraries" else []

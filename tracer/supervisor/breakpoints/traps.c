@@ -9,6 +9,7 @@
 #include "tracer/supervisor/breakpoints/trap_mask.h"
 #include "tracer/supervisor/breakpoints/trap_recorder.h"
 #include "tracer/supervisor/process/freeze.h"
+#include "tracer/supervisor/process/remapping.h"
 #include "tracer/supervisor/process/space.h"
 #include "tracer/supervisor/process/thread.h"
 #include "tracer/supervisor/translate/allocator_code.h"
@@ -250,7 +251,7 @@ static void pass(struct thread *thread, struct breakpoint *breakpoint)
 		return;
 	if (breakpoint->is_entry && breakpoint->hook.role == ROLE_LOADER) {
 		emulate_return(thread, 0);
-		space_refresh(space);
+		space_follow_loader(space);
 		return;
 	}
 	if (breakpoint->is_entry && !was_entered)
@@ -352,6 +353,8 @@ void follow_trapped_syscall(struct thread *thread, bool at_entry)
 	if (number == SYS_brk)
 		space->breakpoints->program_break = thread->regs.rax;
 	if ((number == SYS_mmap || number == SYS_mprotect) && thread->regs.rdx & PROT_EXEC &&
-	    (number == SYS_mprotect || thread->regs.r10 & MAP_ANONYMOUS))
-		space_refresh(space);
+	    (number == SYS_mprotect || thread->regs.r10 & MAP_ANONYMOUS)) {
+		uint64_t start = number == SYS_mmap ? thread->regs.rax : thread->regs.rdi;
+		space_refresh_part(space, (struct range){ start, start + thread->regs.rsi });
+	}
 }
