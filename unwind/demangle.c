@@ -42,7 +42,7 @@ static bool demangle_into(const char *symbol, GString *text)
 
 // These are the suffixes that GCC and LLVM give their copies of a function. Other dots belong to
 // the name, as in Go and in Rust's older mangling.
-static void cut_clone_suffix(char *symbol)
+void cut_clone_suffix(char *symbol)
 {
 	static const char *const suffixes[] = {
 		".cold",  ".part.",   ".constprop.",   ".isra.",   ".lto_priv.", ".localalias",

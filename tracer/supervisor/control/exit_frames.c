@@ -4,6 +4,7 @@
 #include <glib.h>
 
 #include "tracer/allocators/libraries.h"
+#include "unwind/demangle.h"
 
 enum { MAX_EXIT_FRAMES = 16 };
 
@@ -46,7 +47,8 @@ static void match_frames(const struct symbol *symbol, void *context)
 	for (size_t i = 0; i < search->count; i++) {
 		if (search->offsets[i] - symbol->offset >= symbol->size)
 			continue;
-		g_autofree char *name = g_strndup(symbol->name, strcspn(symbol->name, "."));
+		g_autofree char *name = g_strdup(symbol->name);
+		cut_clone_suffix(name);
 		search->is_named[i] |= g_strv_contains(exit_functions, name);
 	}
 }
