@@ -6,7 +6,7 @@
 #include "tracer/base/short_name.h"
 #include "tracer/command/findings/library_code.h"
 #include "tracer/command/report/json.h"
-#include "tracer/command/report/text.h"
+#include "tracer/command/report/text_report.h"
 #include "tracer/protocol/page_rows.h"
 
 static char *render(const struct profile *profile, bool json)

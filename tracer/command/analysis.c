@@ -19,7 +19,7 @@
 enum { CHANNEL_LOG, CHANNEL_TRACE, CHANNEL_REPORT, CHANNEL_SUPPRESSIONS, CHANNEL_COUNT };
 
 struct outlet {
-	struct output *output; // NULL if it was not asked for.
+	struct output_file *output; // NULL if it was not asked for.
 	struct sink *sink; // NULL for a report that is written from a profile.
 };
 
@@ -177,7 +177,7 @@ static void begin_outputs(struct analysis *analysis, pid_t pid)
 static void flush_outputs(struct analysis *analysis)
 {
 	for (int i = 0; i < CHANNEL_COUNT; i++) {
-		struct output *output = analysis->channels[i].output;
+		struct output_file *output = analysis->channels[i].output;
 		GError *error = NULL;
 		if (output && !output_flush(output, &error))
 			keep_failure(analysis, &error);
@@ -209,7 +209,7 @@ static bool write_profile(struct analysis *analysis, struct profile *profile, bo
 			  GError **error)
 {
 	const struct report_options *options = &analysis->options->report;
-	struct output *output = analysis->channels[CHANNEL_REPORT].output;
+	struct output_file *output = analysis->channels[CHANNEL_REPORT].output;
 	if (!options->format->appendable)
 		output_rewind(output);
 	profile->hidden = options->hide;
@@ -401,7 +401,7 @@ static enum judgement write_final_report(struct analysis *analysis)
 	if (!analysis->channels[CHANNEL_REPORT].sink &&
 	    !write_profile(analysis, profile, true, &error))
 		keep_failure(analysis, &error);
-	const struct output *accepted = analysis->channels[CHANNEL_SUPPRESSIONS].output;
+	const struct output_file *accepted = analysis->channels[CHANNEL_SUPPRESSIONS].output;
 	if (accepted)
 		suppression_file_write(profile, output_stream(accepted));
 	enum judgement judgement = judge(analysis, profile);
@@ -456,7 +456,7 @@ const char *analysis_warnings(const struct analysis *analysis)
 }
 
 // As it would be typed into a shell. NULL unless `output` is a file.
-static char *saved_path(const struct output *output)
+static char *saved_path(const struct output_file *output)
 {
 	const char *path = output ? output_path(output) : NULL;
 	if (!path)

@@ -283,7 +283,7 @@ static int open_signals(void)
 	sigemptyset(&mask);
 	for (size_t i = 0; i < G_N_ELEMENTS(heard); i++) {
 		struct sigaction action;
-		// A signal that was ignored, as SIGHUP is under nohup, stays ignored.
+		// SIGHUP stays ignored if it was, as under nohup.
 		if (heard[i] != SIGHUP || sigaction(SIGHUP, NULL, &action) != 0 ||
 		    action.sa_handler != SIG_IGN)
 			sigaddset(&mask, heard[i]);

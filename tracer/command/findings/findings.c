@@ -3,7 +3,7 @@
 #include "tracer/command/findings/worth.h"
 #include "tracer/command/heap/runtime.h"
 
-#define ADDRESS_OF(name) &name,
+#define ADDRESS_OF(name) &(name),
 const struct section_kind *const section_kinds[] = { SECTION_KINDS(ADDRESS_OF) NULL };
 
 struct finder *finder_new(const struct profile *profile, struct finder_settings settings)
@@ -62,7 +62,7 @@ const char *tone_name(enum tone tone)
 	return names[tone];
 }
 
-const char *layout_name(enum layout layout)
+const char *layout_name(enum section_layout layout)
 {
 	static const char *const names[] = { [LAYOUT_SUMMARY] = "summary",
 					     [LAYOUT_LIST] = "list",

@@ -47,7 +47,7 @@ struct finding {
 	double worth; // A report that lacks room leaves out the rows of least worth. See worth.h.
 };
 
-enum layout {
+enum section_layout {
 	LAYOUT_SUMMARY, // Lines under the verdict, each a title and a remark.
 	LAYOUT_LIST, // Numbered entries: a title and a remark, and then a line for each place.
 	LAYOUT_TABLE, // A line for each row: figures, title, as much of the path as fits, remark.
@@ -61,7 +61,7 @@ struct section_kind {
 	const char *title;
 	const char *label; // A word or two, for the page's tab or the summary's margin.
 	const char *help; // The page shows it above the rows.
-	enum layout layout;
+	enum section_layout layout;
 	unsigned rows; // How many the text shows, unless --top is given.
 	bool problem; // It tells of a fault, so it is shown for every process that has one.
 	bool essential; // A report that lacks room keeps its first row, and favours the others.
@@ -128,4 +128,4 @@ struct quantity show_counted(const struct profile *profile, int64_t count, const
 
 // These return the names that the JSON and the page use.
 const char *tone_name(enum tone tone);
-const char *layout_name(enum layout layout);
+const char *layout_name(enum section_layout layout);

@@ -8,7 +8,7 @@ enum { PREFETCH_DISTANCE = 8, CACHED_ENTRIES = 1 << 14, NANOSECONDS_PER_BIRTH = 
 // No user address of x86-64 is this high, even with five levels of page tables.
 #define ADDRESS_LIMIT (UINT64_C(1) << 56)
 
-static uint32_t find_owner(struct heap *heap, const struct site *site, uint32_t thread)
+static uint32_t find_owner(struct heap *heap, const struct site_state *site, uint32_t thread)
 {
 	uint64_t *index = map_insert(&heap->owner_indexes, owner_key(site->info->id, thread));
 	if (!*index) {
@@ -132,7 +132,7 @@ static inline bool is_allocated(struct block_record block)
 // A pool block and the block around it may share an address: the function called picks between
 // them. A mere wrapper can be named as a pool too, so either function may free the other's blocks.
 static struct block_record release_with_pools(struct heap *heap, const struct call *call,
-					      const struct site *site)
+					      const struct site_state *site)
 {
 	struct block_record plain = blocks_find(&heap->blocks, call->pointer);
 	if (site->family == FAMILY_POOL || !is_allocated(plain)) {
@@ -176,8 +176,8 @@ static void release_other(struct heap *heap, const struct call *call, struct blo
 	misuse_check_pointer(heap, call, found);
 }
 
-static inline void release(struct heap *heap, const struct call *call, const struct site *site,
-			   struct call_effect *effect)
+static inline void release(struct heap *heap, const struct call *call,
+			   const struct site_state *site, struct call_effect *effect)
 {
 	struct block_record block;
 	if (G_UNLIKELY(heap->pools))
@@ -199,7 +199,7 @@ static inline void release(struct heap *heap, const struct call *call, const str
 	}
 }
 
-static inline void allocate(struct heap *heap, const struct call *call, struct site *site,
+static inline void allocate(struct heap *heap, const struct call *call, struct site_state *site,
 			    struct call_effect *effect)
 {
 	if (site->last_thread != call->thread) {
@@ -268,7 +268,7 @@ static void apply_other(struct heap *heap, const struct call *call, bool has_poi
 
 static inline void apply(struct heap *heap, const struct call *call, struct call_effect *effect)
 {
-	struct site *site = heap_site(heap, call->site);
+	struct site_state *site = heap_site(heap, call->site);
 	bool frees = call->pointer && call->pointer != UINT64_MAX;
 	if (G_UNLIKELY(call->type != CALL_OUTERMOST && call->type != CALL_NESTED)) {
 		apply_other(heap, call, frees);

@@ -46,7 +46,7 @@ void headers_end_inner_blocks(struct heap *heap, struct block_record outer)
 uint64_t headers_find_block(const struct heap *heap, const struct call *call)
 {
 	const struct catalog *catalog = model_catalog(heap->model);
-	const struct site *site = heap_site(heap, call->site);
+	const struct site_state *site = heap_site(heap, call->site);
 	const struct allocator_info *function = catalog_allocator(catalog, site->info->allocator);
 	if (!g_str_has_prefix(function->symbol, "_Zd") ||
 	    runtime_is_system_module(catalog, function->module) ||
@@ -57,7 +57,8 @@ uint64_t headers_find_block(const struct heap *heap, const struct call *call)
 		if (block.state != BLOCK_LIVE)
 			continue;
 		// A pointer into a block of new[] is past the count of elements, and is misuse.
-		const struct site *origin = heap_site(heap, heap_owner(heap, block.owner)->site);
+		const struct site_state *origin =
+			heap_site(heap, heap_owner(heap, block.owner)->site);
 		const char *symbol = catalog_allocator(catalog, origin->info->allocator)->symbol;
 		return size <= block.size && !g_str_has_prefix(symbol, "_Zn") ? block.address : 0;
 	}

@@ -38,7 +38,7 @@ struct heap *heap_new(const struct model *model, const GArray *observers,
 		.images = g_array_new(FALSE, FALSE, sizeof(struct image_info)),
 		.hooked = g_array_new(FALSE, FALSE, sizeof(uint32_t)),
 		.notes = g_ptr_array_new(),
-		.sites = g_array_new(FALSE, FALSE, sizeof(struct site)),
+		.sites = g_array_new(FALSE, FALSE, sizeof(struct site_state)),
 		.site_infos = g_hash_table_new_full(hash_site, same_site, g_free, NULL),
 		.owners = g_array_new(FALSE, FALSE, sizeof(struct owner)),
 		.latest_blocks = g_array_new(FALSE, TRUE, sizeof(struct latest_block)),
@@ -181,10 +181,10 @@ static bool add_site(struct heap *heap, const struct site_info *info, GError **e
 			return false;
 	}
 	const struct allocator_info *allocator = catalog_allocator(catalog, info->allocator);
-	struct site site = { .info = intern_site(heap, info),
-			     .last_thread = NO_ID,
-			     .kind = allocator->kind,
-			     .family = allocator->family };
+	struct site_state site = { .info = intern_site(heap, info),
+				   .last_thread = NO_ID,
+				   .kind = allocator->kind,
+				   .family = allocator->family };
 	g_array_append_val(heap->sites, site);
 	return true;
 }

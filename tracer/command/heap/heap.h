@@ -22,7 +22,7 @@
 #include "tracer/command/heap/verdicts.h"
 
 // What a call needs to know of its site.
-struct site {
+struct site_state {
 	const struct site_info *info; // Shared by all ids of one site; its id is the first.
 	uint32_t last_thread; // With last_owner, a cache of `owner_indexes`.
 	uint32_t last_owner;
@@ -42,7 +42,7 @@ struct heap {
 	bool blind; // By a note, or by the evidence.
 	struct call_evidence evidence;
 
-	GArray *sites; // Of struct site, by id.
+	GArray *sites; // Of struct site_state, by id.
 	GHashTable *site_infos; // The distinct ones.
 	GArray *owners; // Of struct owner.
 	struct map owner_indexes; // From site << 32 | thread, plus one.
@@ -97,9 +97,9 @@ bool heap_is_blind(const struct heap *heap);
 const struct heap *model_heap(const struct model *model, uint32_t process);
 uint32_t model_thread_count(const struct model *model);
 
-static inline struct site *heap_site(const struct heap *heap, uint32_t id)
+static inline struct site_state *heap_site(const struct heap *heap, uint32_t id)
 {
-	return &g_array_index(heap->sites, struct site, id);
+	return &g_array_index(heap->sites, struct site_state, id);
 }
 
 static inline struct owner *heap_owner(const struct heap *heap, uint32_t index)

@@ -81,7 +81,7 @@ static bool is_strict(enum allocator_family family)
 
 void misuse_check_family(struct heap *heap, const struct call *call, struct block_record block)
 {
-	const struct site *site = heap_site(heap, call->site);
+	const struct site_state *site = heap_site(heap, call->site);
 	if (call->type != CALL_OUTERMOST || !is_strict(site->family) ||
 	    !is_strict(heap_owner(heap, block.owner)->family))
 		return;
@@ -133,7 +133,7 @@ void misuse_check_pointer(struct heap *heap, const struct call *call, struct blo
 void misuse_check_fatal(struct heap *heap, const struct call *call)
 {
 	struct misuse_log *log = &heap->misuses;
-	const struct site *site = heap_site(heap, call->site);
+	const struct site_state *site = heap_site(heap, call->site);
 	evidence_withdraw_free(heap, call);
 	const uint64_t *last_pointer = map_find(&log->last_pointers, call->thread);
 	if (site->kind == KIND_FREE && last_pointer && *last_pointer == call->pointer) {
@@ -152,7 +152,7 @@ void misuse_check_fatal(struct heap *heap, const struct call *call)
 
 bool misuse_is_cache_flush(const struct heap *heap, const struct call *call)
 {
-	const struct site *site = heap_site(heap, call->site);
+	const struct site_state *site = heap_site(heap, call->site);
 	return site->kind == KIND_FREE && site->family != FAMILY_POOL &&
 	       runtime_flushes_cache(model_catalog(heap->model), site->info);
 }

@@ -11,16 +11,16 @@
 #include "tracer/command/export/mtrace.h"
 #include "tracer/command/export/pprof.h"
 #include "tracer/command/report/json.h"
-#include "tracer/command/report/text.h"
+#include "tracer/command/report/text_report.h"
 
-static bool wants_color(const struct output *output)
+static bool wants_color(const struct output_file *output)
 {
 	const char *refusal = g_getenv("NO_COLOR");
 	return output_is_terminal(output) && !(refusal && *refusal) &&
 	       g_strcmp0(g_getenv("TERM"), "dumb") != 0;
 }
 
-static long choose_width(const struct output *output)
+static long choose_width(const struct output_file *output)
 {
 	enum { NARROWEST = 60, WIDEST = 1000 };
 	guint64 columns;
@@ -30,7 +30,7 @@ static long choose_width(const struct output *output)
 }
 
 static bool write_text(const struct profile *profile, struct format_settings settings,
-		       const struct output *output, G_GNUC_UNUSED GError **error)
+		       const struct output_file *output, G_GNUC_UNUSED GError **error)
 {
 	report_text(
 		profile,
@@ -40,7 +40,7 @@ static bool write_text(const struct profile *profile, struct format_settings set
 }
 
 static bool write_folded(const struct profile *profile, struct format_settings settings,
-			 const struct output *output, GError **error)
+			 const struct output_file *output, GError **error)
 {
 	return export_folded(profile, settings.metric, output_stream(output), error);
 }
@@ -90,7 +90,7 @@ bool format_follows_events(const struct format *format)
 }
 
 struct sink *format_open_sink(const struct format *format, struct model *model,
-			      const struct output *output)
+			      const struct output_file *output)
 {
 	if (format->directory_sink)
 		return format->directory_sink(model, output_directory(output));
@@ -98,7 +98,7 @@ struct sink *format_open_sink(const struct format *format, struct model *model,
 }
 
 bool format_write(const struct format *format, const struct profile *profile,
-		  struct format_settings settings, const struct output *output, GError **error)
+		  struct format_settings settings, const struct output_file *output, GError **error)
 {
 	if (format->write_with_settings)
 		return format->write_with_settings(profile, settings, output, error);

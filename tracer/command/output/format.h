@@ -7,7 +7,7 @@
 
 #include "tracer/command/heap/model.h"
 #include "tracer/command/heap/sink.h"
-#include "tracer/command/output/output.h"
+#include "tracer/command/output/output_file.h"
 #include "tracer/command/profile/profile.h"
 
 // This holds the options that only some formats take.
@@ -26,7 +26,7 @@ struct format {
 	// Exactly one of these is set.
 	void (*write)(const struct profile *profile, FILE *out);
 	bool (*write_with_settings)(const struct profile *profile, struct format_settings settings,
-				    const struct output *output, GError **error);
+				    const struct output_file *output, GError **error);
 	struct sink *(*stream_sink)(struct model *model, FILE *out);
 	struct sink *(*directory_sink)(struct model *model, int directory_fd);
 };
@@ -41,6 +41,7 @@ char *format_names(void);
 // A format either follows the events, through a sink, or is written from a profile.
 bool format_follows_events(const struct format *format);
 struct sink *format_open_sink(const struct format *format, struct model *model,
-			      const struct output *output);
+			      const struct output_file *output);
 bool format_write(const struct format *format, const struct profile *profile,
-		  struct format_settings settings, const struct output *output, GError **error);
+		  struct format_settings settings, const struct output_file *output,
+		  GError **error);

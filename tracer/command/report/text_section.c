@@ -251,7 +251,7 @@ static void print_note(struct printer *printer, const struct finding *row)
 
 void print_section(struct printer *printer, const struct section *section)
 {
-	enum layout layout = section->kind->layout;
+	enum section_layout layout = section->kind->layout;
 	guint shown = count_shown(printer, section->rows);
 	if (!shown)
 		return;

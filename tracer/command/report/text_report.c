@@ -1,5 +1,5 @@
 // The order of the text report, its summaries, and which of many processes get room in it.
-#include "tracer/command/report/text.h"
+#include "tracer/command/report/text_report.h"
 
 #include <math.h>
 #include <string.h>

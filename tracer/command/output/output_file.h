@@ -25,28 +25,28 @@ struct output_request {
 	enum output_kind kind;
 };
 
-struct output;
+struct output_file;
 
 // Refuses what `guard` protects, and adds the new output to it. `guard` and `backlogs` must
 // outlive the output.
-struct output *output_open(const struct output_request *request, struct guard *guard,
-			   struct backlogs *backlogs, GError **error);
-void output_destroy(struct output *output);
+struct output_file *output_open(const struct output_request *request, struct guard *guard,
+				struct backlogs *backlogs, GError **error);
+void output_destroy(struct output_file *output);
 
 // The run has begun, with `pid` as its first process.
-void output_begin(struct output *output, pid_t pid);
+void output_begin(struct output_file *output, pid_t pid);
 
 // The output owns the stream. It has no descriptor, and output_flush() reports errors.
-FILE *output_stream(const struct output *output);
-int output_directory(const struct output *output);
-bool output_is_terminal(const struct output *output);
+FILE *output_stream(const struct output_file *output);
+int output_directory(const struct output_file *output);
+bool output_is_terminal(const struct output_file *output);
 // Returns the width of the terminal, or 0 if the output is none.
-unsigned output_columns(const struct output *output);
+unsigned output_columns(const struct output_file *output);
 // Returns NULL unless the output is a file or directory of its own.
-const char *output_path(const struct output *output);
+const char *output_path(const struct output_file *output);
 
 // Empties a file of its own, for a document that replaces the one before.
-void output_rewind(struct output *output);
+void output_rewind(struct output_file *output);
 
 // Passes what is buffered to the backlog. Returns false if anything has ever failed.
-bool output_flush(struct output *output, GError **error);
+bool output_flush(struct output_file *output, GError **error);

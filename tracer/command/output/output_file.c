@@ -1,5 +1,5 @@
 // Resolves an output's path, refuses one that would do harm, and passes its writes to a backlog.
-#include "tracer/command/output/output.h"
+#include "tracer/command/output/output_file.h"
 
 #include <elf.h>
 #include <errno.h>
@@ -13,7 +13,7 @@
 
 enum { BUFFER_SIZE = 64 * 1024 };
 
-struct output {
+struct output_file {
 	struct output_request request;
 	struct guard *guard;
 	char *path; // This is where it is now, or a standard stream's name.
@@ -49,18 +49,19 @@ static bool depends_on_pid(const char *pattern)
 	return strcmp(one, other) != 0;
 }
 
-static bool refuse(const struct output *output, const char *path, const char *what, GError **error)
+static bool refuse(const struct output_file *output, const char *path, const char *what,
+		   GError **error)
 {
 	return fail(error, "will not write %s to %s: it is %s", output->request.role, path, what);
 }
 
-static bool fail_to_write(const struct output *output, GError **error)
+static bool fail_to_write(const struct output_file *output, GError **error)
 {
 	return fail_errno(error, "cannot write %s to %s", output->request.role,
 			  output->awaits_pid ? output->request.path : output->path);
 }
 
-static void record_failure(struct output *output)
+static void record_failure(struct output_file *output)
 {
 	if (!output->failure)
 		fail_to_write(output, &output->failure);
@@ -78,7 +79,7 @@ static bool is_elf_file(const char *path)
 	return elf;
 }
 
-static bool check_replaceable(const struct output *output, const char *path, GError **error)
+static bool check_replaceable(const struct output_file *output, const char *path, GError **error)
 {
 	struct stat file;
 	if (stat(path, &file) != 0)
@@ -120,7 +121,7 @@ static int open_above_standard(const char *path, int flags)
 	return copy;
 }
 
-static int open_file(struct output *output)
+static int open_file(struct output_file *output)
 {
 	int fd = open_above_standard(output->path, O_WRONLY | O_CREAT | O_EXCL);
 	output->created = fd >= 0;
@@ -129,7 +130,7 @@ static int open_file(struct output *output)
 	return fd;
 }
 
-static int open_directory(struct output *output)
+static int open_directory(struct output_file *output)
 {
 	output->created = mkdir(output->path, 0777) == 0;
 	if (!output->created && (errno != EEXIST || access(output->path, W_OK) != 0))
@@ -143,7 +144,7 @@ static int open_directory(struct output *output)
 }
 
 // Finds output->path, and the standard stream that it stands for or -1.
-static bool resolve(struct output *output, int *ret_standard, GError **error)
+static bool resolve(struct output_file *output, int *ret_standard, GError **error)
 {
 	const char *pattern = output->request.path;
 	if (!pattern || strcmp(pattern, "-") == 0) {
@@ -163,7 +164,7 @@ static bool resolve(struct output *output, int *ret_standard, GError **error)
 }
 
 // Text from several writers may share a stream, and anything may go to a device like /dev/null.
-static bool claim(struct output *output, bool standard, GError **error)
+static bool claim(struct output_file *output, bool standard, GError **error)
 {
 	struct stat file;
 	if (fstat(output->fd, &file) != 0)
@@ -180,7 +181,7 @@ static bool claim(struct output *output, bool standard, GError **error)
 	return true;
 }
 
-static bool open_descriptor(struct output *output, GError **error)
+static bool open_descriptor(struct output_file *output, GError **error)
 {
 	int standard = -1;
 	if (!resolve(output, &standard, error))
@@ -195,14 +196,14 @@ static bool open_descriptor(struct output *output, GError **error)
 	return output->fd >= 0 ? claim(output, standard >= 0, error) : fail_to_write(output, error);
 }
 
-static void empty_file(struct output *output)
+static void empty_file(struct output_file *output)
 {
 	if (output->owned && output->stream &&
 	    (ftruncate(output->fd, 0) != 0 || lseek(output->fd, 0, SEEK_SET) != 0))
 		record_failure(output);
 }
 
-static void replace_old_contents(struct output *output)
+static void replace_old_contents(struct output_file *output)
 {
 	if (!output->begun)
 		empty_file(output);
@@ -212,14 +213,14 @@ static void replace_old_contents(struct output *output)
 // This never fails: the backlog keeps the cause of a failure, which stdio would lose.
 static ssize_t pass_to_backlog(void *cookie, const char *data, size_t size)
 {
-	struct output *output = cookie;
+	struct output_file *output = cookie;
 	replace_old_contents(output);
 	if (!output->failure)
 		backlog_write(output->backlog, data, size);
 	return (ssize_t)size;
 }
 
-static void open_stream(struct output *output, struct backlogs *backlogs)
+static void open_stream(struct output_file *output, struct backlogs *backlogs)
 {
 	output->backlog = backlogs_open(backlogs, output->fd, output->path);
 	output->stream =
@@ -227,10 +228,10 @@ static void open_stream(struct output *output, struct backlogs *backlogs)
 	setvbuf(output->stream, output->buffer, _IOFBF, sizeof(output->buffer));
 }
 
-struct output *output_open(const struct output_request *request, struct guard *guard,
-			   struct backlogs *backlogs, GError **error)
+struct output_file *output_open(const struct output_request *request, struct guard *guard,
+				struct backlogs *backlogs, GError **error)
 {
-	struct output *output = g_new0(struct output, 1);
+	struct output_file *output = g_new0(struct output_file, 1);
 	output->request = *request;
 	output->guard = guard;
 	output->fd = -1;
@@ -243,7 +244,7 @@ struct output *output_open(const struct output_request *request, struct guard *g
 	return output;
 }
 
-void output_destroy(struct output *output)
+void output_destroy(struct output_file *output)
 {
 	if (!output)
 		return;
@@ -261,7 +262,7 @@ void output_destroy(struct output *output)
 	g_free(output);
 }
 
-static void take_final_name(struct output *output, pid_t pid)
+static void take_final_name(struct output_file *output, pid_t pid)
 {
 	g_autofree char *path = expand_path(output->request.path, pid);
 	if (output->failure || !check_replaceable(output, path, &output->failure))
@@ -275,53 +276,53 @@ static void take_final_name(struct output *output, pid_t pid)
 	output->awaits_pid = false;
 }
 
-void output_begin(struct output *output, pid_t pid)
+void output_begin(struct output_file *output, pid_t pid)
 {
 	if (output->awaits_pid)
 		take_final_name(output, pid);
 	replace_old_contents(output);
 }
 
-FILE *output_stream(const struct output *output)
+FILE *output_stream(const struct output_file *output)
 {
 	return output->stream;
 }
 
-int output_directory(const struct output *output)
+int output_directory(const struct output_file *output)
 {
 	return output->fd;
 }
 
-bool output_is_terminal(const struct output *output)
+bool output_is_terminal(const struct output_file *output)
 {
 	return isatty(output->fd);
 }
 
-unsigned output_columns(const struct output *output)
+unsigned output_columns(const struct output_file *output)
 {
 	struct winsize size;
 	return ioctl(output->fd, TIOCGWINSZ, &size) == 0 ? size.ws_col : 0;
 }
 
-const char *output_path(const struct output *output)
+const char *output_path(const struct output_file *output)
 {
 	return output->owned ? output->path : NULL;
 }
 
-void output_rewind(struct output *output)
+void output_rewind(struct output_file *output)
 {
 	fflush(output->stream);
 	empty_file(output);
 }
 
-static bool check_failure(const struct output *output, GError **error)
+static bool check_failure(const struct output_file *output, GError **error)
 {
 	if (output->failure)
 		g_propagate_error(error, g_error_copy(output->failure));
 	return !output->failure;
 }
 
-bool output_flush(struct output *output, GError **error)
+bool output_flush(struct output_file *output, GError **error)
 {
 	if (!output->stream)
 		return check_failure(output, error);
