@@ -27,7 +27,8 @@ static enum root_kind rank_of(enum root_kind kind)
 	return kind == ROOT_TLS ? ROOT_GLOBAL : kind;
 }
 
-static bool is_sole_in_this_rank(const struct search *search, uint32_t label)
+// Whether the label is a path that the current rank has made, and has no flag.
+static bool is_of_this_rank(const struct search *search, uint32_t label)
 {
 	return label >= search->first_path && label < NO_PATH;
 }
@@ -44,7 +45,7 @@ static inline void visit(struct search *search, uint32_t root, uint32_t from, st
 		*label = path_extend(search->tree, root, from,
 				     owner->provenance == ALLOCATED_HERE ? owner->site : NO_ID);
 		search->check->queue[search->queued++] = edge.target;
-	} else if (*label != from && is_sole_in_this_rank(search, *label) &&
+	} else if (*label != from && is_of_this_rank(search, *label) &&
 		   path_at(search->tree, *label)->root != root && edge_holds(search->check, edge)) {
 		*label |= SHARED;
 		search->some_shared = true;
@@ -61,7 +62,8 @@ static void spread(struct search *search, size_t first)
 {
 	const struct check *check = search->check;
 	for (size_t next = first; next < search->queued; next++) {
-		prefetch_edges(check, check->queue + next, search->queued - next);
+		prefetch_edges(check, check->queue + next, search->queued - next, search->labels,
+			       sizeof(*search->labels));
 		uint32_t block = check->queue[next], path = search->labels[block] & ~SHARED;
 		uint32_t root = path_at(search->tree, path)->root;
 		struct edges edges = followed_edges(check, block);
@@ -77,15 +79,16 @@ static void spread_sharing(struct search *search)
 {
 	const struct check *check = search->check;
 	size_t count = 0;
-	for (size_t i = 0; search->some_shared && i < search->queued; i++) {
-		if (search->labels[check->queue[i]] & SHARED)
-			check->queue[count++] = check->queue[i];
+	for (uint32_t i = 0; search->some_shared && i < check->index.count; i++) {
+		if (is_of_this_rank(search, search->labels[i] ^ SHARED))
+			check->queue[count++] = i;
 	}
 	for (size_t next = 0; next < count; next++) {
-		prefetch_edges(check, check->queue + next, count - next);
+		prefetch_edges(check, check->queue + next, count - next, search->labels,
+			       sizeof(*search->labels));
 		struct edges edges = followed_edges(check, check->queue[next]);
 		for (const struct edge *edge = edges.all; edge < edges.all + edges.count; edge++) {
-			if (is_sole_in_this_rank(search, search->labels[edge->target]) &&
+			if (is_of_this_rank(search, search->labels[edge->target]) &&
 			    edge_holds(check, *edge)) {
 				search->labels[edge->target] |= SHARED;
 				check->queue[count++] = edge->target;
@@ -106,7 +109,7 @@ static unsigned search_rank(struct search *search, enum root_kind rank)
 		const struct edges *edges = &graph->parts[part];
 		for (size_t i = 0; i < edges->count; i++) {
 			uint32_t label = search->labels[edges->all[i].target];
-			if (!(label & UNVISITED) && !is_sole_in_this_rank(search, label))
+			if (!(label & UNVISITED) && !is_of_this_rank(search, label))
 				continue;
 			uint32_t root =
 				root_at(search->names, edges->places[i], edges->all[i].target);

@@ -26,7 +26,7 @@ static bool leads_to_lost(const struct check *check, struct edge edge)
 struct visit {
 	uint32_t block;
 	uint32_t number; // That it was given.
-	size_t next_edge;
+	uint32_t next_edge;
 };
 
 // Tarjan's algorithm, without recursion.
@@ -64,7 +64,7 @@ static void search_from(struct components *all, uint32_t first)
 		struct visit *visit = &g_array_index(all->path, struct visit, all->path->len - 1);
 		struct edges edges = followed_edges(all->check, visit->block);
 		uint32_t *lowest = &all->numbers[visit->block];
-		for (; visit->next_edge < edges.count; visit->next_edge++) {
+		for (; visit->next_edge < MIN(edges.count, UINT32_MAX); visit->next_edge++) {
 			struct edge edge = edges.all[visit->next_edge];
 			if (!leads_to_lost(all->check, edge))
 				continue;
@@ -72,7 +72,7 @@ static void search_from(struct components *all, uint32_t first)
 				break;
 			*lowest = MIN(*lowest, all->numbers[edge.target]);
 		}
-		if (visit->next_edge < edges.count) {
+		if (visit->next_edge < MIN(edges.count, UINT32_MAX)) {
 			enter(all, edges.all[visit->next_edge].target);
 			continue;
 		}
@@ -233,9 +233,10 @@ static void find_components(struct components *all)
 
 void group_lost_blocks(const struct check *check, GArray *groups, GArray *ancestries)
 {
-	g_autoptr(GArray) path = g_array_new(FALSE, FALSE, sizeof(struct visit));
-	struct components all = { check, .path = path, .stack_top = check->index.count };
+	struct components all = { check, .path = g_array_new(FALSE, FALSE, sizeof(struct visit)),
+				  .stack_top = check->index.count };
 	find_components(&all);
+	g_array_unref(all.path);
 	if (!all.placed)
 		return;
 	g_autofree struct legacy *legacies = table_alloc(check->index.count, sizeof(*legacies));

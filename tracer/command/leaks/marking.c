@@ -49,7 +49,8 @@ static uint32_t spread(struct marker *marker, enum leak_kind kind)
 {
 	const struct check *check = marker->check;
 	for (size_t next = 0; next < marker->queued; next++) {
-		prefetch_edges(check, check->queue + next, marker->queued - next);
+		prefetch_edges(check, check->queue + next, marker->queued - next, marker->marks,
+			       sizeof(*marker->marks));
 		uint32_t source = check->queue[next];
 		follow(marker, followed_edges(check, source), kind);
 		if (marker->marks[source].nested && kind != LEAK_INDIRECT) {

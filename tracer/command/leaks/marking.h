@@ -54,12 +54,22 @@ static inline const struct block_owner *owner_of(const struct check *check, uint
 	return owner_at(&check->owners, check->index.blocks[block].owner);
 }
 
-// For a loop that takes blocks from the front of a queue in which `left` remain.
-static inline void prefetch_edges(const struct check *check, const uint32_t *queue, size_t left)
+// For a loop that takes blocks from the front of a queue in which `left` remain, and looks up each
+// block and its targets in `table`. It takes three steps to get from a block to those entries.
+__attribute__((always_inline)) static inline void prefetch_edges(const struct check *check,
+								 const uint32_t *queue, size_t left,
+								 const void *table,
+								 size_t entry_size)
 {
-	enum { DISTANCE = 8 };
-	if (left > 2 * DISTANCE) {
-		__builtin_prefetch(&check->graph.edge_ends[queue[2 * DISTANCE]]);
-		__builtin_prefetch(edges_from(&check->graph, queue[DISTANCE]).all);
-	}
+	enum { DISTANCE = 6, TARGETS = 4 };
+	if (left <= 3 * DISTANCE)
+		return;
+	uint32_t farthest = queue[3 * DISTANCE];
+	__builtin_prefetch(&check->graph.edge_ends[farthest]);
+	__builtin_prefetch(&check->marks[farthest]);
+	__builtin_prefetch((const char *)table + farthest * entry_size);
+	__builtin_prefetch(edges_from(&check->graph, queue[2 * DISTANCE]).all);
+	struct edges edges = edges_from(&check->graph, queue[DISTANCE]);
+	for (size_t i = 0; i < MIN(edges.count, TARGETS); i++)
+		__builtin_prefetch((const char *)table + edges.all[i].target * entry_size);
 }
