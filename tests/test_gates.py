@@ -21,7 +21,7 @@ def record(path, *command):
     [
         ("leak", (0, 0), OWN_STATUS, None),
         ("leak", (0, 1), 23, "lost 24 B"),
-        ("misuse, growth", (1, 1), OWN_STATUS, None),
+        ("misuse, peak=1M", (1, 1), OWN_STATUS, None),
         ("peak=2024", (2, 1), OWN_STATUS, None),
         ("misuse,peak=2023", (2, 1), 23, "which is 1 B too much"),
         ("peak=0", (0, 1), 23, "peaked at 24 B"),
@@ -49,6 +49,10 @@ def test_misuse(what, tmp_path):
 
 def test_correct_calls_are_no_misuse():
     assert gate("misuse", build("misuse.cc"), "none").status == 0
+
+
+def test_what_is_all_freed_has_not_grown():
+    assert gate("growth", build("chosen_leaks.c"), 0, 0).status == OWN_STATUS
 
 
 def test_growth():

@@ -104,10 +104,21 @@ static void test_malformed(void)
 	}
 }
 
+static void test_nul_byte(void)
+{
+	static const char text[] = "leak:a\n\nleak:b\0c\n";
+	struct suppressions *suppressions = suppressions_new();
+	g_autoptr(GError) error = NULL;
+	g_assert_false(suppressions_parse(suppressions, "f", text, sizeof(text) - 1, &error));
+	g_assert_true(g_str_has_prefix(error->message, "f:3: a NUL byte"));
+	suppressions_free(suppressions);
+}
+
 int main(int argc, char **argv)
 {
 	g_test_init(&argc, &argv, NULL);
 	g_test_add_func("/suppressions/matching", test_matching);
 	g_test_add_func("/suppressions/malformed", test_malformed);
+	g_test_add_func("/suppressions/nul-byte", test_nul_byte);
 	return g_test_run();
 }

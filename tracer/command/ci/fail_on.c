@@ -103,6 +103,9 @@ static enum judgement judge_misuse(const struct trial *trial)
 static enum judgement judge_growth(const struct trial *trial)
 {
 	int64_t growth = process_growth(trial->process);
+	if (growth > 0 && !process_can_show_growth(trial->process))
+		return find(trial, JUDGED_UNKNOWN,
+			    "ended too soon to tell growth from starting up");
 	return growth > 0 ? find(trial, JUDGED_FAILED, "grew by %s/s", units_size(growth).text)
 			  : require_all_calls(trial);
 }

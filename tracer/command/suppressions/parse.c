@@ -264,11 +264,13 @@ static bool parse_entry(struct rule_parser *parser, char *line)
 bool suppressions_parse(struct suppressions *suppressions, const char *path, const char *text,
 			size_t size, GError **error)
 {
-	if (memchr(text, '\0', size))
-		return fail(error, "%s:1: not a text file; if it is UTF-16, save it as UTF-8",
-			    path);
 	g_autofree char *copy = g_strndup(text, size);
 	struct rule_parser parser = { suppressions, path, copy, .error = error };
+	if (strlen(copy) < size) {
+		while (next_line(&parser))
+			continue;
+		return reject(&parser, "a NUL byte; if the file is UTF-16, save it as UTF-8", NULL);
+	}
 	for (char *line; (line = next_line(&parser));) {
 		if (!parse_entry(&parser, line))
 			return false;
