@@ -21,7 +21,7 @@ import workloads  # noqa: E402
 from compare import compare  # noqa: E402
 from measure import WORK, Failure, by_round, figure, peak_memory, run  # noqa: E402
 from measure import print_row, print_target, spread  # noqa: E402
-from pause import longest_pauses  # noqa: E402
+from pause import PHASES, longest_pauses  # noqa: E402
 from tools import TOOLS  # noqa: E402
 from workloads import Workload  # noqa: E402
 
@@ -217,12 +217,17 @@ def section_scale(options):
 
 
 def section_pause(options):
-    """The longest wait for an answer from redis-server under load, over a one-second attach."""
+    """The longest wait for an answer from redis-server under load, in each phase of an attach."""
     modes = [mode for mode in harness.MODES if mode in options.tools]
-    print_row("", "untraced", *modes)
-    for keys in 10_000, 1_000_000 // options.shrink:
-        resident, pauses = longest_pauses(keys, modes, options.repeats)
-        print_row(f"{figure(resident)} MiB", *(spread(each, " ms") for each in pauses))
+    variants = {mode: harness.MODES[mode] for mode in modes}
+    for mode in modes:
+        variants[f"{mode}, no check"] = [*harness.MODES[mode], "--no-leak-check"]
+    print_row("", *PHASES)
+    for keys in 10_000, 1_000_000 // options.shrink, 11_500_000 // options.shrink:
+        resident, untraced, traced = longest_pauses(keys, variants.values(), options.repeats)
+        print_row(f"{figure(resident)} MiB untraced", *[spread(untraced, " ms")] * len(PHASES))
+        for name, phases in zip(variants, traced):
+            print_row(name, *(spread(each, " ms") for each in phases))
 
 
 SECTIONS = {

@@ -15,6 +15,7 @@ EMBED_TEXT(page_profile, "tracer/command/export/page/profile.js");
 EMBED_TEXT(page_table, "tracer/command/export/page/table.js");
 EMBED_TEXT(page_stacks, "tracer/command/export/page/stacks.js");
 EMBED_TEXT(page_summary, "tracer/command/export/page/summary.js");
+EMBED_TEXT(page_rss, "tracer/command/export/page/rss.js");
 EMBED_TEXT(page_timeline, "tracer/command/export/page/timeline.js");
 EMBED_TEXT(page_findings, "tracer/command/export/page/findings.js");
 EMBED_TEXT(page_call_tree, "tracer/command/export/page/call_tree.js");
@@ -25,9 +26,9 @@ EMBED_TEXT(page_main, "tracer/command/export/page/main.js");
 
 // Each script needs only those before it.
 static const char *const scripts[] = {
-	page_choices, page_dom,	    page_units,	   page_profile,  page_table,
-	page_stacks,  page_summary, page_timeline, page_findings, page_call_tree,
-	page_flame,   page_heat,    page_holders,  page_main,
+	page_choices,	page_dom,     page_units, page_profile,	 page_table,
+	page_stacks,	page_summary, page_rss,	  page_timeline, page_findings,
+	page_call_tree, page_flame,   page_heat,  page_holders,	 page_main,
 };
 
 // Copies the skeleton up to the next `marker`, and returns what follows that.

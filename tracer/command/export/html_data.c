@@ -13,6 +13,7 @@
 #include "tracer/command/findings/sums.h"
 #include "tracer/command/profile/patterns.h"
 #include "tracer/command/report/json_findings.h"
+#include "tracer/command/report/json_memory.h"
 
 enum {
 	LOCATION_NUMBERS = 6, // Name, short name, file, line, module, flags.
@@ -244,6 +245,7 @@ static void put_process(struct page_data *data, void *const *item)
 	put_counts(data, &process->totals, &process->leaks);
 	put_unmeasured(data, process);
 	json_bool(data->json, "selective", process->selective);
+	json_put_rss(data->json, &process->memory);
 	PUT_ARRAY(data, "timeline", process->timeline, process->sample_count, put_sample);
 	put_sites_and_pages(data, process);
 	html_put_holders(data->json, data->finder, process);

@@ -15,8 +15,9 @@ enum {
 	NOTABLE_ACCESSES = 10000,
 };
 
-static void add_accesses(const struct section *section, struct finding *row, int64_t loads,
-			 int64_t stores)
+// The share is of the heap's accesses and `others`.
+static void add_accesses_among(const struct section *section, struct finding *row, int64_t loads,
+			       int64_t stores, int64_t others)
 {
 	const struct totals *totals = &section->process->totals;
 	finding_add_figure(section, row, &metrics[METRIC_LOADS].measure, loads);
@@ -24,7 +25,25 @@ static void add_accesses(const struct section *section, struct finding *row, int
 	int64_t part = loads, whole = totals->loads;
 	value_add(&part, stores, 1);
 	value_add(&whole, totals->stores, 1);
+	value_add(&whole, others, 1);
 	finding_add_share(section, row, part, whole);
+}
+
+static void add_accesses(const struct section *section, struct finding *row, int64_t loads,
+			 int64_t stores)
+{
+	add_accesses_among(section, row, loads, stores, 0);
+}
+
+// An instruction has one counter for the heap and the program's own mappings.
+static int64_t mapped_accesses(const struct profile_memory *memory)
+{
+	int64_t accesses = 0;
+	for (size_t i = 0; i < memory->mapping_count; i++) {
+		value_add(&accesses, memory->mappings[i].loads, 1);
+		value_add(&accesses, memory->mappings[i].stores, 1);
+	}
+	return accesses;
 }
 
 static uint64_t page_weight(const void *item)
@@ -191,6 +210,8 @@ static void choose_title(struct section *section, bool show_system)
 	else if (!any_line)
 		section->title =
 			"Functions that access the heap most (they have no line information)";
+	else if (mapped_accesses(&section->process->memory))
+		section->title = "Source lines that access the heap and the mappings most";
 	else if (!show_system)
 		section->title = "Source lines that access the heap most, outside the runtime";
 }
@@ -220,7 +241,8 @@ static void find_accessors(struct section *section)
 	for (guint i = 0; i < ranked->len; i++) {
 		const struct source_line *line = ranked->pdata[i];
 		struct finding *row = section_add_row(section);
-		add_accesses(section, row, line->loads, line->stores);
+		add_accesses_among(section, row, line->loads, line->stores,
+				   mapped_accesses(&section->process->memory));
 		finding_set_stack(section, row,
 				  &(struct site_info){ .allocator = NO_ID,
 						       .frames = &line->busiest->frame,

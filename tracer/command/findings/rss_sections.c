@@ -90,8 +90,13 @@ static void describe_mappings(const struct section *section, struct finding *row
 	static const struct measure calls = { "calls", "Calls", UNIT_COUNT, "call" };
 	finding_add_figure(section, row, &resident, sum->totals.live_bytes);
 	finding_add_figure(section, row, &calls, sum->totals.allocations);
+	if (sum->watched && !row->is_caller)
+		finding_add_remark(
+			row, "; %s, %s",
+			show_counted(section->finder->profile, sum->totals.loads, "load").text,
+			show_counted(section->finder->profile, sum->totals.stores, "store").text);
 	if (sum->totals.bytes_allocated / 2 > sum->totals.live_bytes && !row->is_caller)
-		finding_add_title(row, "of %s", units_size(sum->totals.bytes_allocated).text);
+		finding_add_title(row, "(%s mapped)", units_size(sum->totals.bytes_allocated).text);
 	row->stack.allocator = NO_ID;
 	g_clear_pointer(&row->sites, g_array_unref);
 }
@@ -108,7 +113,10 @@ static void find_mappings(struct section *section)
 			.frames = mapping->stack.frames,
 			.depth = mapping->stack.depth,
 			.truncated = mapping->stack.truncated,
+			.watched = mapping->counted,
 			.totals = { .allocations = mapping->calls,
+				    .loads = mapping->loads,
+				    .stores = mapping->stores,
 				    .bytes_allocated = mapping->live_bytes,
 				    .live_bytes = mapping->resident_bytes },
 		};
@@ -181,11 +189,12 @@ static int64_t curable_bytes(const struct profile_process *process)
 	return MAX(free_bytes - (int64_t)blocks * BLOCK_OVERHEAD, MIN(free_pages, free_bytes));
 }
 
-static bool holds_much_free(const struct profile_process *process)
+// Whether one of `parts` equal parts of RSS is free, or more.
+static bool holds_much_free(const struct profile_process *process, int parts)
 {
 	return process->memory.usage &&
 	       curable_bytes(process) >=
-		       MAX(process->memory.rss / 4, MAX(NOTABLE_RSS, notable_bytes(process)));
+		       MAX(process->memory.rss / parts, MAX(NOTABLE_RSS, notable_bytes(process)));
 }
 
 static bool lies_in_thread_arenas(const struct profile_process *process)
@@ -233,12 +242,12 @@ static void find_free_memory(struct section *section)
 
 static bool is_much_free(const struct section *section)
 {
-	return holds_much_free(section->process);
+	return holds_much_free(section->process, 8);
 }
 
 static char *free_memory_alarm(const struct profile_process *process)
 {
-	if (!holds_much_free(process))
+	if (!holds_much_free(process, 4))
 		return NULL;
 	GString *text = g_string_new(NULL);
 	g_string_printf(text, "%s of the RSS is free but held by malloc",
@@ -265,6 +274,7 @@ const struct section_kind mapping_section = {
 	.help = "Lines that took memory from the kernel themselves, with mmap, mremap or brk.",
 	.layout = LAYOUT_TABLE,
 	.rows = 3,
+	.essential = true,
 	.is_notable = has_large_mappings,
 	.find = find_mappings,
 	.alarm = growth_alarm,
@@ -278,6 +288,7 @@ const struct section_kind free_memory_section = {
 	.label = "Held free",
 	.help = "Why the allocator keeps freed memory resident, and the cure. The rows overlap.",
 	.layout = LAYOUT_TABLE,
+	.essential = true,
 	.is_notable = is_much_free,
 	.find = find_free_memory,
 	.alarm = free_memory_alarm,

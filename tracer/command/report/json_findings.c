@@ -89,8 +89,9 @@ static void put_section(const struct findings_writer *writer, const struct secti
 		json_string(json, "label", kind->label);
 		json_string(json, "help", kind->help ?: "");
 		json_string(json, "layout", layout_name(kind->layout));
-		json_bool(json, "alarming", kind->alarm != NULL);
-		json_bool(json, "notable", !kind->is_notable || kind->is_notable(section));
+		bool is_notable = !kind->is_notable || kind->is_notable(section);
+		json_bool(json, "alarming", kind->alarm && (is_notable || !kind->is_warning));
+		json_bool(json, "notable", is_notable);
 	}
 	put_rows(writer, section->process, "rows", section->rows);
 	json_number(json, "omitted", (int64_t)section->omitted);

@@ -1,6 +1,6 @@
 // Shows one process at a time, beginning with the program that was run.
 /* global byId, profile, showSummary, showProcesses, showTimeline, showFindings,
-   showRunFindings, showHolders, FlameGraph, HeatMap */
+   showRunFindings, showHolders, showRss, FlameGraph, HeatMap */
 
 const flameGraph = new FlameGraph();
 const heatMap = new HeatMap();
@@ -10,6 +10,7 @@ const { processes } = profile;
 function showProcess(process) {
   showSummary(process);
   showTimeline(process);
+  showRss(process);
   showFindings(process);
   showHolders(process);
   flameGraph.show(process);
