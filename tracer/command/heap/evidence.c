@@ -82,7 +82,7 @@ static bool has_unknown_allocator(const struct heap *heap)
 	return false;
 }
 
-static void check_resident(struct heap *heap, uint64_t bytes)
+void evidence_add_resident(struct heap *heap, uint64_t bytes)
 {
 	if (heap->info.origin != ORIGIN_EXEC || bytes <= OVERHEAD || !has_unknown_allocator(heap))
 		return;
@@ -96,6 +96,7 @@ static void check_resident(struct heap *heap, uint64_t bytes)
 		heap->evidence.unexplained_bytes = bytes;
 	map_clear(&threads);
 	update_blindness(heap);
+	evidence_judge_verdict(heap);
 }
 
 // Returns the evidence of the process, or of its nearest forebear that has any. NULL if none has.
@@ -116,10 +117,10 @@ static bool doubts_leaks(const struct heap *heap)
 			    evidence->has_note_of_unseen_frees || evidence->unexplained_bytes);
 }
 
-void evidence_judge_verdict(struct heap *heap, struct verdict *verdict)
+void evidence_judge_verdict(struct heap *heap)
 {
-	check_resident(heap, verdict->resident_heap_bytes);
-	if (!doubts_leaks(heap))
+	const struct verdict *verdict = heap->verdict;
+	if (!verdict || !doubts_leaks(heap))
 		return;
 	for (size_t i = 0; i < verdict->group_count; i++) {
 		struct leak_group *group = (struct leak_group *)&verdict->groups[i];

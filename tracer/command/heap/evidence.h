@@ -34,8 +34,10 @@ void evidence_add_unknown_free(struct heap *heap, const struct call *call);
 void evidence_withdraw_free(struct heap *heap, const struct call *call);
 // `call` has returned the address of a live block.
 void evidence_add_reuse(struct heap *heap, const struct call *call);
-// Calls the lost blocks of a new verdict possibly lost, if the evidence puts them in doubt.
-void evidence_judge_verdict(struct heap *heap, struct verdict *verdict);
+// The allocator has `bytes` in RAM.
+void evidence_add_resident(struct heap *heap, uint64_t bytes);
+// Calls the lost blocks of the verdict possibly lost, if the evidence puts them in doubt.
+void evidence_judge_verdict(struct heap *heap);
 
 // These also ask the process's forebears, whose allocator it has. This one returns a few words for
 // the verdict, or NULL if there is no sign. With one, a bad free may be innocent.

@@ -219,7 +219,7 @@ static bool set_verdict(struct heap *heap, const struct verdict *verdict, GError
 	g_clear_pointer(&heap->verdict, verdict_free);
 	heap->verdict = copy;
 	heap->resident_bytes = verdict->resident_heap_bytes;
-	evidence_judge_verdict(heap, copy);
+	evidence_judge_verdict(heap);
 	return true;
 }
 
@@ -270,6 +270,7 @@ bool heap_consume(struct heap *heap, const struct event *event, GError **error)
 		add_note(heap, &event->note);
 		return true;
 	case EVENT_MEMORY:
+		evidence_add_resident(heap, event->memory.heap_bytes);
 		return memory_log_set_usage(heap, &event->memory, error);
 	case EVENT_CRASH:
 		return crash_record(heap, &event->crash, error);
