@@ -195,25 +195,25 @@ static bool has_line(const struct section *section, const struct finding *row)
 		.line;
 }
 
-// A row is a whole function where lines are unknown, and either the title or the row says so.
+// A row is a whole function where lines are unknown, and the title says so.
 static void choose_title(struct section *section, bool show_system)
 {
-	bool any_line = false;
-	for (guint i = 0; i < section->rows->len; i++)
-		any_line |= has_line(section, section->rows->pdata[i]);
-	for (guint i = 0; any_line && i < section->rows->len; i++) {
-		if (!has_line(section, section->rows->pdata[i]))
-			finding_add_remark(section->rows->pdata[i], " (no line info)");
-	}
-	if (section->finder->profile->base)
+	const struct profile *profile = section->finder->profile;
+	if (profile->base) {
 		section->title = "Functions whose accesses to the heap changed most";
-	else if (!any_line)
-		section->title =
-			"Functions that access the heap most (they have no line information)";
-	else if (mapped_accesses(&section->process->memory))
-		section->title = "Source lines that access the heap and the mappings most";
-	else if (!show_system)
-		section->title = "Source lines that access the heap most, outside the runtime";
+		return;
+	}
+	guint with_line = 0;
+	for (guint i = 0; i < section->rows->len; i++)
+		with_line += has_line(section, section->rows->pdata[i]);
+	const char *reason = with_line ? " (functions, where there is no line information)"
+				       : " (they have no line information)";
+	g_autofree char *title =
+		g_strconcat(with_line ? "Source lines" : "Functions", " that access the heap",
+			    mapped_accesses(&section->process->memory) ? " and the mappings" : "",
+			    " most", show_system || !with_line ? "" : ", outside the runtime",
+			    with_line < section->rows->len ? reason : "", NULL);
+	section->title = catalog_intern(profile->catalog, title);
 }
 
 // Where debug information gives no line, the instruction tells which access is meant.

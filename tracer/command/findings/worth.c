@@ -80,7 +80,11 @@ void section_appraise(struct section *section)
 	double previous = WORTH_ESSENTIAL;
 	for (guint i = 0; i < section->rows->len; i++) {
 		struct finding *row = section->rows->pdata[i];
-		previous = row->worth = CLAMP(row_worth(section, i), WORTH_LEAST, previous);
+		// A last row that sums the rest, such as the runtime's share, is not in the
+		// ranking.
+		bool is_rest = i + 1 == section->rows->len && !row->path && !row->title;
+		previous = row->worth = CLAMP(row_worth(section, i), WORTH_LEAST,
+					      is_rest ? WORTH_ESSENTIAL : previous);
 		appraise_callers(section, row);
 	}
 }

@@ -9,7 +9,7 @@
 #define WORTH_FAULT 2.0
 #define WORTH_ESSENTIAL 4.0 // Such a row is never left out.
 
-// Sets the `worth` of the rows and of their callers. No row is worth more than the one before it.
+// Sets the `worth` of the rows and of their callers. Worth falls with rank.
 void section_appraise(struct section *section);
 // Makes no row of the section worth more than `most`.
 void section_cap_worth(struct section *section, double most);

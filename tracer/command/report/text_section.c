@@ -15,12 +15,16 @@ enum {
 	SHORT_STACK_PLACES = 4,
 };
 
-// Returns how many of the rows there is room for.
+static bool is_shown(const struct printer *printer, const struct finding *row)
+{
+	return row->worth >= printer->least_worth;
+}
+
+// Returns how many of the first rows there is room for.
 static guint count_shown(struct printer *printer, const GPtrArray *rows)
 {
 	guint count = 0;
-	while (count < rows->len &&
-	       ((const struct finding *)rows->pdata[count])->worth >= printer->least_worth)
+	while (count < rows->len && is_shown(printer, rows->pdata[count]))
 		count++;
 	printer->shortened |= count < rows->len;
 	return count;
@@ -217,28 +221,32 @@ static void print_table_row(struct printer *printer, const struct columns *colum
 	print(printer, STYLE_PLAIN, " ");
 	int indent = (int)printer_column(printer) + 2;
 	bool whole = print_row_text(printer, row);
+	for (guint i = 0; i < row->details->len; i++) {
+		print(printer, STYLE_PLAIN, "%*s", indent, "");
+		print_row_text(printer, row->details->pdata[i]);
+	}
 	for (guint i = 0, callers = count_shown(printer, row->callers); i < callers; i++) {
 		print_figures(printer, columns, row->callers->pdata[i]);
 		print(printer, STYLE_DIM, whole ? "   ← " : "   ← … ← ");
 		print_row_text(printer, row->callers->pdata[i]);
 	}
-	for (guint i = 0; i < row->details->len; i++) {
-		print(printer, STYLE_PLAIN, "%*s", indent, "");
-		print_row_text(printer, row->details->pdata[i]);
-	}
 }
 
-static void print_table(struct printer *printer, const GPtrArray *rows, guint shown)
+static void print_table(struct printer *printer, const GPtrArray *rows)
 {
 	struct columns columns = { { FIRST_COLUMN_WIDTH } };
-	for (guint i = 0; i < shown; i++) {
+	for (guint i = 0; i < rows->len; i++) {
 		const struct finding *row = rows->pdata[i];
+		if (!is_shown(printer, row))
+			continue;
 		widen(&columns, row);
 		for (guint j = 0; j < row->callers->len; j++)
 			widen(&columns, row->callers->pdata[j]);
 	}
-	for (guint i = 0; i < shown; i++)
-		print_table_row(printer, &columns, rows->pdata[i]);
+	for (guint i = 0; i < rows->len; i++) {
+		if (is_shown(printer, rows->pdata[i]))
+			print_table_row(printer, &columns, rows->pdata[i]);
+	}
 }
 
 static void print_note(struct printer *printer, const struct finding *row)
@@ -258,7 +266,7 @@ void print_section(struct printer *printer, const struct section *section)
 	if (layout != LAYOUT_SUMMARY)
 		print_title(printer, section->title);
 	if (layout == LAYOUT_TABLE) {
-		print_table(printer, section->rows, shown);
+		print_table(printer, section->rows);
 		return;
 	}
 	for (guint i = 0; i < shown; i++) {
