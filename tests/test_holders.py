@@ -153,3 +153,53 @@ def test_the_page_has_a_tree_by_retained_size(show):
     assert not any("from_library" in name for name in names)
     next(line for line in page.all("#holder-tree summary") if "library_cache" in line.text).click()
     harness.wait_until(lambda: "from_library" in page.text("#holder-tree"))
+
+
+def verdict_on_attach(scenario):
+    with harness.start([build("leaks/caches.c"), scenario], stdout=subprocess.PIPE) as service:
+        assert harness.read_line(service.stdout) == "ready"
+        process = trace("--attach", service.pid, "--duration", "2s", mode="breakpoint-only").process
+    return process["verdict"]["text"]
+
+
+@pytest.mark.full
+def test_the_root_that_grows_is_named_although_a_cache_holds_more():
+    assert re.match(r"Grows by .*/s, held by hoard\b", verdict_on_attach("hoard"))
+
+
+def reach(edges, starts):
+    found, pending = set(starts), list(starts)
+    while pending:
+        new = set(edges[pending.pop()]) - found
+        found |= new
+        pending += new
+    return found
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_random_graph_against_a_plain_search(seed, tmp_path):
+    (tmp_path / "one.supp").write_text("leak:make_0\n")
+    options = ["--suppressions", tmp_path / "one.supp"]
+    result = trace(*options, build("leaks/random_graph.c"), seed, mode="breakpoint-only")
+    starts, *rows = [list(map(int, line.split())) for line in result.stdout.splitlines()]
+    makers, sizes, edges = zip(*((maker, size, targets) for maker, size, *targets in rows))
+
+    def weigh(nodes):
+        return sum(sizes[node] for node in nodes)
+
+    reached = [reach(edges, [start]) for start in starts]
+    retained = {root["name"]: root["retained_bytes"] for root in result.process["roots"]}
+    for index, nodes in enumerate(reached):
+        others = set().union(*reached[:index], *reached[index + 1 :])
+        assert retained.get(f"root_{index}", 0) == weigh(nodes - others)
+
+    lost = set(range(len(rows))).difference(*reached)
+    covered = reach(edges, [node for node in lost if makers[node] == 0]) & lost
+    leaks = result.process["leaks"]
+    assert leaks["suppressed"]["bytes"] == weigh(covered)
+    assert leaks["lost"]["bytes"] + leaks["indirect"]["bytes"] == weigh(lost - covered)
+    below = {node: reach(edges, edges[node]) for node in lost}
+    tops = [n for n in lost - covered if all(m in below[n] for m in lost if n in below[m])]
+    cycles = {frozenset(m for m in below[n] & lost if n in below[m]) for n in tops}
+    expected = sum(len(cycle) > 1 for cycle in cycles)
+    assert sum(site["lost_cycles"] for site in result.process.sites) == expected

@@ -73,6 +73,12 @@ def test_a_forked_childs_leaks(scenario, losses, mode, tmp_path):
     assert trace("--read", tmp_path / "trace").report == result.report
 
 
+def test_what_a_parent_with_a_pool_passes_on_is_a_root():
+    result = trace("--allocator", "malloc=pool_take", build("leaks/forks.c"), "pool")
+    parent, child = result.report.processes
+    assert parent.sites_in("main") and kinds_in(child, "run_child") == {"reachable": 123}
+
+
 @pytest.mark.parametrize("flags", [[], ["-static"]])
 @pytest.mark.parametrize("way", ["exit", "_exit", "quick_exit", "abort", "assert", "raise", "errx"])
 def test_every_way_out_leaves_its_frames_out(way, flags, mode):

@@ -4,8 +4,11 @@
 #include <unistd.h>
 
 #include "tests/unit/model_script.h"
+#include "tracer/base/ranges.h"
 #include "tracer/command/leaks/jemalloc_cache.h"
 #include "tracer/command/leaks/leak_check.h"
+#include "tracer/command/leaks/main_arena.h"
+#include "tracer/protocol/chunk_header.h"
 
 enum { WORDS = HEAP_PAGE_SIZE / 8, BLOCK_WORDS = 8, BLOCK_SIZE = 48 };
 enum { STACK, GLOBALS, DEVICE, HEAP, PAGE_COUNT };
@@ -210,6 +213,46 @@ static void test_jemalloc_cache_needs_its_whole_shape(void)
 	space_end(&space);
 }
 
+// The bins begin 112 bytes into an arena up to glibc 2.42, and 24 bytes into it since.
+static void check_arena(size_t head_words, bool has_others)
+{
+	enum { BIN_WORDS = 254, NEXT = BIN_WORDS + 2 };
+	struct space space;
+	space_begin(&space, ORIGIN_EXEC);
+	uint64_t *reserved = mmap(NULL, 2UL * ARENA_HEAP_SIZE, PROT_READ | PROT_WRITE,
+				  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	uint64_t *arenas[] = { space.pages[GLOBALS] + 20,
+			       reserved + -address_of(reserved) % ARENA_HEAP_SIZE / 8 + 6 };
+	for (size_t i = 0; i < G_N_ELEMENTS(arenas); i++) {
+		uint64_t *bins = arenas[i] + head_words;
+		for (size_t k = 0; k < BIN_WORDS; k++)
+			bins[k] = address_of(bins + k / 2 * 2) - CHUNK_HEADER_BYTES;
+		bins[NEXT] = address_of(arenas[has_others ? !i : i]);
+	}
+	space.snapshot.mappings = &(struct mapping){ .end = UINT64_MAX, .name = "" };
+	space.snapshot.mapping_count = 1;
+	struct scanner *scanner = scanner_new(&space.snapshot);
+	g_autoptr(GArray) found = ranges_new();
+	add_main_arena(scanner,
+		       (struct range){ space.mappings[GLOBALS].start, space.mappings[GLOBALS].end },
+		       found);
+	g_assert_cmpuint(found->len, ==, 1);
+	g_assert_cmphex(range_at(found, 0).start, ==, address_of(arenas[0]));
+	g_assert_cmphex(range_at(found, 0).end, ==,
+			address_of(arenas[0] + head_words + BIN_WORDS - 2));
+	scanner_free(scanner);
+	munmap(reserved, 2UL * ARENA_HEAP_SIZE);
+	space_end(&space);
+}
+
+static void test_main_arena_of_every_layout(void)
+{
+	for (int has_others = 0; has_others < 2; has_others++) {
+		check_arena(112 / 8, has_others);
+		check_arena(24 / 8, has_others);
+	}
+}
+
 static void test_unreadable_memory_fails(void)
 {
 	struct space space;
@@ -234,6 +277,7 @@ int main(int argc, char **argv)
 			test_unseen_memory_is_a_root_only_after_attach);
 	g_test_add_func("/leak-check/innermost-block", test_innermost_block_gets_the_pointer);
 	g_test_add_func("/leak-check/jemalloc-cache", test_jemalloc_cache_needs_its_whole_shape);
+	g_test_add_func("/leak-check/main-arena", test_main_arena_of_every_layout);
 	g_test_add_func("/leak-check/unreadable-memory", test_unreadable_memory_fails);
 	return g_test_run();
 }

@@ -11,7 +11,7 @@ struct fixture {
 	char *text;
 };
 static struct fixture *volatile fixture;
-static void *volatile sink;
+static void *volatile sink, *volatile pooled;
 static const char *scenario;
 
 static int is(const char *name)
@@ -36,6 +36,13 @@ __attribute__((noinline)) static void lose_in_parent(void)
 	sink = NULL;
 }
 
+// The "pool" scenario names this with --allocator.
+__attribute__((noinline)) void *pool_take(size_t size)
+{
+	static char pool[64];
+	return size <= sizeof(pool) ? pool : NULL;
+}
+
 static void *idle(void *unused)
 {
 	pause();
@@ -52,7 +59,9 @@ static void run_child(int parent_is_done)
 	} else if (is("free") || is("threaded")) {
 		forget_text();
 	}
-	if (!is("keep"))
+	if (is("pool"))
+		fixture->text = malloc(123);
+	else if (!is("keep"))
 		fixture = NULL;
 	exit(0);
 }
@@ -64,6 +73,7 @@ int main(int argc, char **argv)
 	scenario = argv[argc - 1];
 	if (pipe(ends) || (is("threaded") && pthread_create(&thread, NULL, idle, NULL)))
 		return 1;
+	pooled = is("pool") ? pool_take(8) : NULL;
 	set_up();
 	lose_in_parent();
 	if (!fork()) {

@@ -36,9 +36,10 @@ static void find_holders(struct section *section)
 		g_autoptr(GString) path = g_string_new(NULL);
 		append_holding_path(section, largest[i], path);
 		if (root->held_bytes / 2 > root->retained_bytes)
-			g_string_append_printf(
-				path, "; it shares %s with other roots",
-				units_size(root->held_bytes - root->retained_bytes).text);
+			g_string_append_printf(path, "; it shares %s with other roots",
+					       units_size((int64_t)((uint64_t)root->held_bytes -
+								    (uint64_t)root->retained_bytes))
+						       .text);
 		finding_add_title(row, "%s", root->name);
 		finding_add_remark(row, "%s", path->str);
 	}

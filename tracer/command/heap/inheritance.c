@@ -30,8 +30,8 @@ void inheritance_begin(struct heap *child, struct heap *parent)
 	log_into_newest_fork(parent);
 	child->inheritance.parent = parent;
 	child->inheritance.origin = point;
-	// A pool's blocks are not logged.
-	child->info.forked_alone &= !parent->pools && !parent->blind;
+	// A pool's blocks are not logged, and the child could destroy an arena unseen.
+	child->inheritance.is_complete = !parent->pools && !parent->arenas;
 }
 
 static void add_later_changes(struct blocks *earlier, const struct blocks *later)
@@ -78,7 +78,15 @@ void inheritance_note_free(struct heap *heap, uint64_t address)
 
 bool inheritance_is_exact(const struct heap *heap)
 {
-	return heap->inheritance.parent && heap->info.forked_alone;
+	return heap->info.forked_alone && heap->inheritance.is_complete &&
+	       !heap->inheritance.parent->blind;
+}
+
+bool inheritance_has_unlisted_blocks(const struct heap *heap)
+{
+	while (inheritance_is_exact(heap))
+		heap = heap->inheritance.parent;
+	return heap->info.forked_alone;
 }
 
 struct ancestor_search {

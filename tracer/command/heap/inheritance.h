@@ -16,6 +16,7 @@ struct fork_point;
 struct inheritance {
 	struct heap *parent;
 	struct fork_point *origin; // One of the parent's.
+	bool is_complete; // The parent's table had all of its blocks.
 	GList *forks; // Of struct fork_point, for the children that need one, the newest first.
 	uint64_t fork_count;
 	// This maps each address that the process has freed without having allocated it, to
@@ -36,6 +37,9 @@ void inheritance_note_free(struct heap *heap, uint64_t address);
 // threads, whose calls cannot be ordered against the fork, and whose registers the child does not
 // get.
 bool inheritance_is_exact(const struct heap *heap);
+// A child of a parent with one thread takes over the record of the allocator's memory. Returns
+// whether that holds blocks that inheritance_each_block() does not visit.
+bool inheritance_has_unlisted_blocks(const struct heap *heap);
 
 // `block.owner` is one of `ancestor`'s.
 typedef void inherited_visit(void *context, const struct heap *ancestor, struct block_record block);

@@ -115,7 +115,7 @@ GArray *find_root_memory(const struct target *target, const struct block_index *
 	// Blocks that we did not see are roots. Those from before an attach or a fork are in older
 	// memory than this, but in a blind process they may be anywhere.
 	g_autoptr(GArray) allocator_memory = ranges_new();
-	if (!target->heap->blind)
+	if (!target->heap->blind && !inheritance_has_unlisted_blocks(target->heap))
 		g_array_append_vals(allocator_memory, snapshot->allocator_memory,
 				    (guint)snapshot->allocator_memory_count);
 	ranges_normalize(allocator_memory);
