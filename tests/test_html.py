@@ -196,6 +196,7 @@ def test_a_line_is_one_row_with_its_callers_beneath(show, runs):
     assert "load_index" in page.text("#flame-sites .stack")
     page.click("#flame-sites .pager button", "Next")
     assert "load_cache" in page.text("#flame-sites .stack")
+    assert "Blocks of 1.00 MiB" in page.text("#flame-sites .details")
 
 
 @pytest.mark.full

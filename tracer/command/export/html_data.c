@@ -148,6 +148,18 @@ static void put_thread(struct page_data *data, const struct profile_thread *thre
 	json_close(data->json, ']');
 }
 
+// A distribution that was not measured is left out.
+static void put_distribution(struct page_data *data, const char *key, struct distribution values)
+{
+	if (!values.max)
+		return;
+	json_open(data->json, key, '[');
+	json_number(data->json, NULL, (int64_t)values.min);
+	json_number(data->json, NULL, (int64_t)values.median);
+	json_number(data->json, NULL, (int64_t)values.max);
+	json_close(data->json, ']');
+}
+
 static void put_site(struct page_data *data, const struct profile_site *site)
 {
 	struct site_info stack = stack_of_site(site);
@@ -155,6 +167,8 @@ static void put_site(struct page_data *data, const struct profile_site *site)
 	put_stack(data, &stack);
 	put_counts(data, &site->totals, &site->leaks);
 	put_count(data, "watched", site->watched);
+	put_distribution(data, "sizes", site->sizes);
+	put_distribution(data, "lifetimes", site->lifetimes);
 	PUT_ARRAY(data, "threads", site->threads, site->thread_count, put_thread);
 	json_close(data->json, '}');
 }

@@ -1,4 +1,4 @@
-// Shows the sections of the findings. Nothing here knows a kind of section.
+// Shows the sections of the findings. A new kind of section needs no code here.
 /* global byId, element, fill, showTabs, count, profile, sectionsOf, changeOf, showTable, placeOf,
    stackList, stackBrowser */
 /* exported showFindings, showRunFindings */
@@ -43,7 +43,8 @@ function showSection(parent, section, rows) {
   const columns = [{ title: section.title, cell: describeRow }, ...figures];
   const parts = (row) =>
     row.callers.slice(0, CALLER_ROWS).map((caller) => ({ ...caller, isCaller: true }));
-  showTable(parent, section.rows, { columns, rows, parts, details: detailsOf });
+  const opens = (row) => row.sites.length || [row, ...row.details].some((each) => each.stacked);
+  showTable(parent, section.rows, { columns, rows, parts, opens, details: detailsOf });
   if (section.omitted) parent.append(element("p.muted", `… and ${count(section.omitted)} more`));
 }
 
@@ -66,7 +67,9 @@ function showFindings(process) {
     table.querySelector(".row").click();
     return element("section.card", element("div.bar", element("h2", section.label)), table);
   }));
-  const tabs = sections.filter((section) => !section.alarming);
+  // The tree of holders says all that their section does.
+  const tabs = sections.filter(({ alarming, kind }) =>
+    !alarming && !(kind === "holders" && process.holders.length));
   byId("findings").hidden = !tabs.length;
   if (!tabs.length) return;
   const first = tabs.find((tab) => tab.notable && tab.rows[0].tone !== "unsure") || tabs[0];

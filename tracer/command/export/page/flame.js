@@ -52,6 +52,7 @@ class FlameGraph {
 
   show(process) {
     this.process = process;
+    byId("flame").hidden = !process.sites.length;
     this.chosen = null; // The box that the reader has zoomed to.
     const metrics = flameMetrics(process);
     const first = ["lost_bytes", "peak_bytes", "live_bytes", "allocations", "loads", "stores"]

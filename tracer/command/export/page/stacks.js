@@ -1,5 +1,6 @@
 // Shows code: a place with its callers, a whole stack, and sites summed by the line to blame.
-/* global element, fill, count, plural, sum, rankBy, amountOf, countOf, showTable */
+/* global element, fill, count, size, duration, plural, sum, rankBy, amountOf, countOf,
+   showTable */
 /* exported showSites, placeOf, stackList, stackBrowser */
 
 const CALLERS_SHOWN = 4;
@@ -53,6 +54,14 @@ function stackList(stacked) {
   return fill(element("ol.stack"), lines);
 }
 
+// A trace keeps whole microseconds.
+const lifetime = (nanoseconds) => (nanoseconds < 1000 ? "under 1 µs" : duration(nanoseconds));
+
+function describeRange([least, median, most], write) {
+  if (write(least) === write(most)) return write(most);
+  return `${write(least)} to ${write(most)}, typically ${write(median)}`;
+}
+
 function siteDetails(site) {
   const facts = [
     `${plural(site.allocations, "allocation", countOf)}, ${amountOf(site.bytes_allocated)} in all`,
@@ -61,10 +70,16 @@ function siteDetails(site) {
     site.watched && `${plural(site.loads, "load", countOf)}, ` +
       plural(site.stores, "store", countOf),
   ];
+  const blocks = [
+    site.sizes && `Blocks of ${describeRange(site.sizes, size)}`,
+    site.lifetimes && `freed after ${describeRange(site.lifetimes, lifetime)}`,
+    site.temporaries && `${countOf(site.temporaries)} temporary`,
+  ].filter(Boolean);
   const threads = rankBy(site.threads, (thread) => thread.allocations).map((thread) =>
     `${thread.name} (${thread.tid}) × ${countOf(thread.allocations)}`);
   return [
     element("p.facts", facts.filter(Boolean).join(" · ")),
+    blocks.length && element("p", blocks.join(" · ")),
     threads.length && element("p.threads", `Allocated by ${threads.join(", ")}`),
     stackList(site),
   ];

@@ -31,7 +31,7 @@ function describeLife(process) {
 
 function showVerdict(parent, { verdict, findings }) {
   const lines = sectionsOf({ findings }, "summary").flatMap(({ label, rows }) =>
-    rows.map((row) => `${label[0].toUpperCase()}${label.slice(1)}: ${row.title}${row.remark}.`));
+    rows.map((row) => `${label[0].toUpperCase()}${label.slice(1)} ${row.title}${row.remark}.`));
   if (profile.base) lines.unshift(`All figures are differences from ${profile.base}.`);
   parent.className = `verdict ${verdict.tone}`;
   fill(parent, [element("strong", verdict.text), ...lines.map((line) => element("p", line))]);

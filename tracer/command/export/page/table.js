@@ -30,7 +30,7 @@ function chooseRow(row, item, { choose }) {
 
 function pressOnRow(event) {
   const row = event.currentTarget;
-  const rows = [...row.parentNode.children].filter((each) => each.classList.contains("row"));
+  const rows = [...row.parentNode.children].filter((each) => each.tabIndex === 0);
   const step = { ArrowUp: -1, ArrowDown: 1 }[event.key];
   const next = step && rows[rows.indexOf(row) + step];
   if (next) next.focus();
@@ -41,6 +41,7 @@ function pressOnRow(event) {
 
 function rowOf(item, table, selector) {
   const cells = table.columns.map((column) => cellOf("td", column, column.cell(item)));
+  if (table.opens && !table.opens(item)) return element(selector, ...cells);
   const row = Object.assign(element(selector, ...cells), {
     tabIndex: 0,
     onclick: () => (table.choose ? chooseRow : toggleDetails)(row, item, table),
@@ -53,7 +54,7 @@ function rowOf(item, table, selector) {
 
 // A column has a `title`, a function `cell` and perhaps a `style`. A click on a row calls `choose`
 // if there is one, and `chosen` is the item that is chosen at first. Otherwise a click opens the
-// row's `details`. The items that `parts` returns for an item are listed beneath it.
+// row's `details`, unless `opens` denies that it has any. An item's `parts` are listed beneath it.
 function showTable(parent, items, table) {
   if (!items.length) {
     fill(parent, []);

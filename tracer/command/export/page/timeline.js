@@ -22,8 +22,8 @@ function ticks(step, most) {
 
 function showTimeline(process) {
   const samples = process.timeline;
-  byId("timeline").hidden = !samples.length;
-  if (!samples.length) return;
+  byId("timeline").hidden = !samples.some((sample) => sample.peak);
+  if (byId("timeline").hidden) return;
 
   const highest = samples.reduce((best, sample) => (sample.peak > best.peak ? sample : best));
   const most = Math.max(highest.peak, 1);

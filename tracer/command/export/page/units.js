@@ -27,6 +27,7 @@ function size(bytes) {
 
 function duration(nanoseconds) {
   const seconds = nanoseconds / 1e9;
+  if (nanoseconds > 0 && nanoseconds < 1e5) return `${threeDigits(nanoseconds / 1e3)} µs`;
   if (seconds < 1) return `${threeDigits(seconds * 1000)} ms`;
   if (seconds < 120) return `${threeDigits(seconds)} s`;
   const minutes = Math.floor(seconds / 60);
