@@ -4,6 +4,8 @@
 
 #include "tracer/agent/recorder/recorder.h"
 
+enum { REMAP_KEEPS_OLD = 4 }; // This is MREMAP_DONTUNMAP, which old headers lack.
+
 enum { MAX_ERRNO = 4095 };
 // Counting costs 8 bytes for each page, used or not, so the largest mappings go uncounted.
 #define MAX_COUNTED_MAPPING (UINT64_C(16) << 30)
@@ -70,7 +72,7 @@ static struct range pages_given_up(uint64_t number, const uint64_t registers[GPR
 {
 	struct range pages = whole_pages(registers[GPR_RDI], registers[GPR_RSI]);
 	bool gives_up = number == SYS_munmap ||
-			(number == SYS_mremap && !(registers[GPR_R10] & MREMAP_DONTUNMAP));
+			(number == SYS_mremap && !(registers[GPR_R10] & REMAP_KEEPS_OLD));
 	bool is_valid = pages.start % HEAP_PAGE_SIZE == 0 && pages.start < pages.end &&
 			pages.end <= USER_SPACE_END;
 	return gives_up && is_valid ? pages : (struct range){ 0 };

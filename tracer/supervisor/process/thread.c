@@ -190,7 +190,7 @@ static bool wants_event_stop(const struct thread *thread)
 	}
 }
 
-static enum __ptrace_request how_to_run(const struct thread *thread)
+static int how_to_run(const struct thread *thread)
 {
 	if (thread->state == THREAD_STEPPING)
 		return PTRACE_SINGLESTEP;
