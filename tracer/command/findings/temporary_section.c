@@ -43,6 +43,7 @@ const struct section_kind temporary_section = {
 		"allocations. The stack or a reused buffer could often hold them.",
 	.layout = LAYOUT_TABLE,
 	.rows = 3,
+	.essential = true,
 	.is_notable = has_many_temporaries,
 	.find = find_temporaries,
 };

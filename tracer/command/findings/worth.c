@@ -5,6 +5,8 @@
 
 enum { ESSENTIAL_FAULTS = 2 };
 
+// The first row of a section is worth this much beyond its share, so that a report stays broad.
+static const double OPENING_WORTH = 0.05;
 // A caller refines a row, which is worth less than another row of the same share.
 static const double CALLER_FACTOR = 0.8;
 
@@ -29,16 +31,19 @@ static bool has_share(const struct finding *row)
 	return false;
 }
 
-// A row without a share of its own is measured against the peak if it begins with bytes, and
+// A row without a share of its own is measured against the process if it begins with bytes, and
 // otherwise against the first row, which counts as a fifth.
 static double share_of(const struct section *section, const struct finding *row)
 {
 	if (has_share(row))
 		return size_of(row) / 100;
-	double peak = section->process ? fabs((double)section->process->totals.peak_bytes) : 0;
-	if (row->figure_count && row->figures[0].measure->unit == UNIT_BYTES && peak > 0)
-		return fmin(size_of(row) / peak, 1) / 2;
-	return size_of(row) / fmax(size_of(section->rows->pdata[0]), 1) / 5;
+	const struct measure *measure = row->figure_count ? row->figures[0].measure : NULL;
+	if (!section->process || !measure || measure->unit != UNIT_BYTES)
+		return size_of(row) / fmax(size_of(section->rows->pdata[0]), 1) / 5;
+	const struct totals *totals = &section->process->totals;
+	int64_t whole = measure == &metrics[METRIC_ALLOCATED].measure ? totals->bytes_allocated
+								      : totals->peak_bytes;
+	return fmin(size_of(row) / fmax(fabs((double)whole), 1), 1) / 2;
 }
 
 static double row_worth(const struct section *section, guint index)
@@ -53,7 +58,7 @@ static double row_worth(const struct section *section, guint index)
 		return index ? 0.02 / index : 2 * WORTH_ASIDE;
 	double share = share_of(section, row);
 	if (index == 0)
-		return kind->essential ? WORTH_ESSENTIAL : WORTH_ASIDE + share;
+		return kind->essential ? WORTH_ESSENTIAL : OPENING_WORTH + share;
 	// Further rows of the sections that users come for count double.
 	return (kind->essential ? 2 : 1) * (share + 0.01 / index);
 }

@@ -5,7 +5,7 @@
 
 // A row of a table is worth about its share of the whole, from 0 to 1. Faults are worth more.
 #define WORTH_LEAST 0.001
-#define WORTH_ASIDE 0.15 // It is the least for the first row of a section.
+#define WORTH_ASIDE 0.15 // Such a row yields only to faults and to large shares.
 #define WORTH_FAULT 2.0
 #define WORTH_ESSENTIAL 4.0 // Such a row is never left out.
 
