@@ -30,7 +30,7 @@ void collector_start(struct collector *collector, struct analysis *analysis,
 // Ends the processes that are left, as when the supervisor has been killed.
 void collector_finish(struct collector *collector);
 
-// For every message about a traced process.
+// Takes any message about a traced process.
 void collector_take(struct collector *collector, struct message *message);
 // All messages sent before `ticks` must have been taken. Returns how many words were waiting.
 uint64_t collector_drain(struct collector *collector, uint64_t ticks, bool refresh_names);

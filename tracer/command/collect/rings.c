@@ -130,7 +130,7 @@ uint64_t rings_time(struct rings *rings, uint64_t ticks)
 	return rings->time = MAX(rings->time, time);
 }
 
-// The word at `index` of the next record, which has `length` words; 0 past its end.
+// Returns the word at `index` of the next record, which has `length` words; 0 past its end.
 static inline uint64_t word_at(const struct ring *ring, unsigned index, unsigned length)
 {
 	uint64_t word =

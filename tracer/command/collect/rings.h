@@ -18,7 +18,7 @@ struct rings *rings_create(struct analysis *analysis, const struct tick_clock *c
 			   uint32_t process, struct pool_view *pool);
 void rings_destroy(struct rings *rings);
 
-// False if the channel cannot be mapped.
+// Returns false if the channel cannot be mapped.
 bool rings_open(struct rings *rings, const struct thread_info *thread, uint64_t offset,
 		uint64_t words);
 void rings_close(struct rings *rings, uint32_t thread);
@@ -31,11 +31,11 @@ void rings_spill(struct rings *rings, int64_t *budget);
 // Reads the names of active threads again before their next calls go out.
 void rings_refresh_names(struct rings *rings);
 
-// A time no earlier than that of any call so far.
+// Returns a time no earlier than that of any call so far.
 uint64_t rings_time(struct rings *rings, uint64_t ticks);
 // Adds the site and the call of a MESSAGE_FATAL_CALL.
 void rings_add_fatal_call(struct rings *rings, const struct fatal_call *fatal, uint64_t ticks);
-// See struct snapshot. An array of struct range.
+// Returns the allocator's memory for struct snapshot, as an array of struct range.
 GArray *rings_allocator_memory(const struct rings *rings);
 const struct own_mappings *rings_own_mappings(const struct rings *rings);
 // Gives a forked child, before its first record, the memory of its parent's allocator.

@@ -43,7 +43,7 @@ enum tone leaks_tone(const struct leaks *leaks)
 	return (lost.bytes ?: lost.blocks) < 0 ? TONE_GOOD : TONE_BAD;
 }
 
-// What the leak checks of some processes found together.
+// This holds what the leak checks of some processes found together.
 struct checks {
 	struct leaks leaks;
 	size_t checked;
