@@ -67,15 +67,22 @@ void safepoint_cancel(struct thread *thread)
 		tgkill(thread->tgid, thread->tid, thread->seeking.held.si_signo);
 }
 
+// A ring that claims to hold more than it can has been overwritten, and will never empty.
+static bool has_full_ring(const struct thread *thread)
+{
+	const struct pool_channel *channel = thread->channel;
+	if (!channel)
+		return false;
+	uint64_t used = load_acquire(&channel->shared->head) - load_acquire(&channel->shared->tail);
+	return used > channel->words / 2 && used <= channel->words;
+}
+
 // Any thread may hold the agent's lock while it waits for room in its ring, or for a SIGCONT.
 static bool has_reason_to_wait(const struct space *space)
 {
 	FOR_EACH_THREAD(thread, space)
 	{
-		const struct channel *ring = thread->channel ? thread->channel->shared : NULL;
-		if ((thread->group_stopped && !space->freezing) ||
-		    (ring && load_acquire(&ring->head) - load_acquire(&ring->tail) >
-				     thread->channel->words / 2))
+		if ((thread->group_stopped && !space->freezing) || has_full_ring(thread))
 			return true;
 	}
 	return false;
