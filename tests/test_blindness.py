@@ -1,6 +1,8 @@
 """An allocator that is not seen whole gets no all-clear, no leak and no double free on a guess.
 One that is seen whole is not called blind."""
 
+import os
+
 import pytest
 
 import harness
@@ -44,13 +46,32 @@ def test_second_entry_point_is_found_in_any_build(link):
     [
         ("mix", "1 call freed a block that was not seen allocated; the first was free in main"),
         ("give", "50 calls returned a block that was not seen freed; the first was malloc in main"),
-        ("fork", "its parent's allocator"),
+        ("fork", "Another process shows"),
         ("large-leak", "resident, which the calls seen do not explain"),
     ],
 )
 def test_second_entry_point_is_found_in_the_calls(way, words, mode):
     notes = check_blind(toy_program("linked", "-DHIDDEN_STATE"), way, mode=mode)
     assert words in notes and "can be entered" not in notes
+
+
+def test_one_process_vouches_against_all_of_its_program():
+    """The first run leaves no sign of its own, and its blocks look lost."""
+    program = toy_program("linked", "-DHIDDEN_STATE")
+    check_blind("sh", "-c", f"{program} hold; {program} mix")
+
+
+@pytest.mark.full
+def test_chromium(tmp_path):
+    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]
+    flags += ["--disable-background-networking", "--disable-component-update"]
+    flags += [f"--user-data-dir={tmp_path}", *(["--no-sandbox"] if os.geteuid() == 0 else [])]
+    options = ["--breakpoint-only", "--depth", 4, "--only-program", "*/lib/chromium/chromium"]
+    result = harness.tracer(*options, "chromium", *flags, "--dump-dom", "about:blank", timeout=600)
+    assert "<html>" in result.stdout
+    (verdict,) = [line for line in result.stderr.splitlines() if "  verdict " in line][:1]
+    assert "Unknown: " in verdict and "PartitionAlloc" in result.stderr
+    assert "double free" not in result.stderr.lower()
 
 
 def test_verdict_says_why_also_from_a_trace(tmp_path):

@@ -8,11 +8,18 @@
 
 // The standard names come first, so that they win over an allocator's own for the same function.
 const struct allocator_description *const allocator_descriptions[] = {
-	&standard_description, &glibc_description,
-	&musl_description,     &jemalloc_description,
-	&tcmalloc_description, &google_tcmalloc_description,
-	&mimalloc_description, &tbb_description,
-	&glib_description,     NULL,
+	&standard_description,
+	&glibc_description,
+	&musl_description,
+	&jemalloc_description,
+	&tcmalloc_description,
+	&google_tcmalloc_description,
+	&mimalloc_description,
+	&tbb_description,
+	&glib_description,
+	&redis_description,
+	&partition_alloc_description,
+	NULL,
 };
 
 enum { START_SLOTS = 4093 };

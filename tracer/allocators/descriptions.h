@@ -43,7 +43,9 @@ struct allocator_description {
 	// Where several symbols name one function, the earliest gives it its name.
 	const struct entry_point *entry_points;
 	const char *const *prefixes; // A build may put one of these before every symbol.
-	const char *required_constant; // In a module without this text, they are not hooked.
+	// In a module that lacks one of these texts, they are not hooked.
+	const char *const *required_constants;
+	bool is_inlined; // Many of its calls pass through no function.
 	// Patterns for the names of its public functions, and for those among them that neither
 	// give nor take a block. A program that uses any other one is not seen whole.
 	const char *const *interface;
@@ -61,7 +63,8 @@ struct allocator_description {
 
 extern const struct allocator_description standard_description, glibc_description, musl_description,
 	jemalloc_description, tcmalloc_description, google_tcmalloc_description,
-	mimalloc_description, tbb_description, glib_description;
+	mimalloc_description, tbb_description, glib_description, redis_description,
+	partition_alloc_description;
 
 // All of them, and then NULL.
 extern const struct allocator_description *const allocator_descriptions[];

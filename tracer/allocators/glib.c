@@ -15,5 +15,5 @@ static const struct entry_point entry_points[] = {
 const struct allocator_description glib_description = {
 	.name = "GLib",
 	.entry_points = entry_points,
-	.required_constant = "always-malloc", // A value of G_SLICE.
+	.required_constants = LIST("always-malloc"), // A value of G_SLICE.
 };

@@ -8,6 +8,12 @@
 // An allocator may use twice the bytes that were ever asked of it, and these on top.
 enum { OVERHEAD_PER_BLOCK = 128, OVERHEAD = 32 << 20, OVERHEAD_PER_THREAD = 8 << 20 };
 
+static bool is_common_library(const struct catalog *catalog, uint32_t module)
+{
+	return runtime_is_system_module(catalog, module) ||
+	       runtime_is_allocator_module(catalog, module);
+}
+
 static bool has_signs(const struct call_evidence *evidence)
 {
 	return evidence->unseen_allocations.count || evidence->unseen_frees.count ||
@@ -75,8 +81,7 @@ static bool has_unknown_allocator(const struct heap *heap)
 		const struct allocator_info *allocator =
 			catalog_allocator(catalog, g_array_index(heap->hooked, uint32_t, i));
 		if (g_str_equal(allocator->symbol, "malloc") &&
-		    !runtime_is_system_module(catalog, allocator->module) &&
-		    !runtime_is_allocator_module(catalog, allocator->module))
+		    !is_common_library(catalog, allocator->module))
 			return true;
 	}
 	return false;
@@ -99,14 +104,50 @@ void evidence_add_resident(struct heap *heap, uint64_t bytes)
 	evidence_judge_verdict(heap);
 }
 
-// Returns the evidence of the process, or of its nearest forebear that has any. NULL if none has.
-static const struct call_evidence *find_evidence(const struct heap *heap)
+// The module of the function that left the process's first sign, unless that is a common library.
+static uint32_t suspect_module(const struct heap *heap)
 {
-	for (; heap; heap = heap->evidence.parent) {
-		if (has_signs(&heap->evidence) || heap->evidence.has_note_of_unseen_frees)
-			return &heap->evidence;
+	const struct call_evidence *evidence = &heap->evidence;
+	const struct sign *sign = evidence->unseen_allocations.count ? &evidence->unseen_allocations
+								     : &evidence->unseen_frees;
+	if (!sign->count)
+		return NO_ID;
+	const struct catalog *catalog = model_catalog(heap->model);
+	uint32_t module = catalog_allocator(catalog, sign->first->allocator)->module;
+	return is_common_library(catalog, module) ? NO_ID : module;
+}
+
+static bool has_hooks_in(const struct heap *heap, uint32_t module)
+{
+	const struct catalog *catalog = model_catalog(heap->model);
+	for (guint i = 0; i < heap->hooked->len; i++) {
+		if (catalog_allocator(catalog, g_array_index(heap->hooked, uint32_t, i))->module ==
+		    module)
+			return true;
+	}
+	return false;
+}
+
+static const struct heap *find_witness(const struct heap *heap)
+{
+	const GPtrArray *witnesses = heap->evidence.witnesses;
+	for (guint i = 0; i < witnesses->len; i++) {
+		uint32_t module = suspect_module(witnesses->pdata[i]);
+		if (module != NO_ID && has_hooks_in(heap, module))
+			return witnesses->pdata[i];
 	}
 	return NULL;
+}
+
+// The evidence of the process, of its nearest forebear that has any, or of a witness. Else NULL.
+static const struct call_evidence *find_evidence(const struct heap *heap)
+{
+	for (const struct heap *each = heap; each; each = each->evidence.parent) {
+		if (has_signs(&each->evidence) || each->evidence.has_note_of_unseen_frees)
+			return &each->evidence;
+	}
+	const struct heap *witness = find_witness(heap);
+	return witness ? &witness->evidence : NULL;
 }
 
 // If only allocations are unseen and the check knew so, it has taken their memory for roots.
@@ -117,7 +158,7 @@ static bool doubts_leaks(const struct heap *heap)
 			    evidence->has_note_of_unseen_frees || evidence->unexplained_bytes);
 }
 
-void evidence_judge_verdict(struct heap *heap)
+static void demote_leaks(const struct heap *heap)
 {
 	const struct verdict *verdict = heap->verdict;
 	if (!verdict || !doubts_leaks(heap))
@@ -126,6 +167,16 @@ void evidence_judge_verdict(struct heap *heap)
 		struct leak_group *group = (struct leak_group *)&verdict->groups[i];
 		group->kind = MAX(group->kind, LEAK_POSSIBLE);
 	}
+}
+
+void evidence_judge_verdict(struct heap *heap)
+{
+	demote_leaks(heap);
+	if (suspect_module(heap) == NO_ID || find_witness(heap))
+		return;
+	g_ptr_array_add(heap->evidence.witnesses, heap);
+	for (uint32_t i = 0; i < model_process_count(heap->model); i++)
+		demote_leaks(model_heap(heap->model, i));
 }
 
 const char *evidence_reason(const struct heap *heap)
@@ -172,8 +223,9 @@ void evidence_describe(const struct heap *heap, GPtrArray *notes)
 	const struct call_evidence *evidence = find_evidence(heap);
 	struct catalog *catalog = model_catalog(heap->model);
 	if (evidence && evidence != &heap->evidence) {
-		g_ptr_array_add(notes,
-				"It has its parent's allocator, whose calls are not all seen.");
+		g_ptr_array_add(
+			notes,
+			"Another process shows that the calls of its allocator are not all seen.");
 	} else if (evidence) {
 		describe_sign(catalog, evidence->unseen_allocations,
 			      "freed a block that was not seen allocated", notes);

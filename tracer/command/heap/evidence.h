@@ -19,6 +19,9 @@ struct sign {
 
 struct call_evidence {
 	const struct heap *parent; // Of a forked process, which has its allocator.
+	// Of struct heap, and shared by all processes: for each allocator that is not a common
+	// library, the first process in which it left a sign.
+	GPtrArray *witnesses;
 	struct sign unseen_allocations; // Frees of blocks that were never allocated.
 	struct sign unseen_frees; // Allocations at the address of a live block.
 	uint64_t last_unseen_pointer;
@@ -39,7 +42,7 @@ void evidence_add_resident(struct heap *heap, uint64_t bytes);
 // Calls the lost blocks of the verdict possibly lost, if the evidence puts them in doubt.
 void evidence_judge_verdict(struct heap *heap);
 
-// These also ask the process's forebears, whose allocator it has. This one returns a few words for
+// These also ask other processes with the same allocator. This one returns a few words for
 // the verdict, or NULL if there is no sign. With one, a bad free may be innocent.
 const char *evidence_reason(const struct heap *heap);
 // Appends a note for each sign. They live as long as the catalog.

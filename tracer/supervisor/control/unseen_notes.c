@@ -43,9 +43,15 @@ void note_unseen_entries(struct space *space)
 	size_t count;
 	const struct image *const *images = layout_images(space->layout, &count);
 	for (size_t i = 0; i < count; i++) {
-		const GArray *entries =
-			registry_module(space, images[i]->module)->survey.unseen_entries;
-		if (entries)
-			note_module(space, images[i]->module, entries);
+		struct module *module = images[i]->module;
+		const struct survey *survey = &registry_module(space, module)->survey;
+		if (survey->unseen_entries)
+			note_module(space, module, survey->unseen_entries);
+		if (survey->inlined_allocator)
+			space_note_unseen_frees(
+				space, g_strdup_printf("%s allocates with %s, most of whose calls "
+						       "are inlined and so not seen.",
+						       text_basename(module_path(module)),
+						       survey->inlined_allocator));
 	}
 }

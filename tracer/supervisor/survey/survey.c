@@ -89,10 +89,12 @@ static void note_allocator(struct surveyor *surveyor, const struct allocator_des
 static const struct entry_point *entry_point_of(const struct surveyor *surveyor,
 						const struct known_symbol *known)
 {
-	const char *required = known ? known->allocator->required_constant : NULL;
-	return known && (!required || module_has_constant(surveyor->module, required))
-		       ? known->entry_point
-		       : NULL;
+	const char *const *required = known ? known->allocator->required_constants : NULL;
+	for (; required && *required; required++) {
+		if (!module_has_constant(surveyor->module, *required))
+			return NULL;
+	}
+	return known ? known->entry_point : NULL;
 }
 
 static void visit(const struct symbol *symbol, void *context)
@@ -193,6 +195,20 @@ static bool has_unknown_tables(const struct surveyor *surveyor, const struct mod
 	return false;
 }
 
+static const char *find_inlined_allocator(const struct surveyor *surveyor)
+{
+	if (!surveyor->survey->defines_malloc || surveyor->survey->is_runtime ||
+	    surveyor->allocator)
+		return NULL;
+	FOR_EACH_DESCRIPTION(allocator)
+	{
+		if (allocator->is_inlined &&
+		    module_has_constant(surveyor->module, allocator->constant))
+			return allocator->name;
+	}
+	return NULL;
+}
+
 void survey_module(struct module *module, const GArray *custom, struct survey *ret)
 {
 	const char *soname = module_soname(module);
@@ -219,5 +235,6 @@ void survey_module(struct module *module, const GArray *custom, struct survey *r
 	ret->has_unknown_tables = has_unknown_tables(&surveyor, module);
 	for (size_t i = 0; i < ret->sites->len; i++)
 		finish_site(&surveyor, &g_array_index(ret->sites, struct hook_site, i), *soname);
+	ret->inlined_allocator = find_inlined_allocator(&surveyor);
 	ret->unseen_entries = find_unseen_entries(module, ret, surveyor.allocator);
 }
