@@ -3,9 +3,9 @@
 
 #include "tracer/command/analysis.h"
 #include "tracer/command/collect/clock.h"
+#include "tracer/command/collect/drain_thread.h"
 #include "tracer/command/collect/inbox.h"
 #include "tracer/command/collect/pool_view.h"
-#include "tracer/command/collect/standby.h"
 
 struct collector {
 	struct analysis *analysis;

@@ -1,8 +1,8 @@
 // The lines that leak, each with its threads, its callers and the blocks that hang from its own.
 #include "tracer/base/map.h"
 #include "tracer/command/findings/ranking.h"
+#include "tracer/command/findings/report_verdict.h"
 #include "tracer/command/findings/sums.h"
-#include "tracer/command/findings/verdict.h"
 
 enum { THREADS_NAMED = 3, POSSIBLE_LEAK_ROWS = 3, HANGERS_NAMED = 3 };
 

@@ -1,8 +1,8 @@
 // The leaks of several processes as one list, so that a line that leaks in every test is one row.
 #include "tracer/command/findings/command_label.h"
 #include "tracer/command/findings/library_code.h"
+#include "tracer/command/findings/report_verdict.h"
 #include "tracer/command/findings/section.h"
-#include "tracer/command/findings/verdict.h"
 #include "tracer/command/findings/worth.h"
 
 enum { COMMAND_WIDTH = 60, PEERS_COMPARED = 10 };

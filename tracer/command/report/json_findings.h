@@ -1,7 +1,7 @@
 // The verdict and the findings as JSON, in the same shape for the JSON report and for the page.
 #pragma once
 
-#include "tracer/command/findings/verdict.h"
+#include "tracer/command/findings/report_verdict.h"
 #include "tracer/command/report/json_writer.h"
 
 // The two documents number their frames in different ways.

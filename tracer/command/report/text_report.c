@@ -6,7 +6,7 @@
 
 #include "tracer/base/text.h"
 #include "tracer/command/findings/command_label.h"
-#include "tracer/command/findings/verdict.h"
+#include "tracer/command/findings/report_verdict.h"
 #include "tracer/command/findings/worth.h"
 #include "tracer/command/report/charts.h"
 #include "tracer/command/report/text_section.h"

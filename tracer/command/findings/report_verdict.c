@@ -1,5 +1,5 @@
 // Words the verdict, and orders processes by what is wrong with them.
-#include "tracer/command/findings/verdict.h"
+#include "tracer/command/findings/report_verdict.h"
 
 #include "tracer/base/order.h"
 #include "tracer/base/text.h"
@@ -191,7 +191,8 @@ struct report_verdict judge_run(const struct profile *profile)
 	return judge(profile, profile->processes, profile->process_count);
 }
 
-enum urgency process_urgency(const struct profile *profile, const struct profile_process *process)
+enum process_urgency process_urgency(const struct profile *profile,
+				     const struct profile_process *process)
 {
 	g_autoptr(GString) alarms = g_string_new(NULL);
 	enum tone alarm = add_alarms(process, 1, alarms);
@@ -213,7 +214,7 @@ static uint64_t usage_weight(const struct profile_process *process)
 
 struct ranked_process {
 	const struct profile_process *process;
-	enum urgency urgency;
+	enum process_urgency urgency;
 	uint64_t weight;
 };
 

@@ -15,7 +15,7 @@ struct report_verdict judge_process(const struct profile *profile,
 struct report_verdict judge_run(const struct profile *profile);
 
 // How urgently a process needs a look.
-enum urgency {
+enum process_urgency {
 	URGENCY_NONE,
 	URGENCY_DOUBT, // It has possible leaks or a warning.
 	URGENCY_SYSTEM_LEAK, // It leaked, and its program came with the system.
@@ -23,7 +23,8 @@ enum urgency {
 	URGENCY_FAULT, // It raised an alarm.
 };
 
-enum urgency process_urgency(const struct profile *profile, const struct profile_process *process);
+enum process_urgency process_urgency(const struct profile *profile,
+				     const struct profile_process *process);
 // Returns all the processes: the most urgent first, and then those that allocated most.
 GPtrArray *rank_processes(const struct profile *profile);
 

@@ -1,5 +1,5 @@
 // Runs the standby thread.
-#include "tracer/command/collect/standby.h"
+#include "tracer/command/collect/drain_thread.h"
 
 // The fastest program fills its ring in about twice this many microseconds.
 enum { INTERVAL = 300 };
