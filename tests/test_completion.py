@@ -57,7 +57,7 @@ def test_bash_completion(line, offer):
         ("--allocator cal", "--allocator calloc="),
         ("--read old", "--read older.trace "),
         ("--log=old", "--log=older.trace "),
-        ("--breakpoint-only --no-", "--breakpoint-only --no-follow "),
+        ("--breakpoint-only --no-f", "--breakpoint-only --no-follow "),
         ("--log --top 3 sha256su", "--log --top 3 sha256sum "),
         ("-- sha256su", "-- sha256sum "),
         ("cat old", "cat older.trace "),

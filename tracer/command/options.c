@@ -20,6 +20,7 @@ enum option_id {
 	OPTION_ALLOCATOR,
 	OPTION_ONLY_PROGRAM,
 	OPTION_NO_FOLLOW,
+	OPTION_NO_LEAK_CHECK,
 	OPTION_FORCE,
 	OPTION_OUTPUT,
 	OPTION_FORMAT,
@@ -74,6 +75,8 @@ static const struct option_row {
 	[OPTION_ONLY_PROGRAM] = { "only-program", "GLOB",
 				  .help = "trace only the executables that match (repeatable)" },
 	[OPTION_NO_FOLLOW] = { "no-follow", NULL, .help = "let children run untraced" },
+	[OPTION_NO_LEAK_CHECK] = { "no-leak-check", NULL,
+				   .help = "skip the leak check, and with it the pause" },
 	[OPTION_FORCE] = { "force", NULL, .help = "attach despite an unchecked seccomp filter" },
 	[OPTION_OUTPUT] = { "output", "PATH",
 			    .help = "where the report goes (default: stderr, or stdout\n"
@@ -168,8 +171,7 @@ void options_print_help(FILE *out)
 	      "  ptrace-mtrace -o report.html ./app            flame graph and heat map\n"
 	      "  ptrace-mtrace -p 4242 --duration 30s          what grows in a service\n"
 	      "  ptrace-mtrace --fail-on leak,misuse ./tests   fail a CI job on either\n"
-	      "  ptrace-mtrace --record old.trace ./app        save a run...\n"
-	      "  ptrace-mtrace --base old.trace ./app          ...and see what has changed\n",
+	      "  ptrace-mtrace --base old.trace ./app          changes since a --record run\n",
 	      out);
 }
 
@@ -331,6 +333,7 @@ static void settle(struct options *options, const struct given *given)
 	if (given->present[OPTION_NO_AGENT])
 		tracing->mode = MODE_NO_AGENT;
 	tracing->follow = !given->present[OPTION_NO_FOLLOW];
+	tracing->skips_leak_check = given->present[OPTION_NO_LEAK_CHECK];
 	tracing->force = given->present[OPTION_FORCE];
 	if (!given->present[OPTION_DEPTH]) // A trace is read as deep as it was recorded.
 		tracing->depth = options->action == ACTION_READ ? MAX_DEPTH : DEFAULT_DEPTH;
@@ -374,6 +377,9 @@ static bool check_report(const struct options *options, const struct given *give
 	const struct report_options *report = &options->report;
 	if (given->present[OPTION_METRIC] && !report->format->weighted)
 		return fail(error, "--metric is for --format folded, not %s", report->format->name);
+	if (options->tracing.skips_leak_check &&
+	    (report->fail_on.chosen[FAIL_ON_LEAK] || report->fail_on.chosen[FAIL_ON_NEW_LEAK]))
+		return fail(error, "--no-leak-check conflicts with failing on leaks");
 	if (report->fail_on.chosen[FAIL_ON_NEW_LEAK] && !report->base)
 		return fail(error, "--fail-on new-leak needs --base TRACE to compare with");
 	if (report->base && format_follows_events(report->format))

@@ -183,7 +183,7 @@ static void take_snapshot(struct collector *collector, struct message *message,
 	snapshot->pagemap_fd = message->fds[1];
 	snapshot->allocator_memory = (const struct range *)(void *)allocator_memory->data;
 	snapshot->allocator_memory_count = allocator_memory->len;
-	int uses = message->number ?: SNAPSHOT_MEASURED | SNAPSHOT_CHECKED | SNAPSHOT_HELD;
+	int uses = message->number;
 	uint32_t process = message->event.process;
 	struct pause pause = { uses & SNAPSHOT_HELD ? collector->inbox->queue : NULL,
 			       message->ticks };

@@ -123,6 +123,7 @@ static void find_mappings(struct section *section)
 	}
 	struct profile_process stand_in = *process;
 	stand_in.sites = sites;
+	stand_in.site_numbers = NULL;
 	stand_in.site_count = memory->mapping_count;
 	section->process = &stand_in;
 	section_sum_sites(section, &(struct site_ranking){ resident_weight, describe_mappings,

@@ -17,7 +17,7 @@ struct reader {
 	const struct snapshot *snapshot;
 	char *smaps; // Read on first need.
 	const char *smaps_at; // Mappings are looked up in order of address.
-	GPtrArray *doubtful; // The pages of the current mapping that may be the page of zeros.
+	GArray *doubtful; // The addresses in the current mapping that may be the page of zeros.
 	uint64_t present; // How many of its pages are present.
 };
 
@@ -39,7 +39,7 @@ static bool note_page(uint64_t address, uint64_t state, void *context)
 	page->use = PAGE_UNKNOWN;
 	reader->present++;
 	if (!(state & (PAGEMAP_EXCLUSIVE | PAGEMAP_FILE)))
-		g_ptr_array_add(reader->doubtful, page);
+		g_array_append_val(reader->doubtful, address);
 	return true;
 }
 
@@ -65,24 +65,36 @@ static uint64_t true_page_count(struct reader *reader, const struct mapping *map
 	return count;
 }
 
-// Which of the doubtful pages are zeros is not known, so they are taken out evenly.
+static bool begins_with_zeros(const struct reader *reader, uint64_t address)
+{
+	uint64_t words[32], zeros[G_N_ELEMENTS(words)] = { 0 };
+	return pread(reader->snapshot->memory_fd, words, sizeof(words), (off_t)address) ==
+		       sizeof(words) &&
+	       memcmp(words, zeros, sizeof(words)) == 0;
+}
+
+// smaps tells only how many of the doubtful pages are zeros, so the first that look so are taken.
 static void drop_zero_pages(struct reader *reader, const struct mapping *mapping)
 {
-	uint64_t doubtful = reader->doubtful->len;
-	if (doubtful <= DOUBTFUL_PAGES_IGNORED)
+	const GArray *doubtful = reader->doubtful;
+	if (doubtful->len <= DOUBTFUL_PAGES_IGNORED || mapping_is_device(mapping))
 		return;
-	uint64_t zeros = reader->present - MIN(reader->present, true_page_count(reader, mapping));
-	zeros = MIN(zeros, doubtful);
-	for (uint64_t i = 0; i < zeros; i++) {
-		struct resident_page *page = reader->doubtful->pdata[i * doubtful / zeros];
-		page->use = PAGE_ABSENT;
+	uint64_t resident = true_page_count(reader, mapping);
+	if (resident >= reader->present || reader->present - resident <= DOUBTFUL_PAGES_IGNORED)
+		return;
+	for (guint i = 0; i < doubtful->len && reader->present > resident; i++) {
+		uint64_t address = g_array_index(doubtful, uint64_t, i);
+		if (begins_with_zeros(reader, address)) {
+			resident_page_at(reader->pages, address)->use = PAGE_ABSENT;
+			reader->present--;
+		}
 	}
 }
 
 bool resident_pages_read(struct resident_pages *pages, const struct snapshot *snapshot)
 {
 	*pages = (struct resident_pages){ .tables = g_ptr_array_new_with_free_func(g_free) };
-	g_autoptr(GPtrArray) doubtful = g_ptr_array_new();
+	g_autoptr(GArray) doubtful = g_array_new(false, false, sizeof(uint64_t));
 	struct reader reader = { pages, snapshot, .doubtful = doubtful };
 	bool is_alive = true;
 	for (size_t i = 0; is_alive && i < snapshot->mapping_count; i++) {
@@ -91,7 +103,7 @@ bool resident_pages_read(struct resident_pages *pages, const struct snapshot *sn
 		if (!mapping->protection || g_str_has_prefix(mapping->name, "[vsyscall"))
 			continue;
 		reader.present = 0;
-		g_ptr_array_set_size(doubtful, 0);
+		g_array_set_size(doubtful, 0);
 		is_alive = pagemap_each(snapshot->pagemap_fd,
 					(struct range){ mapping->start, mapping->end },
 					PAGEMAP_PRESENT, note_page, &reader);

@@ -47,9 +47,7 @@ static void claim_stacks(struct resident_pages *pages, const struct snapshot *sn
 		    thread->thread_pointer > thread->stack_pointer &&
 		    thread->thread_pointer < mapping->end)
 			resident_pages_claim(
-				pages,
-				(struct range){ mapping->start,
-						thread->thread_pointer + HEAP_PAGE_SIZE },
+				pages, (struct range){ mapping->start, thread->thread_pointer + 1 },
 				PAGE_STACK);
 	}
 }

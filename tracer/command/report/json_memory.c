@@ -78,7 +78,9 @@ static void put_block(struct json_writer *json, const struct profile_process *pr
 		return;
 	}
 	json_open(json, "block", '{');
-	json_measured(json, "site", process->crash_site, process->crash_site != NO_ID);
+	uint32_t site =
+		process->crash_site == NO_ID ? NO_ID : site_number(process, process->crash_site);
+	json_measured(json, "site", site, site != NO_ID);
 	json_number(json, "size", (int64_t)crash->block_size);
 	json_number(json, "offset", crash->offset);
 	json_bool(json, "freed", crash->release);

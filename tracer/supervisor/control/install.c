@@ -17,6 +17,7 @@
 #include "tracer/supervisor/control/selection.h"
 #include "tracer/supervisor/control/setuid.h"
 #include "tracer/supervisor/control/slots.h"
+#include "tracer/supervisor/control/snapshot.h"
 #include "tracer/supervisor/control/space_life.h"
 #include "tracer/supervisor/counters/harvest.h"
 #include "tracer/supervisor/counters/old_heap.h"
@@ -145,6 +146,7 @@ void install(struct thread *worker)
 		return;
 	if (traceable)
 		space_refresh(space);
+	snapshot_note_start(space);
 	if (!traceable || (!space->gave_up && !start_engine(worker, &error))) {
 		install_decline(space, error->message);
 		return;
@@ -222,6 +224,7 @@ void install_in_child(struct thread *thread, const struct thread *parent)
 		space_request(space, JOB_DETACH);
 		return;
 	}
+	snapshot_note_start(space);
 	space_announce(space);
 	if (space->agent)
 		agent_adopt(space);

@@ -4,6 +4,7 @@
 #include "tracer/supervisor/breakpoints/breakpoints.h"
 #include "tracer/supervisor/breakpoints/patches.h"
 #include "tracer/supervisor/breakpoints/trap_mask.h"
+#include "tracer/supervisor/control/copies.h"
 #include "tracer/supervisor/control/install.h"
 #include "tracer/supervisor/control/position.h"
 #include "tracer/supervisor/control/program.h"
@@ -19,25 +20,47 @@
 enum { MAX_POSTPONEMENTS = 40, POSTPONEMENT = 200, REPORT_PATIENCE = 2 * G_USEC_PER_SEC };
 enum { REST_AFTER_STALL = 500000 };
 
+static bool skips_leak_check(const struct space *space)
+{
+	return space->supervisor->options->skips_leak_check;
+}
+
+static bool is_reported(const struct space *space)
+{
+	return space->id != NO_ID && space->engine != ENGINE_NONE &&
+	       !space->supervisor->uplink->closed;
+}
+
+// What can be done while the processes still run is done for all of them first. Without a leak
+// check, only the last counts need to be those of one moment.
+static void request_of_all(struct supervisor *supervisor, enum job job)
+{
+	FOR_EACH_SPACE(space, supervisor)
+	{
+		if (is_reported(space) && !skips_leak_check(space))
+			copy_prepare(space);
+		else if (is_reported(space) && job == JOB_REPORT)
+			harvest_accesses(space);
+	}
+	FOR_EACH_SPACE(space, supervisor)
+	{
+		if (job == JOB_DETACH || !space->passed_over)
+			space_request(space, job);
+	}
+}
+
 void request_report(struct supervisor *supervisor)
 {
 	if (supervisor->report_deadline || supervisor->detaching)
 		return;
 	supervisor->report_deadline = g_get_monotonic_time() + REPORT_PATIENCE;
-	FOR_EACH_SPACE(space, supervisor)
-	{
-		if (!space->passed_over)
-			space_request(space, JOB_REPORT);
-	}
+	request_of_all(supervisor, JOB_REPORT);
 }
 
 void request_detach(struct supervisor *supervisor)
 {
 	supervisor->detaching = true;
-	FOR_EACH_SPACE(space, supervisor)
-	{
-		space_request(space, JOB_DETACH);
-	}
+	request_of_all(supervisor, JOB_DETACH);
 }
 
 static void thaw(struct space *space)
@@ -109,12 +132,6 @@ static void detach(struct space *space, struct thread *worker)
 	space_end(space, END_DETACHED, 0);
 }
 
-static bool wants_snapshot(const struct space *space)
-{
-	return space->jobs & (JOB_REPORT | JOB_DETACH) && space->id != NO_ID &&
-	       space->engine != ENGINE_NONE && !space->supervisor->uplink->closed;
-}
-
 static void run_patch_job(struct space *space, struct thread *worker)
 {
 	if (space->jobs & JOB_PATCH && !(space->jobs & JOB_DETACH))
@@ -127,16 +144,23 @@ static void run_jobs(struct space *space, struct thread *worker)
 		install(worker);
 	else if (space->jobs & JOB_INSTALL && space->has_lost_threads)
 		install_decline(space, "a thread sleeps in the kernel and cannot be stopped");
+	bool has_attached = space->jobs & JOB_INSTALL && space->origin == ORIGIN_ATTACH;
 	space->jobs &= ~JOB_INSTALL;
+	if (has_attached && is_reported(space) && !space->gave_up)
+		snapshot_take_first(space);
 	run_patch_job(space, worker);
+	if (space->jobs & JOB_REAP)
+		copies_reap(space);
 	if (space->jobs & JOB_GROW_CACHE && !(space->jobs & JOB_DETACH) &&
 	    !agent_widen_cache(worker))
 		space_give_up(space, "the code cache could not grow in it");
 	space->jobs &= JOB_REPORT | JOB_DETACH;
-	if (wants_snapshot(space)) {
-		if (!space->gave_up && !snapshot_is_timely(space) && postpone(space))
+	if (space->jobs && is_reported(space)) {
+		if (!space->gave_up && !skips_leak_check(space) && !snapshot_is_timely(space) &&
+		    postpone(space))
 			return;
-		harvest_accesses(space);
+		if (!skips_leak_check(space) || space->jobs & JOB_DETACH)
+			harvest_accesses(space);
 		if (!space->gave_up)
 			snapshot_take(space);
 		// The snapshot may have been the first to see an allocator that is being loaded.

@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 
 #include "tracer/base/procfs.h"
+#include "tracer/supervisor/control/crash.h"
 #include "tracer/supervisor/control/install.h"
 #include "tracer/supervisor/control/position.h"
 #include "tracer/supervisor/control/program.h"
@@ -167,7 +168,7 @@ struct resumption on_exit_stop(struct thread *thread)
 		thread_announce_name(thread);
 		thread_leave_for_good(thread);
 		snapshot_note_exit(thread, call == SYS_exit);
-		if (WIFSIGNALED(status) && thread->crash_signal == WTERMSIG(status))
+		if (crash_report(thread, status))
 			report_fatal_call(thread);
 	}
 	thread->state = THREAD_EXITING;

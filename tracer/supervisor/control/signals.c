@@ -7,6 +7,7 @@
 #include "tracer/base/procfs.h"
 #include "tracer/supervisor/breakpoints/trap_mask.h"
 #include "tracer/supervisor/breakpoints/traps.h"
+#include "tracer/supervisor/control/crash.h"
 #include "tracer/supervisor/control/position.h"
 #include "tracer/supervisor/control/program.h"
 #include "tracer/supervisor/control/restart.h"
@@ -80,8 +81,7 @@ static struct resumption deliver(struct thread *thread, siginfo_t *info)
 	if (flood_defers(thread, info))
 		return run_with(info->si_signo);
 	trap_mask_impose(thread);
-	if (signal_bit(info->si_signo) & (MEMORY_FAULTS | signal_bit(SIGABRT) | signal_bit(SIGILL)))
-		thread->crash_signal = info->si_signo;
+	crash_note_signal(thread, info);
 	thread->needs &= ~NEEDS_STEP;
 	// In its own code, with nothing of ours in force, the thread needs no further stop.
 	if (space->engine != ENGINE_TRAPS && key_flavor(thread->key) == FLAVOR_NATIVE)

@@ -8,10 +8,13 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "tracer/base/pagemap.h"
 #include "tracer/base/procfs.h"
 #include "tracer/base/ranges.h"
+#include "tracer/base/text.h"
 #include "tracer/protocol/snapshot.h"
 #include "tracer/supervisor/control/active_calls.h"
+#include "tracer/supervisor/control/copies.h"
 #include "tracer/supervisor/control/exit_frames.h"
 #include "tracer/supervisor/control/program.h"
 #include "tracer/supervisor/control/unseen_notes.h"
@@ -57,7 +60,7 @@ static bool may_be_ending_process(const struct thread *thread)
 {
 	uint64_t call = thread->regs.orig_rax;
 	return call == SYS_exit_group || call == SYS_tgkill || call == SYS_kill ||
-	       thread->crash_signal;
+	       thread->space->latest_fault.tid == thread->tid;
 }
 
 // The roots of a thread that ends its process begin at the caller of exit() or its like.
@@ -161,13 +164,57 @@ static void note_missing_allocators(struct space *space)
 	}
 }
 
-void snapshot_take(struct space *space)
+void snapshot_note_start(struct space *space)
+{
+	pid_t tid = space_witness(space);
+	g_autofree char *status = proc_read(tid, "status", NULL);
+	space->rss_at_start = text_labelled_number(status, "VmRSS:") * 1024;
+	if (!space->agent)
+		return;
+	g_autoptr(GArray) ours = agent_spans(space);
+	int pagemap = proc_open(tid, "pagemap", O_RDONLY);
+	// Above the threads' offset lie their counters, which are vast, and empty in a new child.
+	for (guint i = 0;
+	     i < ours->len && range_at(ours, i).start < space->agent->base + THREADS_OFFSET; i++) {
+		uint64_t bytes = pagemap_present_bytes(pagemap, range_at(ours, i));
+		space->rss_at_start -= MIN(bytes, space->rss_at_start);
+	}
+	close(pagemap);
+}
+
+static void send_snapshot(struct space *space, const struct snapshot *snapshot, int uses)
 {
 	struct uplink *uplink = space->supervisor->uplink;
-	if (!space_refresh(space))
-		return;
-	note_missing_allocators(space);
-	note_unseen_entries(space);
+	uplink_send(uplink, (struct message){ MESSAGE_SNAPSHOT, .event.process = space->id,
+					      .number = uses, .snapshot = *snapshot,
+					      .fds = { snapshot->memory_fd, snapshot->pagemap_fd },
+					      .fd_count = snapshot->pagemap_fd >= 0 ? 2 : 1 });
+	uplink_push(uplink);
+	while (uses & SNAPSHOT_HELD && !uplink_may_go_on(uplink)) {
+		uplink_receive(uplink, PATIENCE_MILLISECONDS);
+		program_check_continued(space->supervisor);
+	}
+}
+
+// A copy lacks the pages of files, so RSS is measured by the process's own page map.
+static bool send_copy(struct space *space, struct snapshot snapshot, const GArray *mappings)
+{
+	struct copy_files copy;
+	if (!copy_make(space, mappings, snapshot.pagemap_fd, &copy))
+		return false;
+	snapshot.memory_fd = copy.memory;
+	send_snapshot(space, &snapshot, SNAPSHOT_MEASURED);
+	snapshot.tid = copy.pid;
+	snapshot.pagemap_fd = copy.pagemap;
+	send_snapshot(space, &snapshot, SNAPSHOT_CHECKED | SNAPSHOT_OF_COPY);
+	close(copy.memory);
+	close(copy.pagemap);
+	return true;
+}
+
+// `uses` are those that the snapshot has if no copy is made.
+static void describe(struct space *space, int uses)
+{
 	g_autoptr(GArray) threads = g_array_copy(space->past_threads);
 	g_autoptr(GArray) words = g_array_copy(space->past_registers);
 	g_autoptr(GArray) mappings = g_array_new(false, false, sizeof(struct mapping));
@@ -179,9 +226,10 @@ void snapshot_take(struct space *space)
 		}
 	}
 	add_mappings(space, mappings);
-	int pagemap = proc_open(space_witness(space), "pagemap", O_RDONLY);
 	struct snapshot snapshot = {
 		.tid = space_witness(space),
+		.memory_fd = space->memory_fd,
+		.pagemap_fd = proc_open(space_witness(space), "pagemap", O_RDONLY),
 		.mappings = (const struct mapping *)(void *)mappings->data,
 		.mapping_count = mappings->len,
 		.threads = (const struct thread_snapshot *)(void *)threads->data,
@@ -189,17 +237,28 @@ void snapshot_take(struct space *space)
 		.root_words = (const uint64_t *)(void *)words->data,
 		.root_word_count = words->len,
 	};
-	uplink_send(uplink,
-		    (struct message){ MESSAGE_SNAPSHOT, .event.process = space->id,
-				      .snapshot = snapshot, .fds = { space->memory_fd, pagemap },
-				      .fd_count = pagemap >= 0 ? 2 : 1 });
-	uplink_push(uplink);
-	if (pagemap >= 0)
-		close(pagemap);
-	while (!uplink_may_go_on(uplink)) {
-		uplink_receive(uplink, PATIENCE_MILLISECONDS);
-		program_check_continued(space->supervisor);
-	}
+	if (!(uses & SNAPSHOT_CHECKED) || !send_copy(space, snapshot, mappings))
+		send_snapshot(space, &snapshot, uses);
+	if (snapshot.pagemap_fd >= 0)
+		close(snapshot.pagemap_fd);
+}
+
+void snapshot_take_first(struct space *space)
+{
+	if (space_refresh(space))
+		describe(space, SNAPSHOT_MEASURED | SNAPSHOT_AT_START);
+}
+
+// A process that is exiting is held in any case, since its memory is about to go.
+void snapshot_take(struct space *space)
+{
+	if (!space_refresh(space))
+		return;
+	note_missing_allocators(space);
+	note_unseen_entries(space);
+	bool checks = !space->supervisor->options->skips_leak_check;
+	describe(space, SNAPSHOT_MEASURED | (checks ? SNAPSHOT_CHECKED : 0) |
+				(checks || space->anchor ? SNAPSHOT_HELD : 0));
 }
 
 // What it called must lie where the allocator does: a trapped free may have returned unseen.

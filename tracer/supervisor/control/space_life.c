@@ -135,6 +135,8 @@ void space_announce(struct space *space)
 		.origin = space->origin,
 		.mode = space->engine == ENGINE_TRAPS ? MODE_NO_AGENT : options->mode,
 		.selective = options->watch_patterns->len || options->min_size,
+		.rss = space->rss_at_start,
+		.skips_leak_check = options->skips_leak_check,
 		.command = command,
 		// A program that sets its title may leave out the last NUL.
 		.command_size = size + (size && command[size - 1]),

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "tracer/protocol/pool.h"
+#include "tracer/supervisor/control/copies.h"
 #include "tracer/supervisor/control/jobs.h"
 #include "tracer/supervisor/control/lifecycle.h"
 #include "tracer/supervisor/control/program.h"
@@ -62,6 +63,8 @@ static void obey_orders(struct supervisor *supervisor)
 			request_report(supervisor);
 		else if (orders->data[i] == ORDER_DETACH)
 			request_detach(supervisor);
+		else if (orders->data[i] == ORDER_DROP_COPY)
+			copies_drop_oldest(supervisor);
 		else if (orders->data[i] < NSIG)
 			program_forward(supervisor, orders->data[i]);
 	}
@@ -97,6 +100,7 @@ static void run_timers(struct supervisor *supervisor, int64_t now)
 {
 	supervisor->timer = INT64_MAX;
 	program_send_due_signals(supervisor, now);
+	copies_advance(supervisor);
 	if (supervisor->options->streaming)
 		take_checkpoint(supervisor, now);
 	FOR_EACH_SPACE(space, supervisor)
@@ -113,7 +117,7 @@ static void run_timers(struct supervisor *supervisor, int64_t now)
 
 static bool is_done(const struct supervisor *supervisor)
 {
-	return !g_hash_table_size(supervisor->threads) &&
+	return !g_hash_table_size(supervisor->threads) && !supervisor->copies->len &&
 	       (supervisor->program->gone || supervisor->detaching);
 }
 
@@ -207,6 +211,7 @@ void supervise(const struct tracing_options *options, struct link_ends ends, con
 		.strays = g_hash_table_new(NULL, NULL),
 		.deferred = g_array_new(false, false, sizeof(struct wait_result)),
 		.spaces = g_ptr_array_new(),
+		.copies = g_array_new(false, false, sizeof(struct copy)),
 		.pools = g_ptr_array_new(),
 		.has_stops = true,
 		.program = &program,

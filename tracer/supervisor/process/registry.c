@@ -270,13 +270,18 @@ struct known_frame registry_frame(struct space *space, uint64_t pc, bool exact)
 
 void registry_unwind(struct space *space, const struct caller *caller, struct stack *ret)
 {
-	struct registry *registry = space->supervisor->registry;
 	struct remote_frame first = { .pc = caller->pc };
 	memcpy(first.registers, caller->registers, sizeof(first.registers));
 	first.registers[GPR_RSP] = caller->stack_pointer;
+	registry_unwind_from(space, &first, ret);
+}
+
+void registry_unwind_from(struct space *space, const struct remote_frame *first, struct stack *ret)
+{
+	struct registry *registry = space->supervisor->registry;
 	bool complete;
 	*ret = (struct stack){ .frames = registry->stack };
-	ret->depth = unwind_remote(space->unwinder, &first, space->supervisor->options->depth,
+	ret->depth = unwind_remote(space->unwinder, first, space->supervisor->options->depth,
 				   registry->unwound, &complete);
 	ret->truncated = !complete;
 	for (uint32_t i = 0; i < ret->depth; i++) {

@@ -28,6 +28,8 @@ uint32_t registry_instruction(struct space *space, uint32_t module, uint64_t off
 
 // Unwinds the stack of an allocator call into `ret`, whose frames last until the next call.
 void registry_unwind(struct space *space, const struct caller *caller, struct stack *ret);
+// The same, from any frame.
+void registry_unwind_from(struct space *space, const struct remote_frame *first, struct stack *ret);
 
 // Compares the stack that was last unwound with the frames that the agent has `walked`, which end
 // with NO_ID or at the greatest depth. Returns NULL if they agree. Otherwise it returns the last

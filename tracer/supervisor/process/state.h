@@ -29,6 +29,7 @@ enum job {
 	JOB_REENTER = 8, // Nothing but the freeze: threads look their code up afresh.
 	JOB_REPORT = 16,
 	JOB_DETACH = 32,
+	JOB_REAP = 64, // See copies.h.
 };
 
 // An allocator call that a signal handler has interrupted.
@@ -102,7 +103,6 @@ struct thread {
 	bool step_is_uncounted;
 
 	uint64_t stack_at_signal; // While a signal is being delivered.
-	int crash_signal; // The last that it was given of those that a crash raises.
 	GArray *suspensions;
 	bool returning_to_call; // From the handler of the last suspension.
 	int64_t deadline; // Of a timed system call that our stops have restarted, or 0.
@@ -127,6 +127,15 @@ static inline bool thread_is_outside(const struct thread *thread)
 	       thread->state == THREAD_FROZEN;
 }
 
+// A signal of the kind that a crash raises.
+struct fault {
+	pid_t tid;
+	int signal;
+	uint64_t pc;
+	bool has_address;
+	uint64_t address;
+};
+
 struct space {
 	struct supervisor *supervisor;
 	uint32_t id; // NO_ID until the command has been told of it.
@@ -143,6 +152,7 @@ struct space {
 	bool hides_rseq; // It has run from the cache since its exec, and was refused rseq.
 	bool locks_memory; // It may have called mlockall(), so that new mappings are locked.
 	bool ignores_sigtrap; // As the program believes.
+	uint64_t rss_at_start;
 	int memory_fd;
 	struct layout *layout;
 	struct layout_observer observer;
@@ -155,12 +165,15 @@ struct space {
 	bool freezing;
 	int64_t stall_check; // When to look for threads that hold the freeze up.
 	bool report_taken; // It stays frozen until the others have been seen too.
+	uint64_t copy_cost; // If its next leak check may use a copy, the memory that may take.
+	bool copies_differ; // A copy has proved to lack some of its pointers.
 	unsigned vforks; // Threads that wait for a vfork child, and so cannot be frozen.
 	unsigned postponements;
 	int64_t postponed_until;
 
 	struct thread *anchor; // Held at its exit, to keep the memory alive for the leak check.
 	int exit_status;
+	struct fault latest_fault;
 	int64_t anchored_until;
 	GArray *past_threads; // Of struct thread_snapshot.
 	GArray *past_registers; // Of the threads that the process's exit has killed.
@@ -186,6 +199,9 @@ struct supervisor {
 	GPtrArray *pools; // Those of agents, whose mailboxes must be served.
 	bool has_jobs; // Some space may have jobs, or be frozen.
 	bool has_stops; // A SIGCHLD has been taken, and not every wait status collected since.
+	GArray *copies; // Of struct copy, the oldest first.
+	uint64_t copies_sent;
+	uint64_t copies_dropped;
 	uint32_t process_count;
 	uint32_t thread_count;
 	int64_t timer; // When something next needs a look, in monotonic microseconds.

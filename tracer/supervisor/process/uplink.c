@@ -114,7 +114,7 @@ void uplink_send(struct uplink *uplink, struct message message)
 {
 	enum { USUAL_SIZE = 128 };
 	message.ticks = ordered_ticks();
-	if (message.type == MESSAGE_SNAPSHOT)
+	if (message.type == MESSAGE_SNAPSHOT && message.number & SNAPSHOT_HELD)
 		store_release(&uplink->ends.queue->held_snapshot, message.ticks);
 	if (message.type == MESSAGE_DONE)
 		stop_hurrying(uplink);
