@@ -2,6 +2,7 @@
 #include "tracer/agent/recorder/recorder.h"
 
 #include "tracer/agent/recorder/call_forms.h"
+#include "tracer/agent/recorder/free_stacks.h"
 #include "tracer/agent/recorder/stale_pointers.h"
 
 enum { FREED = FAMILY_COUNT, STATE_SHIFT = 56, PREFETCH_WORDS = 64 };
@@ -171,7 +172,8 @@ static void release(struct recorder *recorder, struct active_call *call,
 		return;
 	struct caller caller = { call->return_address, call->stack_pointer + 8, registers };
 	bool full_stack = frees && !nested && call->pointer &&
-			  looks_wrong(recorder, call->pointer, call->hook.family);
+			  (looks_wrong(recorder, call->pointer, call->hook.family) ||
+			   affords_whole_stack(recorder, call));
 	struct site site = host_site(recorder, call->hook.allocator, &caller, full_stack);
 	write_release(recorder,
 		      nested  ? CALL_NESTED

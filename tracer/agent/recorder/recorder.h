@@ -48,7 +48,7 @@ struct active_call {
 	uint64_t arguments[MAX_ARGUMENTS]; // Only if the hook has a form.
 };
 
-enum { MAX_CALL_NESTING = 6, RECENT_BLOCKS = 512, SCANNED_BLOCKS = 16 };
+enum { MAX_CALL_NESTING = 6, RECENT_BLOCKS = 512, FREE_CONTEXTS = 1024, SCANNED_BLOCKS = 16 };
 
 // The allocator calls that a thread is inside, outermost first.
 struct call_stack {
@@ -81,6 +81,9 @@ struct recorder {
 	// What last happened at some addresses. A free that contradicts it gets a full stack.
 	uint64_t recent[RECENT_BLOCKS];
 	struct scanned_block scanned[SCANNED_BLOCKS];
+	// These are for free_stacks.h.
+	uint32_t free_contexts[FREE_CONTEXTS];
+	uint64_t credit_spent;
 };
 
 // The caller of an allocator function. Only callee-saved registers mean anything.

@@ -53,6 +53,10 @@ struct blocks {
 	struct map births; // Those of the live blocks that do not fit the small form.
 	struct map freed_sizes; // Those of freed blocks that reach MAX_FREED_SIZE.
 	size_t freed_count;
+	// The latest freed blocks that were dropped to make room, as a ring. NULL until there is
+	// one.
+	struct map_slot *dropped;
+	size_t dropped_count; // Of all time.
 	struct blocks
 		*earlier; // If not NULL, it gets what each address held before its first change.
 };
@@ -60,8 +64,11 @@ struct blocks {
 void blocks_clear(struct blocks *blocks);
 // Stores the block, as absent unless it is allocated, if nothing is stored for its address yet.
 void blocks_remember(struct blocks *blocks, struct block_record block);
-// Forgets the freed blocks if that saves the table from growing.
+// Drops the freed blocks if that saves the table from growing.
 void blocks_make_room(struct blocks *blocks);
+// The latest block at `address` among those, or an absent one. Adds its effort to *slots_searched.
+struct block_record blocks_find_dropped(const struct blocks *blocks, uint64_t address,
+					uint64_t *slots_searched);
 // Does nothing unless the block at `address` is freed.
 void blocks_forget_freed(struct blocks *blocks, uint64_t address);
 

@@ -52,6 +52,10 @@ static void record(struct heap *heap, enum misuse_kind kind, const struct call *
 	}
 	struct misuse *entry = &g_array_index(log->found, struct misuse, *index - 1);
 	entry->count++;
+	// A busy free gets a whole stack only now and then.
+	if (freed && entry->first_free->depth == 1 && misuse.first_free->depth > 1 &&
+	    entry->first_free->frames[0] == misuse.first_free->frames[0])
+		entry->first_free = misuse.first_free;
 	entry->fatal |= call->type == CALL_FATAL;
 	*map_insert(&log->last_by_thread, call->thread) = *index;
 	*map_insert(&log->last_pointers, call->thread) = call->pointer;
@@ -92,11 +96,16 @@ void misuse_check_family(struct heap *heap, const struct call *call, struct bloc
 		record(heap, MISUSE_MISMATCHED_FREE, call, block);
 }
 
+static bool may_search(const struct heap *heap, const struct call *call)
+{
+	uint64_t allowance = FREE_SEARCH_SLOTS + heap->allocations * SEARCH_SLOTS_PER_ALLOCATION;
+	return heap->misuses.slots_searched <= allowance || call->type == CALL_FATAL;
+}
+
 static struct block_record find_surrounding(struct heap *heap, const struct call *call)
 {
 	struct misuse_log *log = &heap->misuses;
-	uint64_t allowance = FREE_SEARCH_SLOTS + heap->allocations * SEARCH_SLOTS_PER_ALLOCATION;
-	if (log->slots_searched > allowance && call->type != CALL_FATAL)
+	if (!may_search(heap, call))
 		return (struct block_record){ 0 };
 	log->slots_searched += heap->blocks.packed.capacity;
 	struct block_record block;
@@ -121,6 +130,9 @@ void misuse_check_pointer(struct heap *heap, const struct call *call, struct blo
 	}
 	struct block_record around =
 		pool ? (struct block_record){ 0 } : find_surrounding(heap, call);
+	if (around.state != BLOCK_LIVE && found.state == BLOCK_ABSENT && may_search(heap, call))
+		found = blocks_find_dropped(&heap->blocks, call->pointer,
+					    &heap->misuses.slots_searched);
 	if (around.state == BLOCK_LIVE)
 		record(heap, MISUSE_INTERIOR_FREE, call, around);
 	else if (found.state == BLOCK_FREED &&
