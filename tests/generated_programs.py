@@ -21,10 +21,10 @@ def executable():
 
 
 def ledgered_sites(process):
-    """The sites that the program itself calls from, by their function."""
+    """The sites that the process itself has called from, by their function."""
     sites = collections.defaultdict(list)
     for site in process.sites:
-        if (site.functions[0] or "").startswith("site_"):
+        if (site.functions[0] or "").startswith("site_") and not site["inherited"]:
             sites[site.functions[0]].append(site)
     return sites
 

@@ -178,6 +178,12 @@ def test_target_exits(service, mode):
     assert final["leaks"]["lost"]["blocks"] == 10
 
 
+def test_duration_shorter_than_the_attach(busy, mode):
+    result = trace("--attach", busy.pid, "--duration=1ms", mode=mode)
+    assert (result.status, result.process["end"]) == (0, {"detached": True})
+    busy.check_restored()
+
+
 def test_stopped_process_stays_stopped(mode):
     # Not the service: a stop makes epoll_wait fail with EINTR even without a tracer.
     with converse("cat") as target:

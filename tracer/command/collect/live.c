@@ -52,6 +52,7 @@ struct session {
 	uint64_t next_report;
 	uint64_t report_began; // Of the one that --interval has ordered, until it is written.
 	uint64_t last_unheld; // When no backlog was full.
+	uint64_t detach_at;
 	uint64_t next_status;
 	uint64_t next_flush;
 	uint64_t name_survivors_at;
@@ -121,6 +122,14 @@ static void space_out_reports(struct session *session)
 	session->report_began = 0;
 }
 
+// An attach may take longer than the whole duration, and there would then be nothing to report. So
+// the time counts from its end, unless --only-program may mean that no process is ever announced.
+static void start_duration(struct session *session)
+{
+	if (session->options->duration && !session->detach_at)
+		session->detach_at = elapsed(session) + session->options->duration;
+}
+
 static void take_messages(struct session *session)
 {
 	for (struct message message; inbox_next(&session->inbox, &message);) {
@@ -139,6 +148,8 @@ static void take_messages(struct session *session)
 		} else {
 			if (message.event.type == EVENT_REPORT)
 				clear_status(session);
+			if (message.event.type == EVENT_PROCESS)
+				start_duration(session);
 			collector_take(&session->collector, &message);
 			if (message.event.type == EVENT_REPORT)
 				space_out_reports(session);
@@ -201,13 +212,13 @@ static uint64_t run_timers(struct session *session)
 		if (!analysis_flush(session->analysis))
 			detach(session);
 	}
-	if (options->duration && now >= options->duration)
+	if (session->detach_at && now >= session->detach_at)
 		detach(session);
 	// The supervisor takes this for our death, and lets go without waiting for us to read.
 	if (session->collector.failed)
 		shutdown(session->inbox.socket, SHUT_WR);
-	if (options->duration > now)
-		next = MIN(next, options->duration);
+	if (session->detach_at > now)
+		next = MIN(next, session->detach_at);
 	if (options->interval && now >= session->next_report) {
 		if (!holds_back(session) && !session->report_began) {
 			inbox_send_order(&session->inbox, ORDER_REPORT);
@@ -342,6 +353,8 @@ bool live_trace(const struct tracing_options *options, struct analysis *analysis
 	close(sockets[1]);
 	struct session session = {
 		.options = options,
+		.detach_at =
+			options->attach && !options->only_programs->len ? 0 : options->duration,
 		.analysis = analysis,
 		.backlogs = analysis_backlogs(analysis),
 		.supervisor = supervisor,
