@@ -167,6 +167,11 @@ def test_the_root_that_grows_is_named_although_a_cache_holds_more():
     assert re.match(r"Grows by .*/s, held by hoard\b", verdict_on_attach("hoard"))
 
 
+@pytest.mark.full
+def test_a_cache_that_replaces_older_blocks_is_not_said_to_grow():
+    assert verdict_on_attach("turnover").startswith("New blocks take the place of older ones")
+
+
 def reach(edges, starts):
     found, pending = set(starts), list(starts)
     while pending:

@@ -40,4 +40,5 @@ const struct allocator_description jemalloc_description = {
 	.interface = LIST("*allocx", "*smallocx_*", "*_with_usize"),
 	.harmless = LIST("*sallocx", "*nallocx"),
 	.constructor = "jemalloc_constructor",
+	.data_prefixes = LIST("je_tsd_tls", "_rjem_je_tsd_tls", "duckdb_je_tsd_tls"),
 };

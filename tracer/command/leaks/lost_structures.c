@@ -195,23 +195,38 @@ static void pass_on(struct grouper *grouper, uint32_t block, struct legacy legac
 	}
 }
 
+// Of a cycle, the block whose site came first is the one that is lost: that is the container, not
+// one of its nodes. An inherited site is older than any other.
+static uint32_t choose_leader(const struct check *check, const uint32_t *blocks, uint32_t count)
+{
+	uint64_t best = UINT64_MAX;
+	for (uint32_t i = 0; i < count; i++) {
+		uint64_t age = owner_of(check, blocks[i])->site ^ FIRST_INHERITED_SITE;
+		if (!check->marks[blocks[i]].internal)
+			best = MIN(best, age << 32 | blocks[i]);
+	}
+	return (uint32_t)best;
+}
+
 // Every block of a cycle lies above every other. A cycle that hangs from a lost block is not what
 // keeps itself from being freed, so it is not called one.
 static void group_component(struct grouper *grouper, const uint32_t *blocks, uint32_t count)
 {
+	struct block_marks *marks = grouper->check->marks;
 	struct legacy shared = { 0 };
-	uint32_t lowest = NO_ID;
 	for (uint32_t i = 0; i < count; i++) {
 		struct legacy own = grouper->legacies[blocks[i]];
 		shared.ancestry = unite(grouper, shared.ancestry, own.ancestry);
 		shared.leader_plus_one = shared.leader_plus_one ?: own.leader_plus_one;
-		if (count > 1)
-			shared.ancestry = with_block(grouper, shared.ancestry, blocks[i]);
-		if (!grouper->check->marks[blocks[i]].internal)
-			lowest = MIN(lowest, blocks[i]);
+		marks[blocks[i]].kind = LEAK_INDIRECT;
 	}
 	bool is_cycle = count > 1 && !shared.leader_plus_one;
-	shared.leader_plus_one = shared.leader_plus_one ?: lowest + 1;
+	if (!shared.leader_plus_one) {
+		shared.leader_plus_one = choose_leader(grouper->check, blocks, count) + 1;
+		marks[shared.leader_plus_one - 1].kind = LEAK_LOST;
+	}
+	for (uint32_t i = 0; count > 1 && i < count; i++)
+		shared.ancestry = with_block(grouper, shared.ancestry, blocks[i]);
 	for (uint32_t i = 0; i < count; i++) {
 		count_block(grouper, blocks[i], shared, is_cycle);
 		pass_on(grouper, blocks[i], shared);

@@ -5,6 +5,6 @@
 
 #include "tracer/command/leaks/marking.h"
 
-// Appends the lost and indirect struct leak_group to `groups`, and the struct ancestry that they
-// name to `ancestries`.
+// Marks the indirectly lost blocks. Appends the lost and indirect struct leak_group to `groups`,
+// and the struct ancestry that they name to `ancestries`.
 void group_lost_blocks(const struct check *check, GArray *groups, GArray *ancestries);

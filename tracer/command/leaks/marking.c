@@ -1,4 +1,4 @@
-// Floods the graph of pointers from the roots, once for each leak kind.
+// Floods the graph of pointers from the roots, for the reachable blocks and the possible ones.
 #include "tracer/command/leaks/marking.h"
 
 #include "tracer/base/table.h"
@@ -53,7 +53,7 @@ static uint32_t spread(struct marker *marker, enum leak_kind kind)
 			       sizeof(*marker->marks));
 		uint32_t source = check->queue[next];
 		follow(marker, followed_edges(check, source), kind);
-		if (marker->marks[source].nested && kind != LEAK_INDIRECT) {
+		if (marker->marks[source].nested) {
 			uint32_t outer = check->index.blocks[source].outer;
 			if (marker->marks[outer].kind < kind)
 				raise_to(marker, outer, kind);
@@ -117,19 +117,6 @@ static void void_end_pointers(const struct check *check)
 	}
 }
 
-// Each block still unmarked leads a group, until a later leader turns out to point to it. Marking
-// the leader meanwhile leaves one block of each lost cycle as lost.
-static void mark_indirect(struct marker *marker)
-{
-	for (uint32_t i = 0; i < marker->check->index.count; i++) {
-		if (marker->marks[i].kind != LEAK_LOST || marker->marks[i].internal)
-			continue;
-		raise_to(marker, i, LEAK_INDIRECT);
-		spread(marker, LEAK_INDIRECT);
-		marker->marks[i].kind = LEAK_LOST;
-	}
-}
-
 void mark_blocks(struct check *check)
 {
 	struct marker marker = { check, check->marks, 0 };
@@ -141,5 +128,4 @@ void mark_blocks(struct check *check)
 		void_end_pointers(check);
 	if (flood(&marker, LEAK_POSSIBLE) > reachable && find_held_offsets(check))
 		flood(&marker, LEAK_REACHABLE);
-	mark_indirect(&marker);
 }

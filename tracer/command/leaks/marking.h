@@ -1,5 +1,5 @@
-// Gives each block its leak kind, as memcheck does: reachable, then possible, then lost and
-// indirect.
+// Marks the blocks as memcheck does: first the reachable ones, and then the possible ones. The rest
+// are lost, and lost_structures.h says which of those are so indirectly.
 #pragma once
 
 #include "tracer/command/leaks/interior.h"

@@ -162,7 +162,7 @@ static void guess_blocks(const struct target *target, struct old_heap *old, GArr
 
 void find_old_blocks(const struct target *target, struct old_heap *old)
 {
-	if (target->allocator && target->allocator->has_chunk_headers)
+	if (target->has_glibc)
 		find_chunks(target, old);
 	g_autoptr(GArray) rest = undivided_heap(target, old);
 	// A few bytes around the chunks are not worth another pass over all memory.

@@ -159,8 +159,8 @@ static struct root_identity identify_frame(const struct root_names *names, enum 
 	return root;
 }
 
-// An allocator's cache in a thread's storage leads to free blocks, and through their stale pointers
-// to anything, so it must come last.
+// The cache of libc's malloc in a thread's storage leads to free blocks, and through their stale
+// pointers to anything, so it must come last.
 static struct root_identity identify_variable(const struct root_names *names,
 					      const struct variable *variable)
 {
@@ -168,8 +168,7 @@ static struct root_identity identify_variable(const struct root_names *names,
 		return (struct root_identity){ ROOT_TLS,
 					       .thread = thread_name(names, variable->thread) };
 	const struct loaded_image *image = variable->image;
-	if (variable->thread && image->allocator &&
-	    (image->is_system || allocator_of_library(image->name)))
+	if (variable->thread && image->allocator && image->is_system)
 		return (struct root_identity){ ROOT_UNKNOWN, .text = "the runtime" };
 	uint64_t start = variable->memory.start - image->bias;
 	return (struct root_identity){ variable->thread ? ROOT_TLS : ROOT_GLOBAL, image,

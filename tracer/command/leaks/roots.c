@@ -6,6 +6,7 @@
 #include "tracer/base/ranges.h"
 #include "tracer/base/text.h"
 #include "tracer/command/leaks/main_arena.h"
+#include "tracer/command/leaks/variables.h"
 
 struct surveyor {
 	const struct target *target;
@@ -38,28 +39,46 @@ static GArray *written_memory(const struct snapshot *snapshot)
 
 struct data_search {
 	const struct loaded_image *image;
+	const struct variables *variables;
 	GArray *excluded;
 };
 
 static void exclude_if_allocators(const struct symbol *symbol, void *context)
 {
 	const struct data_search *search = context;
-	uint64_t start = search->image->bias + symbol->offset;
-	if (!symbol->is_thread_local &&
-	    text_starts_with_any(symbol->name, search->image->allocator->data_prefixes))
-		ranges_add(search->excluded, start, start + symbol->size);
+	struct range offsets = { symbol->offset, symbol->offset + symbol->size };
+	uint64_t bias = search->image->bias;
+	if (!text_starts_with_any(symbol->name, search->image->allocator->data_prefixes))
+		return;
+	if (symbol->is_thread_local)
+		variables_add_copies(search->variables, search->image, offsets, search->excluded);
+	else
+		ranges_add(search->excluded, bias + offsets.start, bias + offsets.end);
+}
+
+// They are all the variables of a library that holds nothing else, and otherwise known by name.
+static void exclude_allocator_variables(const struct surveyor *surveyor,
+					const struct loaded_image *image)
+{
+	struct variables *variables = variables_new(surveyor->target);
+	if (allocator_of_library(image->name)) {
+		ranges_add(surveyor->excluded, image->span.start, image->span.end);
+		variables_add_copies(variables, image, (struct range){ 0, UINT32_MAX },
+				     surveyor->excluded);
+	} else if (image->file && image->allocator->data_prefixes) {
+		module_each_variable(image->file, true, exclude_if_allocators,
+				     &(struct data_search){ image, variables, surveyor->excluded });
+	}
+	variables_free(variables);
 }
 
 static void exclude_allocator_data(const struct surveyor *surveyor,
 				   const struct loaded_image *image, const GArray *written)
 {
-	if (allocator_of_library(image->name)) {
-		ranges_add(surveyor->excluded, image->span.start, image->span.end);
+	if (image->allocator && image->allocator != &glibc_description)
+		exclude_allocator_variables(surveyor, image);
+	if (allocator_of_library(image->name))
 		return;
-	}
-	if (image->file && image->allocator && image->allocator->data_prefixes)
-		module_each_variable(image->file, true, exclude_if_allocators,
-				     &(struct data_search){ image, surveyor->excluded });
 	FOR_EACH_RANGE_WITHIN(data, written, image->span)
 	{
 		add_main_arena(surveyor->target->scanner, data.range, surveyor->excluded);

@@ -30,7 +30,12 @@ static bool may_ask(const struct loaded_image *image)
 
 struct slack_rule slack_rule_of(const struct target *target)
 {
-	struct slack_rule rule = { .allocator = target->allocator };
+	const struct allocator_description *allocator = target->allocator;
+	struct slack_rule rule = { .by_header = allocator ? allocator->has_chunk_headers
+							  : target->has_glibc };
+	if (!allocator || !allocator->has_chunk_headers)
+		rule.classes_per_doubling = (allocator ? allocator->classes_per_doubling : 0)
+						    ?: USUAL_CLASSES_PER_DOUBLING;
 	FOR_EACH_IMAGE(image, target)
 	{
 		rule.is_used = rule.is_used || may_ask(image);
@@ -55,16 +60,14 @@ static uint64_t size_by_header(struct scanner *scanner, const struct indexed_blo
 
 // An allocator may merge neighbouring classes. If the next block follows too closely for another
 // to fit between, all of the gap is slack.
-static uint64_t size_by_class(const struct allocator_description *allocator,
-			      const struct indexed_block *block, uint64_t room)
+static uint64_t size_by_class(unsigned classes, const struct indexed_block *block, uint64_t room)
 {
 	if (block->size <= WORD)
 		return WORD;
 	if (room < block->size + block->size / 2)
 		return room;
-	unsigned classes = allocator ? allocator->classes_per_doubling : 0;
 	uint64_t power = UINT64_C(1) << (g_bit_storage(block->size - 1) - 1);
-	uint64_t step = MAX(power / (classes ?: USUAL_CLASSES_PER_DOUBLING), SMALLEST_STEP);
+	uint64_t step = MAX(power / classes, SMALLEST_STEP);
 	return (block->size + step - 1) & -step;
 }
 
@@ -75,8 +78,8 @@ uint64_t usable_size(struct slack_rule rule, struct scanner *scanner,
 	if (!rule.is_used || block->state != BLOCK_LIVE || block->outer != NO_ID ||
 	    room <= block->size)
 		return block->size;
-	uint64_t size = rule.allocator && rule.allocator->has_chunk_headers
-				? size_by_header(scanner, block)
-				: size_by_class(rule.allocator, block, room);
+	uint64_t size = rule.by_header ? size_by_header(scanner, block) : 0;
+	if (rule.classes_per_doubling)
+		size = MAX(size, size_by_class(rule.classes_per_doubling, block, room));
 	return MIN(size, room);
 }

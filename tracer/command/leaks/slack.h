@@ -7,7 +7,9 @@
 
 struct slack_rule {
 	bool is_used;
-	const struct allocator_description *allocator; // Or NULL.
+	// Where the allocator is unknown, it may be a wrapper of glibc's, and both apply.
+	bool by_header;
+	unsigned classes_per_doubling; // 0 if the size is not told by size classes.
 };
 
 struct slack_rule slack_rule_of(const struct target *target);

@@ -3,8 +3,9 @@
 
 #include "unwind/unwind_rule.h"
 
-// A thread's outermost frame is smaller than LARGEST_FIRST_FRAME.
-enum { MAX_FRAMES = 4096, LARGEST_FIRST_FRAME = 64, WORD = sizeof(uint64_t) };
+enum { MAX_FRAMES = 4096, WORD = sizeof(uint64_t) };
+// In bytes: a thread's outermost frame, and all those above main().
+enum { LARGEST_FIRST_FRAME = 64, START_UP_FRAMES = 256 };
 
 // A walk reads upwards, a few words from each page.
 struct stack_reader {
@@ -26,15 +27,19 @@ static bool read_stack(uint64_t address, uint64_t *ret, void *context)
 	return true;
 }
 
-// Where the thread was not seen to start, a coroutine is known by its last return address, which
-// was put there by hand: it is null, or it begins a function.
+// A coroutine's last return address was put there by hand: it begins a function, or it is null. But
+// a walk through a C library without call frame information may end in a null too, and so near the
+// top of the stack that no coroutine's would.
 static bool ends_short(const struct thread_snapshot *thread, const struct loaded_image *image,
 		       struct unwind_frame last)
 {
+	if (!last.pc)
+		return !(image && image->is_system) &&
+		       (!thread->stack_top || last.rsp + START_UP_FRAMES < thread->stack_top);
 	if (thread->stack_top)
 		return last.rsp + LARGEST_FIRST_FRAME < thread->stack_top;
-	if (!last.pc || !image || !image->file)
-		return !last.pc;
+	if (!image || !image->file)
+		return false;
 	uint64_t offset = last.pc - image->bias;
 	return module_function_bounds(image->file, offset).start == offset;
 }

@@ -82,6 +82,10 @@ void target_init(struct target *target, const struct heap *heap, const struct sn
 		add_image_if_loaded(target, &g_array_index(heap->images, struct image_info, i));
 	g_array_sort(target->images, by_address);
 	target->allocator = allocator_in_use(target);
+	FOR_EACH_IMAGE(image, target)
+	{
+		target->has_glibc |= image->allocator == &glibc_description;
+	}
 }
 
 void target_clear(struct target *target)

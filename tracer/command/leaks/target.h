@@ -25,6 +25,7 @@ struct target {
 	GArray *images; // Of struct loaded_image, in order of address.
 	// The allocator that serves the program, or NULL if it is none that we know.
 	const struct allocator_description *allocator;
+	bool has_glibc; // Its malloc may be at work beside that allocator, or beneath it.
 };
 
 void target_init(struct target *target, const struct heap *heap, const struct snapshot *snapshot);

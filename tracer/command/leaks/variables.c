@@ -3,6 +3,7 @@
 
 #include <link.h>
 
+#include "tracer/base/ranges.h"
 #include "unwind/range_index.h"
 
 // A thread's second word points to its vector of blocks, by module number.
@@ -109,6 +110,10 @@ struct variables *variables_new(const struct target *target)
 	add_library_storage(variables);
 	add_key_storage(variables);
 	range_index_sort(variables->storage);
+	// The loader may put the next block into a block's padding.
+	struct indexed_range *blocks = (void *)variables->storage->data;
+	for (guint i = 1; i < variables->storage->len; i++)
+		blocks[i - 1].end = MIN(blocks[i - 1].end, blocks[i].start);
 	return variables;
 }
 
@@ -123,6 +128,18 @@ void variables_free(struct variables *variables)
 	g_array_unref(variables->storage);
 	g_free(variables->tables);
 	g_free(variables);
+}
+
+void variables_add_copies(const struct variables *variables, const struct loaded_image *image,
+			  struct range offsets, GArray *set)
+{
+	for (guint i = 0; i < variables->storage->len; i++) {
+		const struct indexed_range *copy =
+			&g_array_index(variables->storage, struct indexed_range, i);
+		if (((const struct thread_block *)copy->value)->image == image)
+			ranges_add(set, copy->start + offsets.start,
+				   MIN(copy->start + offsets.end, copy->end));
+	}
 }
 
 static void add_symbol(const struct symbol *symbol, void *context)

@@ -17,5 +17,9 @@ struct variable {
 	struct range memory; // Empty if there is no symbol.
 };
 
+// Adds to a set of ranges each thread's copy of the part `offsets` of a module's storage.
+void variables_add_copies(const struct variables *variables, const struct loaded_image *image,
+			  struct range offsets, GArray *set);
+
 // False if the address is neither in a module's data nor in a thread's own storage.
 bool variable_at(struct variables *variables, uint64_t address, struct variable *ret);
