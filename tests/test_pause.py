@@ -28,11 +28,13 @@ from harness import (
 
 
 def children_of(pid):
-    children = []
+    """The state of each child, by its id."""
+    children = {}
     for other in filter(str.isdigit, os.listdir("/proc")):
         with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-            if int(stat_fields(other)[1]) == pid:
-                children.append(int(other))
+            state, parent, *_ = stat_fields(other)
+            if int(parent) == pid:
+                children[int(other)] = state
     return children
 
 
@@ -59,7 +61,7 @@ def check_verdicts(service, command, report):
     wait_until(lambda: report.read_text().count("\n") > before + 3)
     command.send_signal(signal.SIGINT)
     assert finish(command) == 0
-    assert children_of(service.pid) == [] and not tracers_of(service.pid)
+    assert children_of(service.pid) == {} and not tracers_of(service.pid)
     ask(service)
     for each in parse_reports(report.read_text())[before:]:
         process = each.process
@@ -103,7 +105,7 @@ def kill_at_a_copy(victim, mode, report):
         wait_until(lambda: not tracers_of(service.pid))
         # Only a supervisor can have the process reap a copy.
         left = {"Z"} if victim == "supervisor" else set()
-        wait_until(lambda: {stat_fields(pid)[0] for pid in children_of(service.pid)} <= left)
+        wait_until(lambda: set(children_of(service.pid).values()) <= left)
         ask(service)
 
 
