@@ -51,7 +51,7 @@ struct checks {
 	size_t blind;
 	const char *doubt; // Of the first process that has one.
 	size_t skipped;
-	bool grows;
+	bool is_troubled; // Something other than a leak forbids the words "No leaks".
 	int64_t suppressed_misuses;
 };
 
@@ -68,7 +68,8 @@ static struct checks sum_checks(const struct profile_process *processes, size_t 
 		if (!checks.doubt && process_lacks_check(process))
 			checks.doubt = process->doubt;
 		checks.skipped += process->skips_leak_check;
-		checks.grows |= process_can_show_growth(process) && process_growth(process) > 0;
+		checks.is_troubled |=
+			process_can_show_growth(process) && process_growth(process) > 0;
 		value_add(&checks.suppressed_misuses, process->suppressed_misuses, 1);
 	}
 	return checks;
@@ -115,7 +116,7 @@ static enum tone word_leaks(const struct profile *profile, const struct checks *
 		return say(text, TONE_PLAIN, "No change in what was found lost");
 	if (!whole_run)
 		return say(text, TONE_PLAIN, "Nothing lost in this process");
-	if (checks->grows)
+	if (checks->is_troubled)
 		return say(text, TONE_PLAIN, "Nothing is lost");
 	return say(text, TONE_GOOD,
 		   leaks->suppressed.blocks ? "No unsuppressed leaks" : "No leaks");
@@ -123,9 +124,9 @@ static enum tone word_leaks(const struct profile *profile, const struct checks *
 
 // Adds the first alarm that each kind raises in any of the processes. Returns the tone of the
 // worst, or TONE_PLAIN if there is none.
-static enum tone add_alarms(const struct profile_process *processes, size_t count, GString *text)
+static enum tone add_alarms(const struct profile_process *processes, size_t count, GString *lead,
+			    GString *tail)
 {
-	g_autoptr(GString) lead = g_string_new(NULL);
 	enum tone worst = TONE_PLAIN;
 	for (const struct section_kind *const *kind = section_kinds; *kind; kind++) {
 		g_autofree char *alarm = NULL;
@@ -138,10 +139,9 @@ static enum tone add_alarms(const struct profile_process *processes, size_t coun
 			text_append_safe(lead, alarm);
 			g_string_append(lead, ". ");
 		} else {
-			text_append_safe(g_string_append(text, "; "), alarm);
+			text_append_safe(g_string_append(tail, "; "), alarm);
 		}
 	}
-	g_string_prepend(text, lead->str);
 	return worst;
 }
 
@@ -149,6 +149,10 @@ static struct report_verdict judge(const struct profile *profile,
 				   const struct profile_process *processes, size_t count)
 {
 	struct checks checks = sum_checks(processes, count);
+	g_autoptr(GString) lead = g_string_new(NULL);
+	g_autoptr(GString) tail = g_string_new(NULL);
+	enum tone alarm = add_alarms(processes, count, lead, tail);
+	checks.is_troubled |= lead->len > 0;
 	GString *text = g_string_new(NULL);
 	struct report_verdict verdict = {
 		.tone = word_leaks(profile, &checks, count == profile->process_count, text),
@@ -167,7 +171,7 @@ static struct report_verdict judge(const struct profile *profile,
 				       units_count((int64_t)count).text);
 	if (count > 1 && checks.lacking > checks.skipped)
 		g_string_append_printf(text, "; %zu could not be checked", checks.lacking);
-	enum tone alarm = add_alarms(processes, count, text);
+	g_string_append(g_string_prepend(text, lead->str), tail->str);
 	verdict.tone = MAX(verdict.tone, alarm);
 	verdict.text = g_string_free(text, false);
 
@@ -195,7 +199,7 @@ enum process_urgency process_urgency(const struct profile *profile,
 				     const struct profile_process *process)
 {
 	g_autoptr(GString) alarms = g_string_new(NULL);
-	enum tone alarm = add_alarms(process, 1, alarms);
+	enum tone alarm = add_alarms(process, 1, alarms, alarms);
 	if (alarm == TONE_BAD)
 		return URGENCY_FAULT;
 	bool leaked = process->checked && leaks_weight(&process->leaks);

@@ -14,7 +14,7 @@ static int64_t notable_bytes(const struct profile_process *process)
 {
 	if (process->origin == ORIGIN_ATTACH)
 		return NOTABLE_SINCE_ATTACH;
-	bool exited = process->end.kind == END_EXIT || process->end.kind == END_EXEC;
+	bool exited = process->end.kind == END_EXIT || process->crash;
 	return exited ? NOTABLE_AT_EXIT : NOTABLE_RSS;
 }
 

@@ -136,6 +136,12 @@ static bool emit_end(struct replayer *replayer, const struct event *event, GErro
 	return true;
 }
 
+static void cut_stack(struct site_info *stack, uint32_t depth)
+{
+	stack->truncated |= stack->depth > depth;
+	stack->depth = MIN(stack->depth, depth);
+}
+
 static bool pass_on(struct replayer *replayer, struct event *event, GError **error)
 {
 	const struct replay_request *request = replayer->request;
@@ -156,8 +162,10 @@ static bool pass_on(struct replayer *replayer, struct event *event, GError **err
 		g_byte_array_append(replayer->ended, &(uint8_t){ false }, 1);
 		break;
 	case EVENT_SITE:
-		event->site.truncated |= event->site.depth > request->depth;
-		event->site.depth = MIN(event->site.depth, request->depth);
+		cut_stack(&event->site, request->depth);
+		break;
+	case EVENT_CRASH:
+		cut_stack(&event->crash.stack, request->depth);
 		break;
 	case EVENT_CALLS:
 		return emit_calls(replayer, event, error);

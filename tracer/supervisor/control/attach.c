@@ -7,6 +7,7 @@
 #include "tracer/supervisor/control/program.h"
 #include "tracer/supervisor/control/space_life.h"
 #include "tracer/supervisor/process/freeze.h"
+#include "tracer/supervisor/process/registry.h"
 #include "tracer/supervisor/process/space.h"
 #include "tracer/supervisor/process/thread.h"
 
@@ -85,6 +86,22 @@ static char *seize_all(struct space *space)
 	return space->threads->len ? NULL : g_strdup("it has already exited");
 }
 
+// Reading the modules' symbols is much of the work of an attach, and the process can run meanwhile.
+static void survey_ahead(struct space *space)
+{
+	int memory_fd = space_open_memory(space);
+	if (memory_fd < 0)
+		return;
+	struct layout *layout = layout_create(space->supervisor->modules);
+	layout_refresh(layout, space_witness(space), memory_fd, NULL);
+	size_t count;
+	const struct image *const *images = layout_images(layout, &count);
+	for (size_t i = 0; i < count; i++)
+		registry_module(space, images[i]->module);
+	layout_destroy(layout);
+	close(memory_fd);
+}
+
 void program_attach(struct supervisor *supervisor)
 {
 	g_autofree char *status = proc_read(supervisor->options->attach, "status", NULL);
@@ -98,6 +115,8 @@ void program_attach(struct supervisor *supervisor)
 	g_autofree char *cause = seize_all(space);
 	if (cause)
 		program_refuse(supervisor, cause);
+	else
+		survey_ahead(space);
 	if (space->threads->len)
 		space_request(space, cause ? JOB_DETACH : JOB_INSTALL);
 	else
