@@ -2,12 +2,18 @@
 #include <string.h>
 
 #include "tests/unit/model_script.h"
+#include "tracer/base/order.h"
 
 enum { SITES = 6, SEEDS = 20 };
 
 struct naive {
 	struct block *slots; // A block at address (i + 1) * 16 is in slot i; address 0 if freed.
 	struct totals sites[SITES];
+	uint64_t *births; // By slot.
+	const struct block *latest[THREAD_COUNT]; // Each thread's last block, while it is live.
+	GArray *sizes[SITES];
+	GArray *lifetimes[SITES];
+	uint64_t time;
 	int64_t live_bytes;
 	int64_t peak_bytes;
 };
@@ -17,6 +23,12 @@ static void naive_free(struct naive *naive, struct block *block)
 	struct totals change = { .frees = 1,
 				 .live_blocks = -1,
 				 .live_bytes = -(int64_t)block->size };
+	if (naive->latest[block->thread] == block) {
+		naive->latest[block->thread] = NULL;
+		change.temporaries = 1;
+	}
+	uint64_t lifetime = naive->time - naive->births[block - naive->slots];
+	g_array_append_val(naive->lifetimes[block->site], lifetime);
 	totals_add(&naive->sites[block->site], &change, 1);
 	naive->live_bytes += change.live_bytes;
 	block->address = 0;
@@ -28,7 +40,11 @@ static void naive_allocate(struct naive *naive, struct block block)
 	struct totals change = {
 		.allocations = 1, .bytes_allocated = size, .live_blocks = 1, .live_bytes = size
 	};
-	naive->slots[block.address / 16 - 1] = block;
+	size_t slot = block.address / 16 - 1;
+	naive->slots[slot] = block;
+	naive->births[slot] = naive->time;
+	naive->latest[block.thread] = &naive->slots[slot];
+	g_array_append_val(naive->sizes[block.site], block.size);
 	totals_add(&naive->sites[block.site], &change, 1);
 	naive->live_bytes += size;
 	if (naive->live_bytes <= naive->peak_bytes)
@@ -47,6 +63,9 @@ static uint64_t below(GRand *random, int32_t limit)
 static void make_valid_call(struct script *script, struct naive *naive, GRand *random,
 			    int32_t slot_count, uint32_t release)
 {
+	script->thread = (uint32_t)below(random, THREAD_COUNT);
+	// A rare leap of hours outgrows the bits that a small block has for its birth.
+	naive->time = script->time += 1000 * (below(random, 100) << (below(random, 2000) ? 0 : 27));
 	struct block *old = &naive->slots[below(random, slot_count)];
 	struct call call = { .site = release, .pointer = old->address };
 	if (old->address)
@@ -56,11 +75,27 @@ static void make_valid_call(struct script *script, struct naive *naive, GRand *r
 		call.site = (uint32_t)below(random, SITES);
 		call.result = (slot + 1) * 16;
 		call.size = below(random, 1000) << (below(random, 500) ? 0 : 26);
-		naive_allocate(naive, (struct block){ call.result, call.size, call.site, 0 });
+		naive_allocate(naive,
+			       (struct block){ call.result, call.size, call.site, script->thread });
 	}
-	script->thread = (uint32_t)below(random, THREAD_COUNT);
-	script->time += below(random, 100000);
 	script_call(script, call);
+}
+
+static int ascending(const void *left, const void *right)
+{
+	return ORDER(*(const uint64_t *)left, *(const uint64_t *)right);
+}
+
+// Releases `values`.
+static void assert_distribution(struct distribution given, GArray *values)
+{
+	g_array_sort(values, ascending);
+	g_assert_cmpuint(given.min, ==, g_array_index(values, uint64_t, 0));
+	g_assert_cmpuint(given.max, ==, g_array_index(values, uint64_t, values->len - 1));
+	uint64_t median = g_array_index(values, uint64_t, (values->len - 1) / 2);
+	g_assert_cmpuint(2 * given.median, <=, 3 * median);
+	g_assert_cmpuint(2 * median, <=, 3 * given.median);
+	g_array_unref(values);
 }
 
 static void test_against_naive_count(void)
@@ -70,10 +105,14 @@ static void test_against_naive_count(void)
 		// The last seeds fill the table far enough for it to forget freed blocks.
 		int32_t slot_count = 4 << MIN(seed, 15);
 		g_autofree struct block *slots = g_new0(struct block, slot_count);
-		struct naive naive = { .slots = slots };
+		g_autofree uint64_t *births = g_new0(uint64_t, slot_count);
+		struct naive naive = { .slots = slots, .births = births };
 		struct script script = script_begin();
-		for (size_t i = 0; i < SITES; i++)
+		for (size_t i = 0; i < SITES; i++) {
 			script_site(&script, REALLOC, "resize");
+			naive.sizes[i] = g_array_new(false, false, sizeof(uint64_t));
+			naive.lifetimes[i] = g_array_new(false, false, sizeof(uint64_t));
+		}
 		uint32_t release = script_site(&script, FREE, "release");
 		for (int32_t i = 0; i < 1000 + 3 * slot_count; i++)
 			make_valid_call(&script, &naive, random, slot_count, release);
@@ -82,9 +121,15 @@ static void test_against_naive_count(void)
 		g_assert_cmpint(process->totals.peak_bytes, ==, naive.peak_bytes);
 		g_assert_cmpint(process->unknown_frees, ==, 0);
 		g_assert_cmpuint(process->site_count, ==, SITES);
-		for (size_t i = 0; i < SITES; i++)
-			g_assert_true(!memcmp(&process->sites[i].totals, &naive.sites[i],
-					      sizeof(struct totals)));
+		for (size_t i = 0; i < SITES; i++) {
+			const struct profile_site *site = &process->sites[i];
+			naive.sites[i].growth = site->totals.growth; // It has a test of its own.
+			naive.sites[i].pinned_pages = site->totals.pinned_pages; // Likewise.
+			g_assert_true(
+				!memcmp(&site->totals, &naive.sites[i], sizeof(struct totals)));
+			assert_distribution(site->sizes, naive.sizes[i]);
+			assert_distribution(site->lifetimes, naive.lifetimes[i]);
+		}
 		script_end(&script);
 	}
 }
