@@ -86,3 +86,11 @@ def test_free_that_jumps_to_itself(mode, tmp_path):
     process = harness.trace(program, mode=mode, env={"LD_LIBRARY_PATH": str(tmp_path)}).process
     assert (process["totals"]["allocations"], process["totals"]["frees"]) == (4, 4)
     assert [(each["kind"], each["count"]) for each in process["misuses"]] == [("double-free", 1)]
+
+
+def test_pool_whose_first_block_begins_its_chunk(mode):
+    program = build("allocators/bare_pool.c")
+    result = harness.trace("--allocator", "malloc=pool_take", program, mode=mode)
+    process = check_clean_run(result, mode)
+    assert (process["totals"]["allocations"], process["totals"]["live_bytes"]) == (12, 48 + 64)
+    assert process["leaks"]["lost"] == {"blocks": 1, "bytes": 64}

@@ -5,7 +5,7 @@
 #include "tracer/agent/recorder/free_stacks.h"
 #include "tracer/agent/recorder/stale_pointers.h"
 
-enum { FREED = FAMILY_COUNT, STATE_SHIFT = 56, PREFETCH_WORDS = 64 };
+enum { FREED = FAMILY_COUNT, STATE_SHIFT = 56, PREFETCH_WORDS = 64, LARGEST_ROUNDING = 128 };
 
 // Alerts the reader each quarter of a ring, and waits while the ring is full.
 static __attribute__((noinline)) void pass_checkpoint(struct recorder *recorder)
@@ -154,13 +154,22 @@ static void flush_inner_block(struct recorder *recorder)
 		write_inner_block(recorder);
 }
 
+// A pool's free may give back the chunk that begins where its block does.
+static bool repeats_outermost(const struct call_stack *stack, const struct active_call *call)
+{
+	const struct active_call *outermost = &stack->calls[0];
+	return call->pointer == outermost->pointer &&
+	       !(outermost->hook.family == FAMILY_POOL && outermost->hook.kind == KIND_FREE &&
+		 call->hook.family != FAMILY_POOL);
+}
+
 // The call is about to free or resize its pointer.
 static void release(struct recorder *recorder, struct active_call *call,
 		    const uint64_t registers[GPR_COUNT])
 {
 	struct call_stack *stack = &recorder->stack;
 	bool nested = stack->depth > 0, frees = call->hook.kind == KIND_FREE;
-	if (nested && (!call->pointer || call->pointer == stack->calls[0].pointer ||
+	if (nested && (!call->pointer || repeats_outermost(stack, call) ||
 		       stack->calls[0].hook.role == ROLE_INTERNAL))
 		return;
 	if (nested && call->pointer == stack->inner_block) {
@@ -294,12 +303,16 @@ static __attribute__((cold, noinline)) bool finish_form(struct recorder *recorde
 	return false;
 }
 
-// The first block that is cut from a chunk may begin where the chunk does.
+// The first block that is cut from a chunk may begin where the chunk does. A mere wrapper can be
+// named as a pool too, and may round sizes up.
 static bool passes_on(const struct call_stack *stack, const struct active_call *call,
 		      uint64_t result)
 {
-	return result == stack->inner_block &&
-	       !(stack->inner_is_chunk && stack->inner_size > call->size);
+	if (result != stack->inner_block)
+		return false;
+	if (call->hook.family == FAMILY_POOL && !call->pointer)
+		return stack->inner_size < 2 * call->size + LARGEST_ROUNDING;
+	return !stack->inner_is_chunk || stack->inner_size <= call->size;
 }
 
 static void finish_call(struct recorder *recorder, const uint64_t registers[GPR_COUNT],
