@@ -1,4 +1,5 @@
 // The roots that keep the most memory alive, each with the path to the most of it.
+#include "tracer/command/findings/growth_alarm.h"
 #include "tracer/command/findings/holder_words.h"
 
 // Returns for each root the holding with the most bytes, or NULL.
@@ -62,4 +63,6 @@ const struct section_kind holder_section = {
 	.needs = METRIC_LOST,
 	.is_notable = holds_much,
 	.find = find_holders,
+	.alarm = slight_growth_alarm,
+	.is_warning = true,
 };
