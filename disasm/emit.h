@@ -19,6 +19,7 @@ enum { OP_0F = 0x100, OP_WIDE = 0x200, OP_EXTENSION_SHIFT = 12 };
 
 enum opcode {
 	OP_ADD = OP_WIDE | 0x03,
+	OP_ADD32 = 0x03,
 	OP_COMPARE = OP_WIDE | 0x3b,
 	OP_EXTEND32 = OP_WIDE | 0x63,
 	OP_TEST = OP_WIDE | 0x85,
@@ -37,12 +38,16 @@ enum opcode {
 	OP_ADD_SMALL = OP_WIDE | 0x83,
 	OP_AND32_SMALL = 4 << OP_EXTENSION_SHIFT | 0x83,
 	OP_COMPARE8_SMALL = 7 << OP_EXTENSION_SHIFT | 0x80,
+	OP_ROTATE_RIGHT32 = 1 << OP_EXTENSION_SHIFT | 0xc1,
 	OP_SHIFT_LEFT32 = 4 << OP_EXTENSION_SHIFT | 0xc1,
+	OP_SHIFT_LEFT = OP_WIDE | OP_SHIFT_LEFT32,
 	OP_SHIFT_RIGHT32 = 5 << OP_EXTENSION_SHIFT | 0xc1,
 	OP_SHIFT_RIGHT = OP_WIDE | OP_SHIFT_RIGHT32,
 	OP_SHIFT_SIGNED = OP_WIDE | 7 << OP_EXTENSION_SHIFT | 0xc1,
 	// ...and four bytes follow these.
 	OP_ADD_LARGE = OP_WIDE | 0x81,
+	OP_OR32_LARGE = 1 << OP_EXTENSION_SHIFT | 0x81,
+	OP_AND32_LARGE = 4 << OP_EXTENSION_SHIFT | 0x81,
 	OP_COMPARE32_LARGE = 7 << OP_EXTENSION_SHIFT | 0x81,
 	OP_STORE32_LARGE = 0xc7,
 	OP_INCREMENT = OP_WIDE | 0xff,
@@ -54,7 +59,14 @@ enum opcode {
 #define NO_REGISTER GPR_RAX
 
 // The values 0-15 are the conditions of jcc.
-enum condition { IF_ZERO = 4, IF_NOT_ZERO = 5, IF_NOT_POSITIVE = 14, ALWAYS = 16, IF_RCX_ZERO };
+enum condition {
+	IF_BELOW = 2,
+	IF_ZERO = 4,
+	IF_NOT_ZERO = 5,
+	IF_NOT_POSITIVE = 14,
+	ALWAYS = 16,
+	IF_RCX_ZERO
+};
 
 static inline uint64_t code_address(const struct code *code)
 {

@@ -24,8 +24,11 @@ static bool is_needed(const char *name, enum debug_use use)
 		"info", "abbrev", "str",      "str_offsets", "line",
 		"addr", "ranges", "rnglists", "line_str",    NULL,
 	};
+	static const char *const for_variables[] = { "loc", "loclists", "types", NULL };
 	const char *kind = debug_section_kind(name);
 
+	if (use == DEBUG_FOR_VARIABLES && g_strv_contains(for_variables, kind))
+		return true;
 	if (use == DEBUG_FOR_FRAMES)
 		return g_str_equal(kind, "frame");
 	return g_strv_contains(for_source, kind) || g_str_equal(name, ".gnu_debugaltlink");

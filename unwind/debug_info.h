@@ -6,7 +6,7 @@
 
 #include "unwind/elf_file.h"
 
-enum debug_use { DEBUG_FOR_FRAMES, DEBUG_FOR_SOURCE };
+enum debug_use { DEBUG_FOR_FRAMES, DEBUG_FOR_SOURCE, DEBUG_FOR_VARIABLES };
 
 struct debug_info {
 	Dwarf *dwarf;

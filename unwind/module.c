@@ -38,6 +38,7 @@ void module_unref(struct module *module)
 {
 	if (!module || !g_atomic_ref_count_dec(&module->references))
 		return;
+	type_finder_destroy(module->type_finder);
 	symbolizer_destroy(module->symbolizer);
 	for (size_t i = 0; i < DOWNLOADED_FILE_COUNT; i++)
 		download_release(module->downloads[i]);

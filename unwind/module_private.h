@@ -28,6 +28,7 @@ struct module {
 	GHashTable *unwind_rules;
 	struct stack_effects *stack_effects;
 	struct symbolizer *symbolizer;
+	struct type_finder *type_finder;
 	struct download *downloads[DOWNLOADED_FILE_COUNT];
 	struct download *awaited; // `symbolizer` was made without this download. It may be NULL.
 	bool has_read_dynamic_symbols;
@@ -54,3 +55,4 @@ struct rule_and_fde {
 struct rule_and_fde module_rule_and_fde(struct module *module, uint64_t offset, bool exact);
 
 void symbolizer_destroy(struct symbolizer *symbolizer);
+void type_finder_destroy(struct type_finder *finder);

@@ -69,7 +69,7 @@ static void index_units(struct source_index *index)
 	range_index_sort(index->unit_ranges);
 }
 
-static void attach_shared_info(struct source_index *index)
+static void attach_shared_info(struct source_index *index, enum debug_use use)
 {
 	const char *name;
 	const void *bytes;
@@ -83,26 +83,26 @@ static void attach_shared_info(struct source_index *index)
 		debug_file_find_shared(index->module, name, build_id)
 			?: debug_file_download(index->module, SHARED_DEBUG_FILE, build_id);
 
-	index->shared_info = debug_info_open(file, DEBUG_FOR_SOURCE);
+	index->shared_info = debug_info_open(file, use);
 	elf_file_close(file);
 	if (index->shared_info)
 		dwarf_setalt(index->info->dwarf, index->shared_info->dwarf);
 }
 
-static struct debug_info *open_info(struct module *module)
+static struct debug_info *open_info(struct module *module, enum debug_use use)
 {
-	struct debug_info *info = debug_info_open(module->file, DEBUG_FOR_SOURCE);
+	struct debug_info *info = debug_info_open(module->file, use);
 
 	if (info)
 		return info;
 	if (!module_debug_file(module))
 		module->debug_file = debug_file_download(module, OWN_DEBUG_FILE, module->build_id);
-	return debug_info_open(module->debug_file, DEBUG_FOR_SOURCE);
+	return debug_info_open(module->debug_file, use);
 }
 
-struct source_index *source_index_create(struct module *module)
+struct source_index *source_index_create(struct module *module, enum debug_use use)
 {
-	struct debug_info *info = open_info(module);
+	struct debug_info *info = open_info(module, use);
 
 	if (!info)
 		return NULL;
@@ -115,7 +115,7 @@ struct source_index *source_index_create(struct module *module)
 	index->units = g_ptr_array_new_with_free_func(unit_destroy);
 	index->function_dies = g_ptr_array_new_with_free_func(g_free);
 	index->full_paths = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-	attach_shared_info(index);
+	attach_shared_info(index, use);
 	if (module->awaited)
 		g_clear_pointer(&index, source_index_destroy);
 	else
@@ -203,6 +203,17 @@ static const Dwarf_Die *find_function(struct source_index *index, struct compile
 	const struct indexed_range *range = range_index_find(unit->functions, offset);
 
 	return range ? range->value : NULL;
+}
+
+bool source_index_function(struct source_index *index, uint64_t offset, Dwarf_Die *ret)
+{
+	const struct indexed_range *range = range_index_find(index->unit_ranges, offset);
+	const Dwarf_Die *function =
+		range ? find_function(index, (struct compile_unit *)range->value, offset) : NULL;
+
+	if (function)
+		*ret = *function;
+	return function;
 }
 
 // Writes `function` and the inlined calls in it that hold `offset`, outermost first.

@@ -21,7 +21,7 @@ static struct symbolizer *symbolizer_create(struct module *module)
 	symbolizer->earlier = module->symbolizer;
 	module->awaited = NULL;
 	// DWARF comes first: a debug file that is downloaded for it has symbols too.
-	symbolizer->source = source_index_create(module);
+	symbolizer->source = source_index_create(module, DEBUG_FOR_SOURCE);
 	symbolizer->symbols = symbol_index_create(module);
 	symbolizer->demangled = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 	return symbolizer;

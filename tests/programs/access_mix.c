@@ -106,6 +106,21 @@ static void libc(char *position)
 	CHECK_EQ(strchr(position, 'y'), NULL);
 }
 
+static char *_Atomic written_arena;
+
+// Makes each line near the accesses a shared one. The oracle does not follow this thread.
+static void *write_lines(void *unused)
+{
+	while (!written_arena)
+		sched_yield();
+	for (int turn = 0; turn < 1024; turn++) {
+		for (int line = PAGE; line < 6 * PAGE; line += 64)
+			((volatile char *)written_arena)[line] = 0;
+	}
+	return NULL;
+}
+
+// With a second argument, the accesses are repeated after another thread has written their lines.
 int main(int argc, char **argv)
 {
 	static const struct {
@@ -129,8 +144,15 @@ int main(int argc, char **argv)
 	size_t group = 0;
 	while (strcmp(groups[group].name, argv[1]) != 0)
 		group++;
+	const size_t count = sizeof offsets / sizeof *offsets;
+	pthread_t writer;
+	if (argc > 2)
+		CHECK_EQ(pthread_create(&writer, NULL, write_lines, NULL), 0);
 	char *arena = make_arena();
-	for (size_t i = 0; i < sizeof offsets / sizeof *offsets; i++)
-		groups[group].run(arena + (2 + i % 3) * PAGE + offsets[i]);
+	written_arena = arena;
+	if (argc > 2)
+		pthread_join(writer, NULL);
+	for (size_t i = 0; i < count * (argc > 2 ? 24 : 1); i++)
+		groups[group].run(arena + (2 + i % count % 3) * PAGE + offsets[i % count]);
 	return 0;
 }

@@ -20,6 +20,7 @@ static ZydisDecodedInstruction insn;
 static ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
 static uint64_t arena, arena_size;
 static long loads[MAX_PAGES], stores[MAX_PAGES], bytes_loaded, bytes_stored;
+static long loads_at[MAX_PAGES * PAGE], stores_at[MAX_PAGES * PAGE];
 
 static uint64_t value_of(ZydisRegister reg)
 {
@@ -75,10 +76,12 @@ static void count(const ZydisDecodedOperand *operand, uint64_t address)
 		return;
 	if (operand->actions & ZYDIS_OPERAND_ACTION_MASK_READ) {
 		loads[(address - arena) / PAGE]++;
+		loads_at[address - arena]++;
 		bytes_loaded += operand->size / 8;
 	}
 	if (operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) {
 		stores[(address - arena) / PAGE]++;
+		stores_at[address - arena]++;
 		bytes_stored += operand->size / 8;
 	}
 }
@@ -171,6 +174,12 @@ int main(int argc, char **argv)
 	       bytes_stored);
 	for (size_t page = 0; page < arena_size / PAGE; page++)
 		printf("%s[%ld, %ld]", page ? ", " : "", loads[page], stores[page]);
+	printf("], \"offsets\": [");
+	for (size_t offset = 0, listed = 0; offset < arena_size; offset++) {
+		if (loads_at[offset] || stores_at[offset])
+			printf("%s[%zu, %ld, %ld]", listed++ ? ", " : "", offset, loads_at[offset],
+			       stores_at[offset]);
+	}
 	puts("]}");
 	return 0;
 }

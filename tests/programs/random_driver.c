@@ -1,6 +1,7 @@
 // Usage: random_driver ROUNDS [storm]
 // Runs the sequences that tests/random_code.py generates, optionally under a timer's signals, and
 // prints a digest of the registers, flags and memory that each leaves.
+// With IDLE_THREAD in its environment, it first becomes a process that has had threads.
 // flags: -Wl,-z,now
 #include "arena.h"
 
@@ -24,10 +25,18 @@ static uint64_t digest(uint64_t state, const uint64_t *words, size_t size)
 	return state;
 }
 
+static void *idle(void *unused)
+{
+	return NULL;
+}
+
 int main(int argc, char **argv)
 {
 	uint64_t state = 1;
 	long rounds = atol(argv[1]);
+	pthread_t thread;
+	if (getenv("IDLE_THREAD"))
+		CHECK(!pthread_create(&thread, NULL, idle, NULL) && !pthread_join(thread, NULL));
 	on_signal(SIGALRM, tick, SA_RESTART);
 	heap = make_arena();
 	timer_expired = argc > 2;

@@ -202,7 +202,7 @@ static void emit_tables(struct recording *recording, size_t count)
 		uint64_t a = any_number(recording), b = any_number(recording);
 		page_rows_add(&pages,
 			      (struct page_accesses){ a * HEAP_PAGE_SIZE, b, { a, b, ~a, a ^ b } });
-		accessors[i] = (struct accessor){ a, b, a + 1, { i % 16, { b } } };
+		accessors[i] = (struct accessor){ a, b, a + 1, { i % 16, { b } }, a };
 		groups[i] = (struct leak_group){ a, b, a % LEAK_KIND_COUNT, b + 1, .bytes = a + 1 };
 	}
 	emit(recording,

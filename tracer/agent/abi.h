@@ -18,6 +18,7 @@
 #include <stddef.h>
 
 #include "disasm/decode.h"
+#include "tracer/agent/layout_abi.h"
 #include "tracer/agent/offsets.h"
 #include "tracer/agent/recorder/recorder.h"
 #include "tracer/base/range.h"
@@ -116,6 +117,8 @@ struct counted_insn {
 
 // Added to the offset of a counted_insn that a signal has cut short.
 enum { COUNT_UNFINISHED = 1 };
+// Added to the offset of a log_pause, which takes the same way into the agent.
+enum { COUNT_LOG = 2 };
 
 // What the agent knows of a return address.
 struct agent_rule {
@@ -201,11 +204,25 @@ union cell_key {
 	};
 };
 
-// Few cells have a parent, so the page that holds those is seldom touched.
+// Few cells have a parent or a discount, so the pages that hold those are seldom touched.
 struct cell_records {
 	union cell_key keys[CELL_GROUP];
 	uint32_t parents[CELL_GROUP]; // The shadow values that the blocks cover up.
+	uint64_t discounts[CELL_GROUP]; // Of all threads together; see discount_of().
 };
+
+// A forked child inherits discounts but no counts, so each has its generation's seed on top.
+#define DISCOUNT_SEED_MASK (UINT64_C(0xffff) << 48)
+
+static inline uint64_t discount_of(uint64_t word, uint64_t seed)
+{
+	return (word ^ seed) & DISCOUNT_SEED_MASK ? 0 : word & ~DISCOUNT_SEED_MASK;
+}
+
+static inline uint64_t string_discount(uint64_t count, unsigned width)
+{
+	return count - (count * width + BYTES_PER_HEAT - 1) / BYTES_PER_HEAT;
+}
 
 static inline int32_t accessor_offset(uint32_t accessor)
 {
@@ -231,6 +248,18 @@ struct table {
 	uint64_t count;
 };
 
+struct table_slot {
+	uint64_t key;
+	uint64_t value;
+};
+
+enum { TABLE_LOG_MASK = 63 };
+
+static inline uint64_t table_length(uint64_t packed)
+{
+	return packed ? UINT64_C(1) << (packed & TABLE_LOG_MASK) : 0;
+}
+
 struct agent_settings {
 	uint32_t depth;
 	uint64_t min_size;
@@ -243,10 +272,16 @@ struct agent_settings {
 struct agent_generation {
 	uint64_t seed; // Of the hashes of sites, so that inherited ones are never found.
 	struct table cells;
+	struct table field_tables; // From field_table_key() to a field_table.
+	struct table claims; // From a page to the claims on its lines; see lines.c.
+	struct table shared_lines; // From line_key() to a group of blocks that were used together.
 	uint32_t lock CACHE_ALIGNED;
 	uint32_t site_count;
 	uint32_t new_stack_count; // It counts the walks that found no site.
 	uint32_t first_cell; // Earlier cells are inherited, and have no site.
+	uint32_t next_field;
+	uint32_t fields_end;
+	bool has_lost_lines;
 };
 
 // NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): laid out by page and cache line.
@@ -263,12 +298,17 @@ struct agent {
 	uint64_t memo_seed; // Changing it voids what threads remember of stacks.
 	bool threaded;
 	bool hides_rseq;
+	bool counts_fields; // --layout
+	bool tracks_lines; // With --layout, since the first thread was made.
+	uint32_t spare_fields; // The field base of memory that has no table.
 	struct agent_settings settings;
 	uint64_t accessor_bytes;
 	struct table unwind_rules;
 	struct table sites;
 	struct agent_generation generation CACHE_ALIGNED;
 	uint32_t cell_count;
+	uint32_t serials;
+	bool is_field_area[MAX_FIELD_AREAS];
 	uint64_t cell_capacity;
 	uint64_t arena_used;
 	uint64_t arena_size;
@@ -331,7 +371,7 @@ struct agent_thread {
 	uint64_t syscall_number;
 	uint64_t old_break;
 	uint64_t probed_address;
-	uint64_t probed_cells[2];
+	uint64_t probed_cells[2]; // With --layout, the high half locates the field counter.
 	uint64_t count_before;
 	union {
 		int32_t narrow[16];
@@ -357,6 +397,7 @@ struct agent_thread {
 	uint32_t spare_count;
 	uint32_t *spare_details[64]; // From pages that one block has since covered.
 	struct recorder recorder;
+	struct line_tracker lines;
 	struct stack_memo memo;
 	uint32_t frames[MAX_FRAMES_KEPT];
 };
@@ -396,4 +437,7 @@ CHECK_OFFSET(agent_thread, inner_jumps, THREAD_INNER_JUMPS);
 CHECK_OFFSET(cached_hook, bypass, HOOK_BYPASS);
 _Static_assert(sizeof(struct agent) <= AGENT_DATA_SIZE, "AGENT_DATA_SIZE");
 _Static_assert(sizeof(struct agent_thread) + (128 << 10) <= THREAD_SIZE, "room for the stack");
+_Static_assert(sizeof(struct field_counter) == sizeof(struct cell_counters) &&
+		       sizeof(struct run_marks) == sizeof(struct cell_counters),
+	       "they take the place of cells");
 _Static_assert(sizeof(struct cell_counters) == SHADOW_FLAGS + 1, "flags below the offset");

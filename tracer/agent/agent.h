@@ -66,18 +66,6 @@ uint64_t ask(struct agent_thread *thread, enum request request, uint64_t first, 
 
 // table.c: keys above 1 to values other than 0.
 
-struct table_slot {
-	uint64_t key;
-	uint64_t value;
-};
-
-enum { TABLE_LOG_MASK = 63 };
-
-HOT uint64_t table_length(uint64_t packed)
-{
-	return packed ? UINT64_C(1) << (packed & TABLE_LOG_MASK) : 0;
-}
-
 // 0 if the key is absent, or the table has just been replaced.
 HOT uint64_t table_find(const struct table *table, uint64_t key)
 {
@@ -141,6 +129,34 @@ HOT struct cell cell_at(uint32_t value)
 uint32_t find_cell(struct agent_thread *thread, struct cell cell);
 // Needs the lock.
 bool map_thread_counters(struct agent_thread *thread);
+// Needs the lock. Returns the first of `count` ids, at a multiple of that, or 0 if there is no
+// room.
+uint32_t take_cell_ids(struct agent_thread *thread, uint32_t count);
+
+// fields.c
+
+// Where a block's fields are counted.
+struct field_place {
+	uint64_t start;
+	union field_table head;
+	union field_table rest;
+	uint32_t serial;
+	bool is_folded;
+};
+
+// `site` is NO_ID for memory that is no block.
+struct field_place place_block(struct agent_thread *thread, uint32_t site, uint64_t start,
+			       uint64_t size);
+uint32_t field_base(const struct field_place *placement, uint64_t page);
+// Counts adjacent loads or stores of one block, on one page.
+void count_fields(struct agent_thread *thread, const struct logged_access *access, uint64_t count);
+
+// lines.c
+
+// Empties the thread's log.
+void sum_log(struct agent_thread *thread);
+// Takes the same arguments as count_fields().
+void count_lines(struct agent_thread *thread, struct logged_access access, uint64_t count);
 
 // shadow.c
 
@@ -148,6 +164,9 @@ bool map_thread_counters(struct agent_thread *thread);
 void join_watch(struct agent_thread *thread);
 // The shadow entry of the page that holds `address`, or 0.
 uint64_t shadow_page(const struct agent_thread *thread, uint64_t address);
+
+// Fills in the base and the serial number. Returns false if the address is in no watched memory.
+bool look_up_block(const struct agent_thread *thread, struct logged_access *access);
 
 HOT uint32_t *shadow_detail(uint64_t page_entry, uint64_t address)
 {

@@ -49,17 +49,20 @@ static COLD bool grow_cells(struct agent_thread *thread, uint64_t needed)
 bool map_thread_counters(struct agent_thread *thread)
 {
 	uint64_t top = gs_base(thread) + SHADOW_DIRECTORY;
-	if ((!agent.cell_capacity && !grow_cells(thread, 0)) ||
+	uint64_t needed = agent.counts_fields ? CELLS_PER_AREA : 0;
+	if ((!agent.cell_capacity && !grow_cells(thread, needed)) ||
 	    !map_counters(thread, top - agent.accessor_bytes, top - thread->accessor_bytes))
 		return false;
 	thread->accessor_bytes = agent.accessor_bytes;
 	return grow_cell_counters(thread, thread, agent.cell_capacity);
 }
 
-// The first of `count` ids, at a multiple of that; never 0, which stands for no cell.
-static uint32_t take_ids(struct agent_thread *thread, uint32_t count)
+// Id 0 stands for no cell.
+uint32_t take_cell_ids(struct agent_thread *thread, uint32_t count)
 {
-	uint32_t id = ((agent.cell_count ? agent.cell_count : 1) + count - 1) & -count;
+	// With --layout the first area stays empty, since a field base that is still 0 leads there.
+	uint32_t lowest = agent.counts_fields ? CELLS_PER_AREA : 1;
+	uint32_t id = ((agent.cell_count ? agent.cell_count : lowest) + count - 1) & -count;
 	if (id + count > agent.cell_capacity && !grow_cells(thread, id + count))
 		return 0;
 	agent.cell_count = id + count;
@@ -69,7 +72,7 @@ static uint32_t take_ids(struct agent_thread *thread, uint32_t count)
 static uint32_t take_one_id(struct agent_thread *thread)
 {
 	if (thread->next_cell % CELL_BATCH == 0 || thread->next_cell < agent.generation.first_cell)
-		thread->next_cell = take_ids(thread, CELL_BATCH);
+		thread->next_cell = take_cell_ids(thread, CELL_BATCH);
 	return thread->next_cell ? thread->next_cell++ : 0;
 }
 
@@ -147,7 +150,7 @@ static COLD uint32_t create_cell(struct agent_thread *thread, struct cell cell)
 	if (!value &&
 	    (8 * table->count < 5 * table_length(table->slots) || grow_cell_table(thread))) {
 		uint32_t id =
-			cell.key.is_group ? take_ids(thread, CELL_GROUP) : take_one_id(thread);
+			cell.key.is_group ? take_cell_ids(thread, CELL_GROUP) : take_one_id(thread);
 		value = id * sizeof(struct cell_counters);
 		if (value) {
 			record_cell(id, cell);

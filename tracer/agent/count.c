@@ -4,6 +4,18 @@
 
 enum { DIRECTION_FLAG = 0x400 };
 
+static void add_discount(uint32_t value, uint64_t discount)
+{
+	uint32_t id = value / sizeof(struct cell_counters);
+	uint64_t *word = &records_of(id)->discounts[id % CELL_GROUP];
+	if (!discount_of(*word, agent.generation.seed))
+		*word = agent.generation.seed & DISCOUNT_SEED_MASK;
+	if (agent.threaded)
+		__atomic_fetch_add(word, discount, __ATOMIC_RELAXED);
+	else
+		*word += discount;
+}
+
 static void add_accesses(struct agent_thread *thread, uint32_t value,
 			 const struct memory_operand *operand, uint32_t accessor, uint64_t count)
 {
@@ -14,6 +26,34 @@ static void add_accesses(struct agent_thread *thread, uint32_t value,
 	tally->of_eight += (int64_t)count * tally_of_one(operand->width).of_eight;
 	tally->of_four += (int64_t)count * tally_of_one(operand->width).of_four;
 	*(uint64_t *)pointer_to(gs_base(thread) + accessor_offset(accessor)) += count;
+	if (count > 1)
+		add_discount(value, string_discount(count, operand->width));
+}
+
+// Neighbouring blocks of one site have the same shadow value, so a run may pass through several.
+static __attribute__((noinline)) void count_layout(struct agent_thread *thread,
+						   const struct memory_operand *operand,
+						   uint32_t accessor, uint64_t address,
+						   uint64_t count)
+{
+	struct logged_access access = {
+		.address = address,
+		.kind = { .load = !operand->store, operand->store, operand->width - 1, accessor }
+	};
+	while (count && look_up_block(thread, &access)) {
+		struct logged_access last = access;
+		uint64_t run = count;
+		for (;; run /= 2) {
+			last.address = access.address + (run - 1) * operand->width;
+			if (run == 1 || (look_up_block(thread, &last) && last.base == access.base))
+				break;
+		}
+		count_fields(thread, &access, run);
+		if (agent.tracks_lines)
+			count_lines(thread, access, run);
+		access.address += run * operand->width;
+		count -= run;
+	}
 }
 
 // Elements lie side by side from `address` up.
@@ -37,6 +77,8 @@ static void count_elements(struct agent_thread *thread, const struct memory_oper
 			(end - address + operand->width - 1) >> __builtin_ctz(operand->width);
 		here = here < count ? here : count;
 		add_accesses(thread, value, operand, accessor, here);
+		if (agent.counts_fields)
+			count_layout(thread, operand, accessor, address, here);
 		address += here * operand->width;
 		count -= here;
 	}
@@ -89,8 +131,20 @@ static void count_gather(struct agent_thread *thread, const struct counted_insn 
 	}
 }
 
+static unsigned go_on(struct agent_thread *thread, uint64_t pc, uint32_t continuation)
+{
+	thread->key = make_key(pc, FLAVOR_PROGRAM);
+	thread->target = agent_base() + continuation;
+	return LEAVE_BY_GS;
+}
+
 unsigned on_count(struct agent_thread *thread, uint64_t offset)
 {
+	if (offset & COUNT_LOG) {
+		const struct log_pause *pause = pointer_to(agent_base() + offset - COUNT_LOG);
+		sum_log(thread);
+		return go_on(thread, pause->pc, pause->continuation);
+	}
 	const struct counted_insn *insn =
 		pointer_to(agent_base() + (offset & ~(uint64_t)COUNT_UNFINISHED));
 	if (insn->is_gather)
@@ -99,7 +153,5 @@ unsigned on_count(struct agent_thread *thread, uint64_t offset)
 		count_string(thread, insn);
 	if (offset & COUNT_UNFINISHED)
 		return go_to(thread, make_key(insn->pc, FLAVOR_PROGRAM));
-	thread->key = make_key(insn->pc + insn->length, FLAVOR_PROGRAM);
-	thread->target = agent_base() + insn->continuation;
-	return LEAVE_BY_GS;
+	return go_on(thread, insn->pc + insn->length, insn->continuation);
 }

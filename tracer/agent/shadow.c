@@ -19,7 +19,9 @@ static COLD uint64_t create_chunk(struct agent_thread *thread, uint16_t index)
 {
 	lock();
 	if (!directory_of(thread)[index] && agent.chunk_count < MAX_SHADOW_CHUNKS) {
-		uint64_t pages = arena_take(thread, sizeof(uint64_t) << 20);
+		uint64_t pages = arena_take(
+			thread, agent.counts_fields ? 2 * SHADOW_PAGE_TABLE_SIZE + HEAP_PAGE_SIZE
+						    : SHADOW_PAGE_TABLE_SIZE);
 		agent.chunks[agent.chunk_count].index = index;
 		agent.chunks[agent.chunk_count++].pages = pages;
 		FOR_EACH_JOINED_THREAD(other)
@@ -67,10 +69,43 @@ HOT void fill(uint32_t *values, uint32_t count, uint32_t value)
 		*(volatile uint32_t *)&values[i] = value;
 }
 
+// `place` is a value's address, or that of a page's entry plus PAGE_COMPANIONS.
+HOT uint32_t *companion(const void *place, int distance)
+{
+	return pointer_to((uintptr_t)place + distance);
+}
+
+HOT const void *companions_of_page(const uint64_t *slot)
+{
+	return (const char *)slot + PAGE_COMPANIONS;
+}
+
+HOT void fill_companions(const void *place, uint32_t count, uint32_t base, uint32_t serial)
+{
+	fill(companion(place, BASE_DISTANCE), count, base);
+	if (agent.tracks_lines)
+		fill(companion(place, SERIAL_DISTANCE), count, serial);
+}
+
+bool look_up_block(const struct agent_thread *thread, struct logged_access *access)
+{
+	const uint64_t *slot = page_slot(thread, access->address);
+	uint64_t entry = slot ? load_acquire(slot) : 0;
+	if (value_at(entry, access->address) <= SHADOW_FLAGS)
+		return false;
+	const void *place = is_detailed(entry) ? shadow_detail(entry, access->address)
+					       : companions_of_page(slot);
+	access->base = *companion(place, BASE_DISTANCE);
+	access->serial = agent.tracks_lines ? *companion(place, SERIAL_DISTANCE) : 0;
+	return true;
+}
+
 static COLD uint32_t *new_detail(struct agent_thread *thread)
 {
+	uint64_t size = VALUES_PER_PAGE * sizeof(uint32_t);
 	lock();
-	uint32_t *values = pointer_to(arena_take(thread, VALUES_PER_PAGE * sizeof(*values)));
+	uint32_t *values =
+		pointer_to(arena_take(thread, agent.counts_fields ? SERIAL_DISTANCE + size : size));
 	unlock();
 	return values;
 }
@@ -86,6 +121,10 @@ static __attribute__((noinline)) uint64_t split_page(struct agent_thread *thread
 	if (!values)
 		return 0;
 	fill(values, VALUES_PER_PAGE, whole & ~(firsts | lasts));
+	if (agent.counts_fields)
+		fill_companions(values, VALUES_PER_PAGE,
+				*companion(companions_of_page(slot), BASE_DISTANCE),
+				*companion(companions_of_page(slot), SERIAL_DISTANCE));
 	values[0] |= whole & firsts;
 	values[VALUES_PER_PAGE - 1] |= whole & lasts;
 	uint64_t detailed = (uintptr_t)values - (uint32_t)page / 8 * sizeof(*values);
@@ -175,6 +214,23 @@ HOT void mark_page(struct agent_thread *thread, const struct marking *block, uin
 	values[0] = value | first | (count == 1 ? last : 0);
 }
 
+// Sets the companions of the values of a block that has just been marked.
+static __attribute__((noinline)) void place_fields(struct agent_thread *thread, uint32_t site,
+						   uint64_t start, uint64_t size)
+{
+	struct field_place placement = place_block(thread, site, start, size);
+	uint64_t end = (start + size + 7) & -8, *slot;
+	for (uint64_t from = start & -8, to; from < end && (slot = page_slot(thread, from));
+	     from = to) {
+		uint64_t page = from & -HEAP_PAGE_SIZE, entry = load_acquire(slot);
+		to = page + HEAP_PAGE_SIZE < end ? page + HEAP_PAGE_SIZE : end;
+		fill_companions(is_detailed(entry) ? shadow_detail(entry, from)
+						   : companions_of_page(slot),
+				is_detailed(entry) ? (to - from) / 8 : 1,
+				field_base(&placement, page), placement.serial);
+	}
+}
+
 static void mark(struct agent_thread *thread, const struct marking *block)
 {
 	const uint64_t group_size = (uint64_t)CELL_GROUP * HEAP_PAGE_SIZE;
@@ -210,6 +266,8 @@ void host_block_begins(struct recorder *recorder, uint64_t block, uint64_t size,
 	unsigned shift = pooled ? POOL_SHIFT : 0;
 	mark(thread, &(struct marking){ block & -8, (block + size + 7) & -8, site.id + 1,
 					FIRST << shift, LAST << shift, pooled, false });
+	if (agent.counts_fields)
+		place_fields(thread, site.id, block, size);
 }
 
 // Clears values up to the block's last or the page's end, and returns how many.
@@ -244,6 +302,11 @@ struct ended_block host_block_ends(struct recorder *recorder, const struct activ
 	if (!(value & (pooled ? FIRST << POOL_SHIFT : FIRST)) ||
 	    (!is_detailed(entry) && at % HEAP_PAGE_SIZE))
 		return ended;
+	bool uncovers = value & HAS_PARENT;
+	// The log must be summed while its blocks are live, if they are to be found shared.
+	if (agent.tracks_lines &&
+	    thread->lines.log_used >= BUSY_STORES * sizeof(struct logged_access))
+		sum_log(thread);
 	if (call->hook.kind != KIND_FREE &&
 	    value / sizeof(struct cell_counters) >= agent.generation.first_cell)
 		ended.site = (uint32_t)cell_at(value).key.site_plus_one - 1;
@@ -260,6 +323,8 @@ struct ended_block host_block_ends(struct recorder *recorder, const struct activ
 		at += HEAP_PAGE_SIZE;
 	}
 	ended.size = at - start;
+	if (uncovers && agent.counts_fields)
+		place_fields(thread, NO_ID, start, ended.size);
 	return ended;
 }
 
@@ -277,6 +342,8 @@ COLD bool host_mapping_begins(struct recorder *recorder, struct range range, str
 		return false;
 	mark(thread, &(struct marking){ range.start & -8, (range.end + 7) & -8, site.id + 1,
 					.is_mapping = true });
+	if (agent.counts_fields)
+		place_fields(thread, NO_ID, range.start, range.end - range.start);
 	return true;
 }
 
@@ -316,9 +383,12 @@ static COLD void mark_old_heap(struct agent_thread *thread)
 			wait_while(&agent.old_heap_count, count);
 		return;
 	}
-	for (uint32_t i = 0; thread->cell_bytes && i < agent.old_heap_count; i++)
-		mark(thread, &(struct marking){ .start = agent.old_heap[i].start,
-						.end = agent.old_heap[i].end });
+	for (uint32_t i = 0; thread->cell_bytes && i < agent.old_heap_count; i++) {
+		struct range span = agent.old_heap[i];
+		mark(thread, &(struct marking){ .start = span.start, .end = span.end });
+		if (agent.counts_fields)
+			place_fields(thread, NO_ID, span.start, span.end - span.start);
+	}
 	store_release(&agent.old_heap_count, 0);
 	wake_all(&agent.old_heap_count);
 }

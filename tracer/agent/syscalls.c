@@ -141,6 +141,9 @@ unsigned on_syscall(struct agent_thread *thread, uint64_t key)
 	thread->key = key;
 	if (!supervisor_lives())
 		return go_native(thread, key_pc(key));
+	// The thread may sleep or end here, and the others must know what it has done.
+	if (thread->lines.log_used)
+		sum_log(thread);
 	thread->syscall_number = (uint32_t)thread->registers[GPR_RAX];
 	thread->awaits_result = changes_mappings(thread->syscall_number);
 	if (thread->syscall_number == SYS_brk)

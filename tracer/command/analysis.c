@@ -7,6 +7,7 @@
 #include "tracer/base/text.h"
 #include "tracer/command/ci/suppression_file.h"
 #include "tracer/command/compare/baseline.h"
+#include "tracer/command/heap/field_folding.h"
 #include "tracer/command/leaks/leak_check.h"
 #include "tracer/command/memory/rss.h"
 #include "tracer/command/output/format.h"
@@ -304,6 +305,13 @@ void analysis_measure_rss(struct analysis *analysis, uint32_t process,
 	event.memory.at_start = at_start;
 	analysis_consume(analysis, &event);
 	memory_usage_clear(&event.memory);
+}
+
+void analysis_consume_layout(struct analysis *analysis, struct event event)
+{
+	g_autoptr(GPtrArray) storage = g_ptr_array_new_with_free_func(g_free);
+	fold_fields(analysis->model, event.process, &event.layout, storage);
+	analysis_consume(analysis, &event);
 }
 
 void analysis_check_leaks(struct analysis *analysis, uint32_t process,

@@ -33,6 +33,8 @@ bool analysis_read_traces(struct analysis *analysis, GError **error);
 
 // An event that makes no sense is dropped, and the report says so.
 void analysis_consume(struct analysis *analysis, const struct event *event);
+// The same for an EVENT_LAYOUT as the supervisor sends it, whose fields are folded and named first.
+void analysis_consume_layout(struct analysis *analysis, struct event event);
 
 // Finds which live blocks of `process` are reachable, and consumes the verdict. The target waits
 // until `release` is called, which returns whether it has held still all along.

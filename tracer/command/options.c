@@ -15,6 +15,7 @@ enum option_id {
 	OPTION_DURATION,
 	OPTION_BREAKPOINT_ONLY,
 	OPTION_NO_AGENT,
+	OPTION_LAYOUT,
 	OPTION_WATCH,
 	OPTION_MIN_SIZE,
 	OPTION_ALLOCATOR,
@@ -66,6 +67,7 @@ static const struct option_row {
 				     .help = "faster: allocations and leaks, no access counts" },
 	[OPTION_NO_AGENT] = { "no-agent", NULL,
 			      .help = "the same by traps alone: slow, maps no code" },
+	[OPTION_LAYOUT] = { "layout", NULL, .help = "also find hot fields and false sharing" },
 	[OPTION_WATCH] = { "watch", "PATTERN",
 			   .help = "count accesses only to blocks made under this function" },
 	[OPTION_MIN_SIZE] = { "min-size", "SIZE",
@@ -79,8 +81,7 @@ static const struct option_row {
 				   .help = "skip the leak check, and with it the pause" },
 	[OPTION_FORCE] = { "force", NULL, .help = "attach despite an unchecked seccomp filter" },
 	[OPTION_OUTPUT] = { "output", "PATH",
-			    .help = "where the report goes (default: stderr, or stdout\n"
-				    "with --read); - is stdout, %p the pid, %h the host",
+			    .help = "report here; - is stdout, %p the pid, %h the host",
 			    .heading = "Reports", .letter = 'o' },
 	[OPTION_FORMAT] = { "format", "NAME",
 			    .help = "see below (default: by PATH's suffix, else text)" },
@@ -332,6 +333,7 @@ static void settle(struct options *options, const struct given *given)
 		tracing->mode = MODE_BREAKPOINT_ONLY;
 	if (given->present[OPTION_NO_AGENT])
 		tracing->mode = MODE_NO_AGENT;
+	tracing->counts_fields = given->present[OPTION_LAYOUT];
 	tracing->follow = !given->present[OPTION_NO_FOLLOW];
 	tracing->skips_leak_check = given->present[OPTION_NO_LEAK_CHECK];
 	tracing->force = given->present[OPTION_FORCE];
@@ -399,9 +401,11 @@ static bool check_report(const struct options *options, const struct given *give
 	if (options->tracing.mode == MODE_WATCH)
 		return true;
 	const char *mode = trace_mode_name(options->tracing.mode);
-	if (given->present[OPTION_WATCH] || given->present[OPTION_MIN_SIZE])
-		return fail(error, "--%s conflicts with --%s, which counts no accesses",
-			    given->present[OPTION_WATCH] ? "watch" : "min-size", mode);
+	for (int id = OPTION_LAYOUT; id <= OPTION_MIN_SIZE; id++) {
+		if (given->present[id])
+			return fail(error, "--%s conflicts with --%s, which counts no accesses",
+				    rows[id].name, mode);
+	}
 	if (metrics[report->metric].evidence == EVIDENCE_ACCESSES)
 		return fail(error, "--metric %s conflicts with --%s, which counts no accesses",
 			    metrics[report->metric].option, mode);

@@ -12,6 +12,7 @@
 
 #include "disasm/instruction_bytes.h"
 #include "tracer/protocol/allocator_kind.h"
+#include "tracer/protocol/data_layout.h"
 #include "tracer/protocol/verdict.h"
 #include "unwind/symbolize.h"
 
@@ -159,6 +160,17 @@ struct accessor {
 	uint64_t loads;
 	uint64_t stores;
 	struct instruction_bytes instruction;
+	uint64_t discount;
+};
+
+// A string instruction counts an access for each element, but works on many at once. So rankings go
+// by heat: the accesses, less a discount that leaves one for every BYTES_PER_HEAT that it covers.
+enum { BYTES_PER_HEAT = 32 };
+
+struct page_discount {
+	uint64_t page;
+	uint64_t discount;
+	uint32_t site;
 };
 
 // All accesses so far: it replaces the previous one. Entries with equal keys add up.
@@ -167,6 +179,24 @@ struct accesses {
 	const struct accessor *accessors;
 	size_t accessor_count;
 	struct page_rows mapped_pages; // Of the program's own mappings.
+	const struct page_discount *discounts; // Of `pages`.
+	size_t discount_count;
+};
+
+enum { MAX_HEAT_RUN = 512 };
+
+// Adjacent pages of about the same heat.
+struct heat_run {
+	uint64_t page; // The address of the first.
+	uint64_t heat; // Of them all.
+	uint32_t count;
+};
+
+// The heap pages that were accessed since the previous span, which ends where this one begins.
+struct heat_span {
+	uint64_t time;
+	const struct heat_run *runs; // In order of address.
+	size_t run_count;
 };
 
 enum rss_part { RSS_LIVE, RSS_FREE, RSS_MAPPED, RSS_STACKS, RSS_FILES, RSS_OTHER, RSS_PART_COUNT };
@@ -243,6 +273,8 @@ enum event_type {
 	EVENT_END,
 	EVENT_MEMORY,
 	EVENT_CRASH,
+	EVENT_LAYOUT,
+	EVENT_HEAT,
 	// Trace files hold these values, so a new event goes here, and gets a row in event_codec.c.
 	EVENT_TYPE_COUNT,
 };
@@ -268,5 +300,7 @@ struct event {
 		struct process_end end;
 		struct memory_usage memory;
 		struct crash_info crash;
+		struct data_layout layout;
+		struct heat_span heat;
 	};
 };

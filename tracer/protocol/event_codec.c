@@ -167,7 +167,21 @@ static void code_accessor(struct wire *wire, void *element)
 	if (wire_has_version(wire, 2)) {
 		WIRE_UP_TO(accessor->instruction.length, INSN_MAX_LENGTH);
 		wire_bytes(wire, accessor->instruction.bytes, accessor->instruction.length);
+		WIRE_NUMBER(accessor->discount);
 	}
+}
+
+static void code_page(struct wire *wire, uint64_t *page)
+{
+	WIRE_FIELD(*page, wire_number(wire, *page / HEAP_PAGE_SIZE) * HEAP_PAGE_SIZE);
+}
+
+static void code_discount(struct wire *wire, void *element)
+{
+	struct page_discount *row = element;
+	code_page(wire, &row->page);
+	WIRE_ID(row->site, ID_SITE);
+	WIRE_NUMBER(row->discount);
 }
 
 static void code_accesses(struct wire *wire, struct event *event)
@@ -175,8 +189,10 @@ static void code_accesses(struct wire *wire, struct event *event)
 	struct accesses *all = &event->accesses;
 	code_pages(wire, &all->pages);
 	WIRE_ARRAY(all->accessors, all->accessor_count, MAX_TABLE_ROWS, code_accessor);
-	if (wire_has_version(wire, 2))
-		code_pages(wire, &all->mapped_pages);
+	if (!wire_has_version(wire, 2))
+		return;
+	code_pages(wire, &all->mapped_pages);
+	WIRE_ARRAY(all->discounts, all->discount_count, MAX_TABLE_ROWS, code_discount);
 }
 
 static void code_leak_group(struct wire *wire, void *element)
@@ -302,6 +318,85 @@ static void code_crash(struct wire *wire, struct event *event)
 	WIRE_ARRAY(crash->stack.frames, crash->stack.depth, MAX_DEPTH, code_stack_entry);
 }
 
+static void code_field(struct wire *wire, void *element)
+{
+	struct field *field = element;
+	WIRE_UP_TO(field->offset, INT32_MAX);
+	WIRE_UP_TO(field->widest_load, UINT16_MAX);
+	WIRE_UP_TO(field->widest_store, UINT16_MAX);
+	for (enum access_role role = 0; role < ACCESS_ROLE_COUNT; role++)
+		WIRE_ID(field->frames[role], ID_FRAME);
+	WIRE_NUMBER(field->loads);
+	WIRE_NUMBER(field->stores);
+}
+
+static void code_member(struct wire *wire, void *element)
+{
+	struct named_member *member = element;
+	WIRE_UP_TO(member->offset, INT32_MAX);
+	WIRE_UP_TO(member->size, INT32_MAX);
+	WIRE_STRING(member->name);
+}
+
+static void code_site_fields(struct wire *wire, void *element)
+{
+	struct site_fields *site = element;
+	WIRE_ID(site->site, ID_SITE);
+	if (wire->on_link)
+		WIRE_NUMBER(site->period);
+	WIRE_UP_TO(site->stride, INT32_MAX);
+	WIRE_UP_TO(site->origin, INT32_MAX);
+	WIRE_OPTIONAL_STRING(site->type);
+	WIRE_ARRAY(site->members, site->member_count, MAX_TABLE_ROWS, code_member);
+	WIRE_ARRAY(site->fields, site->field_count, MAX_TABLE_ROWS, code_field);
+	WIRE_NUMBER(site->distant_loads);
+	WIRE_NUMBER(site->distant_stores);
+}
+
+static void code_line_user(struct wire *wire, void *element)
+{
+	struct line_user *user = element;
+	WIRE_ID(user->thread, ID_THREAD);
+	WIRE_ID(user->site, ID_SITE);
+	WIRE_SIGNED(user->line_offset);
+	WIRE_ID(user->frames[BY_LOAD], ID_FRAME);
+	WIRE_ID(user->frames[BY_STORE], ID_FRAME);
+	WIRE_NUMBER(user->offsets);
+	WIRE_NUMBER(user->used);
+	WIRE_NUMBER(user->stored);
+	WIRE_NUMBER(user->loads);
+	WIRE_NUMBER(user->stores);
+}
+
+static void code_shared_line(struct wire *wire, void *element)
+{
+	struct shared_line *line = element;
+	WIRE_NUMBER(line->address);
+	WIRE_FLAG(line->is_true);
+	WIRE_ARRAY(line->users, line->user_count, MAX_TABLE_ROWS, code_line_user);
+}
+
+static void code_layout(struct wire *wire, struct event *event)
+{
+	struct data_layout *layout = &event->layout;
+	WIRE_ARRAY(layout->sites, layout->site_count, MAX_TABLE_ROWS, code_site_fields);
+	WIRE_ARRAY(layout->lines, layout->line_count, MAX_TABLE_ROWS, code_shared_line);
+}
+
+static void code_heat_run(struct wire *wire, void *element)
+{
+	struct heat_run *run = element;
+	code_page(wire, &run->page);
+	WIRE_UP_TO(run->count, MAX_HEAT_RUN);
+	WIRE_NUMBER(run->heat);
+}
+
+static void code_heat(struct wire *wire, struct event *event)
+{
+	WIRE_NUMBER(event->heat.time);
+	WIRE_ARRAY(event->heat.runs, event->heat.run_count, MAX_TABLE_ROWS, code_heat_run);
+}
+
 // clang-format off
 static void (*const codecs[])(struct wire *wire, struct event *event) = {
 	[EVENT_TRACE] = code_trace,
@@ -321,6 +416,8 @@ static void (*const codecs[])(struct wire *wire, struct event *event) = {
 	[EVENT_END] = code_end,
 	[EVENT_MEMORY] = code_memory,
 	[EVENT_CRASH] = code_crash,
+	[EVENT_LAYOUT] = code_layout,
+	[EVENT_HEAT] = code_heat,
 };
 // clang-format on
 G_STATIC_ASSERT(G_N_ELEMENTS(codecs) == EVENT_TYPE_COUNT);

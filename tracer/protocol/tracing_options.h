@@ -24,6 +24,7 @@ struct tracing_options {
 	uint64_t min_size;
 	GArray *allocators; // Of struct custom_allocator.
 	uint32_t depth;
+	bool counts_fields; // --layout
 	bool follow;
 	bool force;
 	bool skips_leak_check;

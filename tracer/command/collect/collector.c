@@ -143,6 +143,16 @@ static void take_event(struct collector *collector, struct message *message,
 		analysis_consume(collector->analysis, event);
 		standby_end(&collector->standby);
 		return;
+	case EVENT_LAYOUT:
+		rings_drain(process->rings, message->ticks);
+		standby_begin(&collector->standby);
+		analysis_consume_layout(collector->analysis, *event);
+		standby_end(&collector->standby);
+		return;
+	case EVENT_HEAT:
+		rings_drain(process->rings, message->ticks);
+		event->heat.time = clock_time(&collector->clock, message->ticks);
+		break;
 	case EVENT_END:
 		rings_drain(process->rings, message->ticks);
 		event->end.time = rings_time(process->rings, message->ticks);

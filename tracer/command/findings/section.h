@@ -25,6 +25,8 @@
 	X(allocation_section) \
 	X(temporary_section) \
  X(volume_section) \
+	X(sharing_section) \
+	X(field_section) \
 	X(hot_page_section) \
 	X(accessed_section) \
 	X(accessor_section) \

@@ -132,6 +132,14 @@ void finding_set_stack(const struct section *section, struct finding *row,
 	follow(section, row, &only);
 }
 
+void finding_set_instruction(const struct section *section, struct finding *row,
+			     const uint32_t *frame)
+{
+	finding_set_stack(section, row,
+			  &(struct site_info){ .allocator = NO_ID, .frames = frame, .depth = 1 });
+	g_array_set_size(row->path, 1);
+}
+
 void finding_add_call(const struct section *section, struct finding *row, const char *role,
 		      const struct site_info *site)
 {

@@ -21,6 +21,10 @@ void section_sum_sites(struct section *section, const struct site_ranking *ranki
 void finding_set_stack(const struct section *section, struct finding *row,
 		       const struct site_info *stack);
 
+// Gives a row the line of one instruction, whose frame must outlive it.
+void finding_set_instruction(const struct section *section, struct finding *row,
+			     const uint32_t *frame);
+
 // Adds a line such as "freed by free" beneath a row, with the stack of that call.
 void finding_add_call(const struct section *section, struct finding *row, const char *role,
 		      const struct site_info *site);

@@ -96,6 +96,9 @@ void heap_free(struct heap *heap)
 	g_free((void *)heap->page_accesses.bytes);
 	g_array_unref(heap->accessors);
 	memory_log_clear(&heap->memory);
+	layout_log_clear(&heap->layout);
+	heat_log_clear(&heap->heat);
+	g_free(heap->discounts);
 	g_free(heap->crash);
 	g_clear_pointer(&heap->verdict, verdict_free);
 	g_free(heap);
@@ -201,6 +204,15 @@ static bool set_accesses(struct heap *heap, const struct accesses *accesses, GEr
 		if (!check_id(accesses->accessors[i].frame, frame_count, "frame", error))
 			return false;
 	}
+	for (size_t i = 0; i < accesses->discount_count; i++) {
+		uint32_t site = accesses->discounts[i].site;
+		if (site != NO_ID && !check_id(site, heap->sites->len, "site", error))
+			return false;
+	}
+	g_free(heap->discounts);
+	heap->discount_count = accesses->discount_count;
+	heap->discounts =
+		g_memdup2(accesses->discounts, heap->discount_count * sizeof(*heap->discounts));
 	heap->has_accesses = true;
 	memory_log_set_pages(&heap->memory, accesses->mapped_pages);
 	g_free((void *)heap->page_accesses.bytes);
@@ -272,6 +284,11 @@ bool heap_consume(struct heap *heap, const struct event *event, GError **error)
 	case EVENT_MEMORY:
 		evidence_add_resident(heap, event->memory.heap_bytes);
 		return memory_log_set_usage(heap, &event->memory, error);
+	case EVENT_LAYOUT:
+		return layout_log_set(heap, &event->layout, error);
+	case EVENT_HEAT:
+		heat_log_add(&heap->heat, &event->heat);
+		return true;
 	case EVENT_CRASH:
 		return crash_record(heap, &event->crash, error);
 	case EVENT_END:

@@ -11,8 +11,10 @@
 #include "tracer/command/heap/blocks.h"
 #include "tracer/command/heap/crash.h"
 #include "tracer/command/heap/evidence.h"
+#include "tracer/command/heap/heat_log.h"
 #include "tracer/command/heap/history.h"
 #include "tracer/command/heap/inheritance.h"
+#include "tracer/command/heap/layout_log.h"
 #include "tracer/command/heap/memory_log.h"
 #include "tracer/command/heap/misuse.h"
 #include "tracer/command/heap/model.h"
@@ -72,10 +74,14 @@ struct heap {
 
 	bool has_accesses; // They have been read at least once.
 	struct page_rows page_accesses;
+	struct page_discount *discounts;
+	size_t discount_count;
 	GArray *accessors; // Of struct accessor.
 	struct verdict *verdict; // NULL unless one holds.
 	uint64_t resident_bytes;
 	struct memory_log memory;
+	struct layout_log layout;
+	struct heat_log heat;
 	struct crash *crash; // Or NULL.
 };
 

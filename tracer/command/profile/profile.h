@@ -17,6 +17,7 @@
 #include "tracer/command/heap/model.h"
 #include "tracer/command/profile/holding.h"
 #include "tracer/command/profile/metric.h"
+#include "tracer/command/profile/profile_layout.h"
 #include "tracer/command/profile/profile_memory.h"
 #include "tracer/command/suppressions/suppressions.h"
 #include "tracer/protocol/event.h"
@@ -61,6 +62,7 @@ struct profile_site {
 	struct profile_thread *threads;
 	size_t thread_count;
 	struct site_structure structure;
+	const struct site_fields *fields; // NULL without --layout, or if it was never accessed.
 };
 
 struct profile_page {
@@ -103,6 +105,7 @@ struct profile_process {
 	const struct crash *crash; // Or NULL.
 	uint32_t crash_site; // The index of the site of its block, or NO_ID.
 	struct process_structure structure;
+	struct process_layout layout;
 	int64_t occupied_pages; // Those with a live byte.
 	int64_t pinned_pages; // Those of them that are nearly empty.
 	int64_t truncated_stacks; // Allocations whose stack is cut short.

@@ -418,6 +418,7 @@ static void build_process(struct profile *profile, const struct heap *heap,
 	add_pages(&builder);
 	add_cold_bytes(&builder);
 	add_accessors(&builder);
+	build_layout(profile, ret, heap, site_indexes);
 	add_notes(&builder);
 }
 

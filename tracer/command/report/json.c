@@ -6,6 +6,7 @@
 #include "tracer/command/profile/patterns.h"
 #include "tracer/command/report/json_findings.h"
 #include "tracer/command/report/json_holders.h"
+#include "tracer/command/report/json_layout.h"
 #include "tracer/command/report/json_memory.h"
 
 enum { FORMAT_VERSION = 1 };
@@ -135,8 +136,9 @@ static void put_distribution(struct json_report *report, const char *key,
 	json_close(report->json, '}');
 }
 
-static void put_sites(struct json_report *report, const struct profile_process *process)
+static void put_sites(const struct findings_writer *writer, const struct profile_process *process)
 {
+	struct json_report *report = writer->context;
 	json_open(report->json, "sites", '[');
 	for (size_t i = 0; i < process->site_count; i++) {
 		const struct profile_site *site = &process->sites[i];
@@ -153,6 +155,7 @@ static void put_sites(struct json_report *report, const struct profile_process *
 		put_distribution(report, "sizes", &site->sizes, site->totals.allocations);
 		put_distribution(report, "lifetimes_ns", &site->lifetimes, site->totals.frees);
 		json_put_site_structure(report->json, process, site);
+		json_put_fields(writer, process, site);
 		json_open(report->json, "threads", '[');
 		for (size_t j = 0; j < site->thread_count; j++)
 			put_thread(report, &site->threads[j], process->checked);
@@ -326,15 +329,16 @@ static void put_process(struct json_report *report, const struct profile_process
 	json_number(report->json, "end_ns", (int64_t)process->end.time);
 	put_totals(report, process, NULL);
 	put_leaks(report, &process->leaks, process->checked);
-	put_sites(report, process);
+	const struct findings_writer writer = { report->json, report->finder, number_place,
+						put_finding_stack, report };
+	put_sites(&writer, process);
 	json_put_roots(report->json, process);
 	put_accesses(report, process);
 	put_misuses(report, process);
 	json_number(report->json, "suppressed_misuses", process->suppressed_misuses);
 	put_memory(report, process);
 	put_coverage(report, process);
-	const struct findings_writer writer = { report->json, report->finder, number_place,
-						put_finding_stack, report };
+	json_put_shared_lines(&writer, process);
 	json_put_mappings(&writer, &process->memory);
 	json_put_crash(&writer, process);
 	json_put_findings(&writer, process);

@@ -222,8 +222,11 @@ static void print_table_row(struct printer *printer, const struct columns *colum
 	int indent = (int)printer_column(printer) + 2;
 	bool whole = print_row_text(printer, row);
 	for (guint i = 0; i < row->details->len; i++) {
-		print(printer, STYLE_PLAIN, "%*s", indent, "");
-		print_row_text(printer, row->details->pdata[i]);
+		const struct finding *detail = row->details->pdata[i];
+		if (detail->figure_count)
+			print_figures(printer, columns, detail);
+		print(printer, STYLE_PLAIN, "%*s", indent - (int)printer_column(printer), "");
+		print_row_text(printer, detail);
 	}
 	for (guint i = 0, callers = count_shown(printer, row->callers); i < callers; i++) {
 		print_figures(printer, columns, row->callers->pdata[i]);

@@ -55,6 +55,8 @@ static uint64_t serve_translation(struct thread *thread, uint64_t key, bool chan
 		.hooks = &space->breakpoints->cached_hooks,
 		.owns_gs = space->engine == ENGINE_CACHE,
 		.counts_accesses = link->counts_accesses,
+		.counts_fields = space->supervisor->options->counts_fields,
+		.tracks_lines = link->tracks_lines,
 		.counts_thread_locals = link->counts_thread_locals,
 	};
 	uint32_t offset = region ? translate(&context, region, key, changed) : 0;

@@ -1,10 +1,13 @@
+// Gives each thread a slot, the stretch of the agent's memory that holds its state and counters.
 #include "tracer/supervisor/control/slots.h"
 
 #include "tracer/base/procfs.h"
 #include "tracer/protocol/pool.h"
 #include "tracer/supervisor/control/active_calls.h"
 #include "tracer/supervisor/process/agent_link.h"
+#include "tracer/supervisor/process/freeze.h"
 #include "tracer/supervisor/process/inject.h"
+#include "tracer/supervisor/process/regions.h"
 #include "tracer/supervisor/process/space.h"
 #include "tracer/supervisor/process/thread.h"
 
@@ -22,6 +25,22 @@ static bool find_slot(struct injection *injection, struct thread *thread)
 	vacate_slot(thread->space, slot);
 	thread->slot = slot;
 	return agent_set(thread->space, threads_end, SLOT_ADDRESS(link, slot + 1, registers));
+}
+
+// Cache lines can be shared only among threads, so code is translated to log them once there are
+// two.
+static void prepare_layout(struct thread *thread)
+{
+	struct space *space = thread->space;
+	agent_set(space, counts_fields, true);
+	slot_set(thread, lines.thread, thread->id);
+	slot_set(thread, lines.log_used, 0);
+	if (space->agent->tracks_lines || space->threads->len == 1 || thread->tgid != space->pid)
+		return;
+	space->agent->tracks_lines = true;
+	agent_set(space, tracks_lines, true);
+	regions_drop_all(space);
+	space_request(space, JOB_REENTER);
 }
 
 bool agent_add_thread(struct thread *thread)
@@ -50,6 +69,8 @@ bool agent_add_thread(struct thread *thread)
 		thread_write_calls(thread, &(struct call_stack){ 0 });
 	if (space->threads->len > 1 && thread->tgid == space->pid)
 		agent_set(space, threaded, true);
+	if (space->supervisor->options->counts_fields)
+		prepare_layout(thread);
 	return true;
 }
 

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "tracer/base/procfs.h"
+#include "tracer/protocol/page_heat.h"
 #include "tracer/protocol/pool.h"
 #include "tracer/protocol/snapshot.h"
 #include "tracer/supervisor/breakpoints/breakpoints.h"
@@ -90,6 +91,7 @@ void space_end(struct space *space, enum end_kind kind, int code)
 	}
 	g_ptr_array_remove(supervisor->spaces, space);
 	agent_link_destroy(space->agent);
+	page_heat_free(space->heat);
 	breakpoints_destroy(space->breakpoints);
 	g_clear_pointer(&space->pool, pool_unref);
 	g_clear_pointer(&space->unwinder, unwinder_destroy);

@@ -103,6 +103,7 @@ static void run_timers(struct supervisor *supervisor, int64_t now)
 	copies_advance(supervisor);
 	if (supervisor->options->streaming)
 		take_checkpoint(supervisor, now);
+	harvest_heat_if_due(supervisor, now);
 	FOR_EACH_SPACE(space, supervisor)
 	{
 		check_anchor(space);

@@ -1,3 +1,5 @@
+// Reads the access counters out of a target and sends them to the command, and takes back the
+// counts of an instruction that has not run.
 #include "tracer/supervisor/counters/harvest.h"
 
 #include <fcntl.h>
@@ -5,83 +7,75 @@
 
 #include "tracer/base/bisect.h"
 #include "tracer/base/procfs.h"
+#include "tracer/protocol/page_heat.h"
 #include "tracer/protocol/page_rows.h"
+#include "tracer/supervisor/counters/line_readout.h"
+#include "tracer/supervisor/counters/readout.h"
 #include "tracer/supervisor/process/agent_link.h"
 #include "tracer/supervisor/process/registry.h"
 #include "tracer/supervisor/process/space.h"
 #include "tracer/supervisor/process/uplink.h"
 #include "tracer/supervisor/translate/probe.h"
 
-enum { PAGES_AT_ONCE = 64, PAGEMAP_BATCH = 4096, CELLS_AT_ONCE = 8 * CELL_GROUP };
-#define PAGE_IN_USE (UINT64_C(3) << 62) // Present or swapped.
+enum {
+	CELLS_AT_ONCE = 8 * CELL_GROUP,
+	NANOSECONDS_PER_MICROSECOND = 1000,
+	TIME_PER_READING_TIME = 100
+};
 
 struct harvest {
 	struct space *space;
 	int pagemap_fd;
-	uint32_t first_cell;
+	const struct agent_generation *generation;
+	struct page_heat *heat;
+	// These three are left empty if only the heat is wanted.
 	struct page_packer pages;
 	struct page_packer mapped_pages;
+	GArray *discounts;
 	uint64_t *accessor_counts;
 	// All threads' counters for some cells, added up. NULL while they are all zero.
 	struct cell_counters *sums;
 	int64_t sums_offset; // From the GS base.
-	uint64_t keys_group; // The group of cells that `keys` holds.
-	union cell_key keys[CELL_GROUP];
+	uint64_t records_group; // The group of cells that `records` holds.
+	struct cell_records records;
 };
-
-typedef void counter_visitor(struct harvest *harvest, int64_t gs_offset, const uint64_t *words,
-			     size_t count);
-
-// Counters are sparse: only pages that were touched are read.
-static void visit_counters(struct harvest *harvest, uint64_t gs_base, int64_t from, int64_t to,
-			   counter_visitor *visit)
-{
-	g_autofree uint64_t *words = g_malloc((size_t)PAGES_AT_ONCE * HEAP_PAGE_SIZE);
-	for (; from < to; from += (int64_t)PAGEMAP_BATCH * HEAP_PAGE_SIZE) {
-		uint64_t states[PAGEMAP_BATCH];
-		size_t count = MIN(PAGEMAP_BATCH, (to - from) / HEAP_PAGE_SIZE),
-		       size = count * sizeof(*states);
-		if (pread(harvest->pagemap_fd, states, size,
-			  (off_t)((gs_base + from) / HEAP_PAGE_SIZE * sizeof(*states))) !=
-		    (ssize_t)size)
-			memset(states, 0xff, size);
-		for (size_t page = 0, run; page < count; page += MAX(run, 1)) {
-			for (run = 0; page + run < count && run < PAGES_AT_ONCE &&
-				      states[page + run] & PAGE_IN_USE;)
-				run++;
-			int64_t offset = from + (int64_t)page * HEAP_PAGE_SIZE;
-			if (run)
-				visit(harvest, offset, words,
-				      space_read(harvest->space, gs_base + offset, words,
-						 run * HEAP_PAGE_SIZE) /
-					      sizeof(*words));
-		}
-	}
-}
 
 static void list_cell(struct harvest *harvest, uint64_t id, struct access_counts counts)
 {
-	if (harvest->keys_group != id / CELL_GROUP) {
-		harvest->keys_group = id / CELL_GROUP;
+	const struct cell_records *records = &harvest->records;
+	if (harvest->records_group != id / CELL_GROUP) {
+		harvest->records_group = id / CELL_GROUP;
 		space_read(harvest->space,
 			   harvest->space->agent->base + CELLS_OFFSET +
-				   harvest->keys_group * sizeof(struct cell_records),
-			   harvest->keys, sizeof(harvest->keys));
+				   harvest->records_group * sizeof(*records),
+			   &harvest->records, sizeof(*records));
 	}
 	uint64_t member = id % CELL_GROUP;
-	bool in_group = harvest->keys[0].is_group;
-	union cell_key key = harvest->keys[in_group ? 0 : member];
+	bool in_group = records->keys[0].is_group;
+	union cell_key key = records->keys[in_group ? 0 : member];
 	struct page_accesses row = {
 		.page = ((uint64_t)key.page + (in_group ? member : 0)) * HEAP_PAGE_SIZE,
-		.site = id < harvest->first_cell ? NO_ID : (uint32_t)key.site_plus_one - 1,
+		.site = id < harvest->generation->first_cell ? NO_ID
+							     : (uint32_t)key.site_plus_one - 1,
 		.counts = counts,
 	};
-	page_rows_add(key.is_mapping ? &harvest->mapped_pages : &harvest->pages, row);
+	if (harvest->pages.bytes)
+		page_rows_add(key.is_mapping ? &harvest->mapped_pages : &harvest->pages, row);
+	if (key.is_mapping)
+		return;
+	// A running thread may have added to the discount since its counters were read.
+	uint64_t accesses = counts.loads + counts.stores;
+	uint64_t discount = MIN(discount_of(records->discounts[member], harvest->generation->seed),
+				accesses - 1);
+	page_heat_add(harvest->heat, row.page, accesses - discount);
+	if (discount && harvest->discounts)
+		g_array_append_vals(harvest->discounts,
+				    &(struct page_discount){ row.page, discount, row.site }, 1);
 }
 
-static void add_to_sums(struct harvest *harvest, int64_t gs_offset, const uint64_t *words,
-			size_t count)
+static void add_to_sums(void *context, int64_t gs_offset, const uint64_t *words, size_t count)
 {
+	struct harvest *harvest = context;
 	if (!harvest->sums)
 		harvest->sums = g_new0(struct cell_counters, CELLS_AT_ONCE);
 	uint64_t *sums =
@@ -109,18 +103,23 @@ static void read_cells(struct harvest *harvest)
 	const int64_t step = CELLS_AT_ONCE * sizeof(struct cell_counters);
 	uint32_t cell_count = space_peek(harvest->space, AGENT_ADDRESS(link, cell_count));
 	int64_t end = (int64_t)MIN(cell_count * sizeof(struct cell_counters), THREAD_STRIDE);
+	uint8_t is_field_area[MAX_FIELD_AREAS] = { 0 };
+	space_read(harvest->space, AGENT_ADDRESS(link, is_field_area), is_field_area,
+		   sizeof(is_field_area));
 	for (int64_t from = 0; from < end; from += step) {
+		uint64_t area = from / sizeof(struct cell_counters) / CELLS_PER_AREA;
+		if (area < MAX_FIELD_AREAS && is_field_area[area])
+			continue;
 		harvest->sums_offset = from;
-		for (uint32_t slot = 0; slot < link->slots->len; slot++)
-			visit_counters(harvest, gs_base_of(link->base, slot), from,
-				       MIN(from + step, end), add_to_sums);
+		visit_counters(harvest->space, harvest->pagemap_fd, from, MIN(from + step, end),
+			       add_to_sums, harvest);
 		list_sums(harvest);
 	}
 }
 
-static void add_accessors(struct harvest *harvest, int64_t gs_offset, const uint64_t *words,
-			  size_t count)
+static void add_accessors(void *context, int64_t gs_offset, const uint64_t *words, size_t count)
 {
+	struct harvest *harvest = context;
 	for (size_t i = 0; i < count; i++) {
 		size_t accessor = (accessor_offset(0) - gs_offset) / sizeof(*words) - i;
 		if (words[i] && accessor < harvest->space->agent->cache->probes->len)
@@ -132,12 +131,80 @@ static void read_accessors(struct harvest *harvest)
 {
 	const struct agent_link *link = harvest->space->agent;
 	int64_t lowest = accessor_offset(link->cache->probes->len) & -HEAP_PAGE_SIZE;
-	for (uint32_t slot = 0; slot < link->slots->len; slot++)
-		visit_counters(harvest, gs_base_of(link->base, slot), lowest, SHADOW_DIRECTORY,
-			       add_accessors);
+	visit_counters(harvest->space, harvest->pagemap_fd, lowest, SHADOW_DIRECTORY, add_accessors,
+		       harvest);
 }
 
-static void send_accesses(struct space *space)
+// Memory that has vanished meanwhile has read as zeros, which must not be reported.
+static void send_if_whole(struct space *space, struct event event)
+{
+	if (space_peek(space, AGENT_ADDRESS(space->agent, thread_stride)))
+		uplink_send_event(space->supervisor->uplink, event);
+}
+
+static void send_layout(struct space *space, int pagemap_fd,
+			const struct agent_generation *generation)
+{
+	struct field_readout fields = read_fields(space, pagemap_fd, generation);
+	g_autoptr(GArray) lines = read_shared_lines(space, generation, &fields);
+	struct data_layout layout = { (void *)fields.sites->data, fields.sites->len,
+				      (void *)lines->data, lines->len };
+	send_if_whole(space, (struct event){ EVENT_LAYOUT, space->id, .layout = layout });
+	field_readout_clear(&fields);
+}
+
+static GArray *list_accessors(struct harvest *harvest)
+{
+	const GArray *probes = harvest->space->agent->cache->probes;
+	GArray *accessors = g_array_new(false, false, sizeof(struct accessor));
+	g_autofree uint64_t *counts = g_new0(uint64_t, probes->len + 1);
+	harvest->accessor_counts = counts;
+	read_accessors(harvest);
+	harvest->accessor_counts = NULL;
+	for (size_t i = 0; i < probes->len; i++) {
+		const struct probe *probe = &g_array_index(probes, struct probe, i);
+		if (!counts[i])
+			continue;
+		struct accessor accessor = {
+			frame_of_accessor(harvest->space, i + 1),
+			probe->load ? counts[i] : 0,
+			probe->store ? counts[i] : 0,
+			probe->instruction,
+			probe->is_repeated ? string_discount(counts[i], probe->width) : 0,
+		};
+		g_array_append_val(accessors, accessor);
+	}
+	return accessors;
+}
+
+static void send_accesses(struct harvest *harvest)
+{
+	g_autoptr(GString) pages = g_string_new(NULL);
+	g_autoptr(GString) mapped_pages = g_string_new(NULL);
+	g_autoptr(GArray) discounts = g_array_new(false, false, sizeof(struct page_discount));
+	harvest->pages.bytes = pages;
+	harvest->mapped_pages.bytes = mapped_pages;
+	harvest->discounts = discounts;
+	read_cells(harvest);
+	g_autoptr(GArray) accessors = list_accessors(harvest);
+	struct accesses accesses = {
+		page_rows_of(&harvest->pages),	      (void *)accessors->data, accessors->len,
+		page_rows_of(&harvest->mapped_pages), (void *)discounts->data, discounts->len
+	};
+	send_if_whole(harvest->space,
+		      (struct event){ EVENT_ACCESSES, harvest->space->id, .accesses = accesses });
+}
+
+static void send_heat(struct space *space, struct page_heat *heat)
+{
+	g_autoptr(GArray) runs = page_heat_runs(heat, space->heat);
+	page_heat_free(space->heat);
+	space->heat = heat;
+	send_if_whole(space, (struct event){ EVENT_HEAT, space->id,
+					     .heat = { 0, (void *)runs->data, runs->len } });
+}
+
+static void read_out(struct space *space, bool only_heat)
 {
 	const struct agent_link *link = space->agent;
 	struct agent_generation generation;
@@ -145,47 +212,52 @@ static void send_accesses(struct space *space)
 	    space_read(space, AGENT_ADDRESS(link, generation), &generation, sizeof(generation)) !=
 		    sizeof(generation))
 		return;
-	const GArray *probes = link->cache->probes;
-	g_autoptr(GString) pages = g_string_new(NULL);
-	g_autoptr(GString) mapped_pages = g_string_new(NULL);
-	g_autoptr(GArray) accessors = g_array_new(false, false, sizeof(struct accessor));
-	g_autofree uint64_t *counts = g_new0(uint64_t, probes->len + 1);
-	struct harvest harvest = { space,
-				   proc_open(space_witness(space), "pagemap", O_RDONLY),
-				   generation.first_cell,
-				   { .bytes = pages },
-				   { .bytes = mapped_pages },
-				   .accessor_counts = counts,
-				   .keys_group = UINT64_MAX };
-	read_cells(&harvest);
-	read_accessors(&harvest);
+	struct harvest harvest = { space, proc_open(space_witness(space), "pagemap", O_RDONLY),
+				   &generation, page_heat_new(), .records_group = UINT64_MAX };
+	if (only_heat)
+		read_cells(&harvest);
+	else
+		send_accesses(&harvest);
+	send_heat(space, harvest.heat);
+	if (!only_heat && space->supervisor->options->counts_fields)
+		send_layout(space, harvest.pagemap_fd, &generation);
 	if (harvest.pagemap_fd >= 0)
 		close(harvest.pagemap_fd);
-	for (size_t i = 0; i < probes->len; i++) {
-		const struct probe *probe = &g_array_index(probes, struct probe, i);
-		if (counts[i])
-			g_array_append_vals(
-				accessors,
-				&(struct accessor){
-					registry_instruction(space, probe->module, probe->offset),
-					probe->load ? counts[i] : 0, probe->store ? counts[i] : 0,
-					probe->instruction },
-				1);
-	}
-	// Memory that vanished meanwhile has read as zeros.
-	if (!space_peek(space, AGENT_ADDRESS(link, thread_stride)))
-		return;
-	struct accesses accesses = { page_rows_of(&harvest.pages),
-				     (const struct accessor *)(void *)accessors->data,
-				     accessors->len, page_rows_of(&harvest.mapped_pages) };
-	uplink_send_event(space->supervisor->uplink,
-			  (struct event){ EVENT_ACCESSES, space->id, .accesses = accesses });
 }
 
 void harvest_accesses(struct space *space)
 {
-	send_accesses(space);
+	read_out(space, false);
 	registry_name_generated_code(space);
+}
+
+static int64_t own_processor_time(void)
+{
+	struct timespec time;
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+	return time.tv_sec * G_USEC_PER_SEC + time.tv_nsec / NANOSECONDS_PER_MICROSECOND;
+}
+
+// A large heap is read less often, so that the readings take a small and fixed share of the time.
+void harvest_heat_if_due(struct supervisor *supervisor, int64_t now)
+{
+	if (supervisor->options->mode != MODE_WATCH)
+		return;
+	if (now >= supervisor->next_heat_reading) {
+		int64_t before = own_processor_time();
+		FOR_EACH_SPACE(space, supervisor)
+		{
+			if (supervisor->next_heat_reading)
+				read_out(space, true);
+		}
+		int64_t earliest = now - supervisor->start_time +
+				   (own_processor_time() - before) * TIME_PER_READING_TIME;
+		int64_t length = (int64_t)span_length(earliest * NANOSECONDS_PER_MICROSECOND) /
+				 NANOSECONDS_PER_MICROSECOND;
+		supervisor->next_heat_reading =
+			supervisor->start_time + (earliest / length + 1) * length;
+	}
+	wake_at(supervisor, supervisor->next_heat_reading);
 }
 
 void take_back_counts(const struct thread *thread, uint32_t offset, const uint64_t probed_cells[2])
@@ -202,8 +274,11 @@ void take_back_counts(const struct thread *thread, uint32_t offset, const uint64
 		struct counter_update updates[MAX_UPDATES];
 		size_t count = cell ? probe_updates(probe, accessor, updates) : 0;
 		for (size_t i = 0; i < count && progress >= probe->update_ends[i]; i++) {
+			const uint64_t owners[] = {
+				[OF_CELL] = (uint32_t)cell, [OF_FIELD] = cell >> 32
+			};
 			uint64_t counter = gs_base_of(link->base, thread->slot) +
-					   updates[i].offset + (updates[i].of_cell ? cell : 0);
+					   updates[i].offset + owners[updates[i].owner];
 			space_poke(thread->space, counter, uint64_t,
 				   space_peek(thread->space, counter) - updates[i].amount);
 		}

@@ -17,6 +17,7 @@ struct agent_link {
 	unsigned mapping_count;
 	bool counts_accesses;
 	bool counts_thread_locals;
+	bool tracks_lines;
 };
 
 #define AGENT_ADDRESS(link, field) ((link)->base - AGENT_DATA_SIZE + offsetof(struct agent, field))

@@ -180,6 +180,7 @@ struct space {
 
 	struct pool *pool;
 	struct agent_link *agent;
+	struct page_heat *heat; // At the latest reading of the counters, or NULL.
 	struct breakpoints *breakpoints;
 	GHashTable *notes; // From a text to whether it is blind.
 };
@@ -211,6 +212,7 @@ struct supervisor {
 	struct crowding crowding;
 	int64_t start_time;
 	int64_t next_checkpoint;
+	int64_t next_heat_reading;
 	int64_t next_stall_check;
 };
 

@@ -9,17 +9,22 @@
 #include "tracer/supervisor/translate/mark_store.h"
 #include "unwind/module.h"
 
+enum { MAX_UPDATES = 8 };
+
 // One memory operand whose accesses are counted.
 struct probe {
 	uint64_t offset; // In its module; the address if `module` is NO_ID.
 	uint32_t module;
 	uint32_t updates_at; // In the cache: the first instruction that adds to a counter.
 	uint16_t width;
-	uint8_t update_ends[5]; // From `updates_at`.
+	uint8_t update_ends[MAX_UPDATES]; // From `updates_at`;
 	uint8_t saved_at; // From `updates_at`: from here on the cell is in `probed_cells`; or 0.
 	uint8_t operand : 1;
 	bool load : 1;
 	bool store : 1;
+	bool is_repeated : 1;
+	bool counts_fields : 1;
+	bool tracks_lines : 1;
 	struct instruction_bytes instruction;
 };
 
@@ -63,4 +68,4 @@ uint32_t cache_find_entry(const struct cache *cache, uint64_t key, uint32_t regi
 void cache_add_entry(struct cache *cache, struct entry entry);
 
 // A unit has at most MAX_UNIT_LENGTH instructions, and each takes at most MAX_EXPANSION bytes.
-enum { FIRST_CACHE_SIZE = 32 << 20, MAX_UNIT_LENGTH = 4096, MAX_EXPANSION = 512 };
+enum { FIRST_CACHE_SIZE = 32 << 20, MAX_UNIT_LENGTH = 4096, MAX_EXPANSION = 768 };

@@ -1,8 +1,13 @@
+// Emits the code that counts an operand's accesses: by page and site, by instruction, and with
+// --layout by field and cache line.
 #include "tracer/supervisor/translate/probe.h"
 
 #include "tracer/supervisor/translate/liveness.h"
 #include "tracer/supervisor/translate/scratch.h"
 #include "unwind/unwind_rule.h"
+
+#define FIELD_PART(part) ((int32_t)offsetof(struct field_counter, part))
+#define LOGGED(part) via_gs(based(GPR_R11, THREAD_FIELD(lines.log[0].part)))
 
 static bool can_reach_heap(const struct unit *unit, const struct insn *insn,
 			   const struct memory_operand *operand)
@@ -32,6 +37,9 @@ static struct probe *add_probe(struct unit *unit, const struct insn *insn, unsig
 		.operand = index,
 		.load = operand->load,
 		.store = operand->store,
+		.is_repeated = insn->special == SPECIAL_REPEAT,
+		.counts_fields = unit->context->counts_fields,
+		.tracks_lines = unit->context->tracks_lines,
 		.instruction.length = insn->length,
 	};
 	memcpy(probe.instruction.bytes, insn->bytes, insn->length);
@@ -51,26 +59,41 @@ size_t probe_updates(const struct probe *probe, uint32_t accessor,
 	for (size_t i = 0; i < G_N_ELEMENTS(amounts); i++) {
 		if (amounts[i])
 			ret[count++] =
-				(struct counter_update){ true, (int32_t)(i * sizeof(*amounts)),
+				(struct counter_update){ OF_CELL, (int32_t)(i * sizeof(*amounts)),
 							 (int32_t)amounts[i] };
 	}
-	ret[count++] = (struct counter_update){ false, accessor_offset(accessor), 1 };
+	ret[count++] = (struct counter_update){ OF_THREAD, accessor_offset(accessor), 1 };
+	if (probe->counts_fields && probe->load)
+		ret[count++] = (struct counter_update){ OF_FIELD, FIELD_PART(loads), 1 };
+	if (probe->counts_fields && probe->store)
+		ret[count++] = (struct counter_update){ OF_FIELD, FIELD_PART(stores), 1 };
+	if (probe->tracks_lines)
+		ret[count++] = (struct counter_update){ OF_THREAD, THREAD_FIELD(lines.log_used),
+							sizeof(struct logged_access) };
 	return count;
 }
 
-static void emit_updates(struct unit *unit, struct probe *probe)
+// Emits the updates that follow the accessor's, or else those up to it.
+static void emit_updates(struct unit *unit, struct probe *probe, bool of_layout)
 {
 	struct code *code = &unit->out->code;
 	struct counter_update updates[MAX_UPDATES];
 	size_t count = probe_updates(probe, unit->context->cache->probes->len - 1, updates);
-	mark_flags(unit->out, MARK_COUNTED, 0);
-	for (size_t i = 0; i < count; i++) {
+	size_t first_of_layout = 1;
+	while (updates[first_of_layout - 1].owner == OF_CELL)
+		first_of_layout++;
+	if (!of_layout)
+		mark_flags(unit->out, MARK_COUNTED, 0);
+	for (size_t i = of_layout ? first_of_layout : 0; i < (of_layout ? count : first_of_layout);
+	     i++) {
 		int32_t amount = updates[i].amount;
 		size_t size = amount == 1 ? 0 : amount == (int8_t)amount ? 1 : 4;
 		enum opcode opcode = size == 0	 ? OP_INCREMENT
 				     : size == 1 ? OP_ADD_SMALL
 						 : OP_ADD_LARGE;
-		enum gpr base = updates[i].of_cell ? GPR_R11 : GPR_NONE;
+		enum gpr base = updates[i].owner == OF_CELL    ? GPR_R11
+				: updates[i].owner == OF_FIELD ? GPR_R10
+							       : GPR_NONE;
 		emit_memory(code, opcode, NO_REGISTER, via_gs(based(base, updates[i].offset)));
 		emit_integer(code, amount, size);
 		probe->update_ends[i] = output_offset(unit->out) - probe->updates_at;
@@ -78,6 +101,11 @@ static void emit_updates(struct unit *unit, struct probe *probe)
 }
 
 // bt and xlat add a register to the address that their operand names.
+static bool has_hidden_index(const struct insn *insn)
+{
+	return insn->special == SPECIAL_XLAT || insn->special == SPECIAL_BIT_STRING;
+}
+
 static void emit_hidden_index(struct output *out, const struct insn *insn)
 {
 	struct code *code = &out->code;
@@ -101,23 +129,37 @@ static void emit_hidden_index(struct output *out, const struct insn *insn)
 	emit_memory(code, OP_LEA, GPR_R11, indexed(GPR_R11, GPR_R10, scale, 0));
 }
 
-// Follows the shadow as abi.h describes it, and ends with the cell, or 0, in r11.
+// Whether the operand's address can be worked out again, without a register to keep it in.
+static bool can_recompute(const struct unit *unit, const struct insn *insn, unsigned index)
+{
+	struct memory_operand operand = insn->memory[index];
+	return !unit->context->tracks_lines && !has_hidden_index(insn) &&
+	       operand.segment == SEGMENT_NONE &&
+	       operand.displacement == (int32_t)operand.displacement &&
+	       !((1U << operand.base | 1U << operand.index) & (R10_BIT | R11_BIT));
+}
+
+static void emit_low_address(struct unit *unit, const struct insn *insn, unsigned index,
+			     enum gpr to)
+{
+	if (can_recompute(unit, insn, index))
+		emit_memory(&unit->out->code, OP_LEA32, to, insn->memory[index]);
+	else
+		emit_memory(&unit->out->code, OP_LOAD32, to,
+			    thread_field(THREAD_FIELD(probed_address)));
+}
+
+// Follows the shadow as abi.h describes it, and ends with the cell, or 0, in r11. With --layout,
+// r10 then points to the place of the value's companions.
 static struct probe *emit_probe(struct unit *unit, const struct insn *insn, unsigned index)
 {
 	struct code *code = &unit->out->code;
-	struct memory_operand operand = insn->memory[index];
-	bool has_hidden_index =
-		insn->special == SPECIAL_XLAT || insn->special == SPECIAL_BIT_STRING;
-	// The address is needed twice, and there is no register to keep it in.
-	bool can_recompute = !has_hidden_index && operand.segment == SEGMENT_NONE &&
-			     operand.displacement == (int32_t)operand.displacement &&
-			     !((1U << operand.base | 1U << operand.index) & (R10_BIT | R11_BIT));
-	struct memory_operand kept = thread_field(THREAD_FIELD(probed_address));
-	emit_operand_address(unit->out, insn, operand);
-	if (has_hidden_index)
+	bool keeps_place = unit->context->counts_fields;
+	emit_operand_address(unit->out, insn, insn->memory[index]);
+	if (has_hidden_index(insn))
 		emit_hidden_index(unit->out, insn);
-	if (!can_recompute)
-		emit_memory(code, OP_STORE32, GPR_R11, kept);
+	if (!can_recompute(unit, insn, index))
+		emit_memory(code, OP_STORE, GPR_R11, thread_field(THREAD_FIELD(probed_address)));
 
 	emit_registers(code, OP_LOAD32, GPR_R10, GPR_R11);
 	emit_with_byte(code, OP_SHIFT_RIGHT, GPR_R11, 32);
@@ -127,21 +169,119 @@ static struct probe *emit_probe(struct unit *unit, const struct insn *insn, unsi
 	emit_registers(code, OP_TEST, GPR_R11, GPR_R11);
 	uint8_t *no_chunk = emit_short_jump(code, IF_ZERO);
 	emit_with_byte(code, OP_SHIFT_RIGHT32, GPR_R10, 12);
-	emit_memory(code, OP_LOAD, GPR_R11, indexed(GPR_R11, GPR_R10, 8, 0));
+	if (keeps_place)
+		emit_memory(code, OP_LEA, GPR_R10, indexed(GPR_R11, GPR_R10, 8, PAGE_COMPANIONS));
+	emit_memory(code, OP_LOAD, GPR_R11,
+		    keeps_place ? based(GPR_R10, -PAGE_COMPANIONS)
+				: indexed(GPR_R11, GPR_R10, 8, 0));
 	emit_registers(code, OP_TEST, GPR_R11, GPR_R11);
 	uint8_t *no_detail = emit_short_jump(code, IF_NOT_POSITIVE);
-	emit_memory(code, can_recompute ? OP_LEA32 : OP_LOAD32, GPR_R10,
-		    can_recompute ? operand : kept);
+	emit_low_address(unit, insn, index, GPR_R10);
 	emit_with_byte(code, OP_SHIFT_RIGHT32, GPR_R10, 3);
-	emit_memory(code, OP_LOAD32, GPR_R11, indexed(GPR_R11, GPR_R10, 4, 0));
+	if (keeps_place)
+		emit_memory(code, OP_LEA, GPR_R10, indexed(GPR_R11, GPR_R10, 4, 0));
+	emit_memory(code, OP_LOAD32, GPR_R11,
+		    keeps_place ? based(GPR_R10, 0) : indexed(GPR_R11, GPR_R10, 4, 0));
 	aim_short(code, no_detail);
 	emit_with_byte(code, OP_AND32_SMALL, GPR_R11, ~SHADOW_FLAGS);
 	uint8_t *no_cell = emit_short_jump(code, IF_ZERO);
 	struct probe *probe = add_probe(unit, insn, index);
-	emit_updates(unit, probe);
+	emit_updates(unit, probe, false);
 	aim_short(code, no_chunk);
 	aim_short(code, no_cell);
 	return probe;
+}
+
+static void emit_with_constant(struct code *code, enum opcode opcode, struct memory_operand to,
+			       uint32_t constant)
+{
+	emit_memory(code, opcode, NO_REGISTER, to);
+	emit_integer(code, constant, sizeof(constant));
+}
+
+// Fills the log's next entry, which counts only once `log_used` has passed it. Leaves the field
+// base in r10.
+static void emit_log_entry(struct code *code, const struct probe *probe, uint32_t accessor)
+{
+	union access_kind kind = {
+		.load = probe->load, probe->store, CLAMP(probe->width, 1, LINE_SIZE) - 1, accessor
+	};
+	emit_memory(code, OP_LOAD32, GPR_R11, based(GPR_R10, SERIAL_DISTANCE));
+	emit_memory(code, OP_LOAD32, GPR_R10, based(GPR_R10, BASE_DISTANCE));
+	emit_with_byte(code, OP_SHIFT_LEFT, GPR_R11, 32);
+	emit_registers(code, OP_ADD, GPR_R10, GPR_R11);
+	emit_memory(code, OP_LOAD, GPR_R11, thread_field(THREAD_FIELD(lines.log_used)));
+	emit_memory(code, OP_STORE, GPR_R10, LOGGED(base));
+	emit_with_constant(code, OP_STORE32_LARGE, LOGGED(kind), kind.word);
+	emit_memory(code, OP_LOAD, GPR_R10, thread_field(THREAD_FIELD(probed_address)));
+	emit_memory(code, OP_STORE, GPR_R10, LOGGED(address));
+	emit_memory(code, OP_LOAD32, GPR_R10, LOGGED(base));
+}
+
+// Follows a probe whose cell has been saved:
+//	test r11, r11; jz done
+//	mov r10d, [r10 + BASE_DISTANCE]
+//	lea r11d, operand; and r11d, 4095; add r10d, r11d
+//	ror r10w, 3; shl r10d, 5
+//	mov gs:[probed_cells + 4], r10d
+//	inc qword gs:[r10 + loads]
+//	mov dword gs:[r10 + load_accessor], accessor + 1
+//	or dword gs:[r10 + load_widths], width
+static void emit_field_probe(struct unit *unit, const struct insn *insn, struct probe *probe)
+{
+	enum { OPERAND_SIZE_PREFIX = 0x66 };
+	struct code *code = &unit->out->code;
+	uint32_t accessor = unit->context->cache->probes->len - 1, width = width_bit(probe->width);
+	emit_registers(code, OP_TEST, GPR_R11, GPR_R11);
+	uint8_t *no_cell = probe->tracks_lines ? emit_jump(code, IF_ZERO, code_address(code))
+					       : emit_short_jump(code, IF_ZERO);
+	if (probe->tracks_lines)
+		emit_log_entry(code, probe, accessor);
+	else
+		emit_memory(code, OP_LOAD32, GPR_R10, based(GPR_R10, BASE_DISTANCE));
+	emit_low_address(unit, insn, probe->operand, GPR_R11);
+	emit_registers(code, OP_AND32_LARGE, NO_REGISTER, GPR_R11);
+	emit_integer(code, HEAP_PAGE_SIZE - 1, sizeof(uint32_t));
+	emit_registers(code, OP_ADD32, GPR_R10, GPR_R11);
+	emit_integer(code, OPERAND_SIZE_PREFIX, 1);
+	emit_with_byte(code, OP_ROTATE_RIGHT32, GPR_R10, 3);
+	emit_with_byte(code, OP_SHIFT_LEFT32, GPR_R10, __builtin_ctz(sizeof(struct field_counter)));
+	emit_memory(code, OP_STORE32, GPR_R10,
+		    thread_field(THREAD_FIELD(probed_cells) + 8 * probe->operand + 4));
+	emit_updates(unit, probe, true);
+	int32_t latest = probe->width > sizeof(uint64_t) ? FIELD_PART(wide_accessor)
+			 : probe->store			 ? FIELD_PART(store_accessor)
+							 : FIELD_PART(load_accessor);
+	emit_with_constant(code, OP_STORE32_LARGE, via_gs(based(GPR_R10, latest)), accessor + 1);
+	emit_with_constant(code, OP_OR32_LARGE, via_gs(based(GPR_R10, FIELD_PART(load_widths))),
+			   (probe->load ? width : 0) | (probe->store ? width << 16 : 0));
+	if (probe->tracks_lines)
+		aim(code, no_cell, code_address(code));
+	else
+		aim_short(code, no_cell);
+}
+
+// If the log is full, has the agent sum it and start the instruction again at `restart`.
+static void emit_log_check(struct unit *unit, const struct node *node, uint32_t restart,
+			   bool spilled)
+{
+	struct output *out = unit->out;
+	struct code *code = &out->code;
+	struct cache *cache = unit->context->cache;
+	emit_with_constant(code, OP_COMPARE32_LARGE, thread_field(THREAD_FIELD(lines.log_used)),
+			   LOG_LENGTH * sizeof(struct logged_access));
+	uint8_t *has_room = emit_short_jump(code, IF_BELOW);
+	if (spilled)
+		restore_flags(out);
+	emit_constant(code, GPR_R10, 0);
+	uint8_t *argument = code->next - sizeof(uint32_t);
+	emit_jump(code, ALWAYS, cache_gate(cache, GATE_COUNT));
+	struct log_pause pause = { node->insn.address, restart };
+	uint32_t offset = cache_add_data(cache, &pause, sizeof(pause)) + COUNT_LOG;
+	memcpy(argument, &offset, sizeof(offset));
+	aim_short(code, has_room);
+	if (spilled)
+		mark_flags(out, MARK_FLAGS_SPILLED, 0);
 }
 
 bool needs_count_after(const struct unit *unit, const struct insn *insn)
@@ -155,7 +295,8 @@ void emit_probes(struct unit *unit, const struct node *node, bool r11_is_needed)
 {
 	const struct insn *insn = &node->insn;
 	struct output *out = unit->out;
-	bool spilled = false;
+	bool spilled = false, needs_log_check = unit->context->tracks_lines;
+	uint32_t start = output_offset(out);
 	if (insn->special == SPECIAL_REPEAT || insn->special == SPECIAL_GATHER)
 		return;
 	for (unsigned i = 0; i < insn->memory_count; i++) {
@@ -165,12 +306,17 @@ void emit_probes(struct unit *unit, const struct node *node, bool r11_is_needed)
 			spill_flags(out);
 			spilled = true;
 		}
+		if (needs_log_check)
+			emit_log_check(unit, node, start, spilled);
+		needs_log_check = false;
 		struct probe *probe = emit_probe(unit, insn, i);
-		if (r11_is_needed || insn->memory_count > 1) {
+		if (r11_is_needed || insn->memory_count > 1 || probe->counts_fields) {
 			emit_memory(&out->code, OP_STORE, GPR_R11,
 				    thread_field(THREAD_FIELD(probed_cells) + 8 * (int32_t)i));
 			probe->saved_at = output_offset(out) - probe->updates_at;
 		}
+		if (probe->counts_fields)
+			emit_field_probe(unit, insn, probe);
 	}
 	if (spilled)
 		restore_flags(out);

@@ -12,13 +12,14 @@ bool needs_count_after(const struct unit *unit, const struct insn *insn);
 // Emits such an instruction, and the call of the agent.
 void emit_counted_after(struct unit *unit, const struct node *node);
 
+// What an update's offset counts from.
+enum counter_owner { OF_THREAD, OF_CELL, OF_FIELD };
+
 struct counter_update {
-	bool of_cell; // Otherwise `offset` counts from the GS base.
+	enum counter_owner owner;
 	int32_t offset;
 	int32_t amount;
 };
-
-enum { MAX_UPDATES = 5 };
 
 // What the probe of `accessor` adds to which counters, in order. Returns how many there are.
 size_t probe_updates(const struct probe *probe, uint32_t accessor,

@@ -14,6 +14,8 @@ struct translation_context {
 	const struct map *hooks;
 	bool owns_gs; // All code runs from the cache.
 	bool counts_accesses;
+	bool counts_fields;
+	bool tracks_lines;
 	bool counts_thread_locals; // Some thread's FS base lies in the heap.
 };
 

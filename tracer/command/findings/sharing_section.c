@@ -1,0 +1,124 @@
+// The cache lines that threads contend for, with what each thread does in them.
+#include <inttypes.h>
+
+#include "tracer/command/findings/sums.h"
+
+enum { LINE_BYTES = 64, USERS_PER_LINE = 8, RANGES_PER_USER = 3, NAMES_PER_USER = 3 };
+
+static void describe_bytes(struct finding *row, uint64_t used)
+{
+	for (int ranges = 0; used; ranges++) {
+		if (ranges == RANGES_PER_USER) {
+			finding_add_title(row, ",…");
+			return;
+		}
+		uint64_t rest = used & (used + (used & -used));
+		finding_add_title(row, "%s%d-%d", ranges ? "," : ", bytes ", __builtin_ctzll(used),
+				  LINE_BYTES - 1 - __builtin_clzll(used ^ rest));
+		used = rest;
+	}
+}
+
+static void describe_members(const struct section *section, struct finding *row,
+			     const struct profile_line_user *user)
+{
+	g_autoptr(GPtrArray) names = g_ptr_array_new();
+	for (unsigned byte = 0; byte < LINE_BYTES; byte++) {
+		const struct named_member *member = member_in_line(section->process, user, byte);
+		if (member && user->use->offsets >> byte & 1)
+			add_once(names, member->name);
+	}
+	for (guint i = 0; i < MIN(names->len, NAMES_PER_USER); i++)
+		finding_add_title(row, "%s%s", i ? ", " : ": ", (const char *)names->pdata[i]);
+	if (names->len > NAMES_PER_USER)
+		finding_add_title(row, ", …");
+}
+
+static void add_counts(const struct section *section, struct finding *row, uint64_t loads,
+		       uint64_t stores)
+{
+	finding_add_figure(section, row, &metrics[METRIC_LOADS].measure, (int64_t)loads);
+	finding_add_figure(section, row, &metrics[METRIC_STORES].measure, (int64_t)stores);
+}
+
+static void add_user(const struct section *section, struct finding *row,
+		     const struct profile_line_user *user)
+{
+	struct finding *line = finding_add_detail(row);
+	add_counts(section, line, user->use->loads, user->use->stores);
+	finding_add_title(line, "thread %d", user->thread->tid);
+	describe_bytes(line, user->use->used);
+	describe_members(section, line, user);
+	if (typical_line_access(user->use))
+		finding_set_instruction(section, line, typical_line_access(user->use));
+}
+
+// Threads that only read the bytes that they have in common are parted by padding too.
+static bool shares_only_constants(const struct profile_line *line)
+{
+	for (size_t i = 0; i < line->user_count; i++) {
+		for (size_t j = 0; j < line->user_count; j++) {
+			if (line->users[i].thread != line->users[j].thread &&
+			    line->users[i].use->stored & line->users[j].use->used)
+				return false;
+		}
+	}
+	return true;
+}
+
+static void add_line(struct section *section, const struct profile_line *line)
+{
+	struct finding *row = section_add_row(section);
+	uint64_t loads = 0, stores = 0;
+	uint32_t site = NO_ID;
+	for (size_t i = 0; i < line->user_count; i++) {
+		loads += line->users[i].use->loads;
+		stores += line->users[i].use->stores;
+		site = site == NO_ID ? line->users[i].site : site;
+	}
+	add_counts(section, row, loads, stores);
+	row->tone = TONE_UNSURE;
+	finding_add_title(row, "%s at 0x%" PRIx64,
+			  !line->is_true		? "False sharing"
+			  : shares_only_constants(line) ? "Shared reads beside private writes"
+							: "True sharing",
+			  line->address);
+	if (site == NO_ID) {
+		finding_add_remark(row, "(in no known block)");
+	} else {
+		struct site_info stack = stack_of_site(&section->process->sites[site]);
+		finding_set_stack(section, row, &stack);
+	}
+	size_t shown = MIN(line->user_count, MAX(USERS_PER_LINE, section->limit));
+	for (size_t i = 0; i < shown; i++)
+		add_user(section, row, &line->users[i]);
+	if (shown < line->user_count)
+		finding_add_remark(finding_add_detail(row), "… and %zu more",
+				   line->user_count - shown);
+}
+
+static void find_sharing(struct section *section)
+{
+	const struct process_layout *layout = &section->process->layout;
+	for (size_t i = 0; i < layout->line_count; i++) {
+		if (!line_is_in_focus(section->process, &layout->lines[i]))
+			continue;
+		if (section->rows->len < section->limit)
+			add_line(section, &layout->lines[i]);
+		else
+			section->omitted++;
+	}
+}
+
+const struct section_kind sharing_section = {
+	.id = "sharing",
+	.title = "Cache lines that threads contend for",
+	.label = "Shared lines",
+	.help = "One thread writes each of these lines while another uses it. Padding cures false "
+		"sharing, in which the threads use different bytes.",
+	.layout = LAYOUT_TABLE,
+	.rows = 3,
+	.needs = METRIC_LOADS,
+	.essential = true,
+	.find = find_sharing,
+};
