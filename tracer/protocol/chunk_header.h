@@ -30,6 +30,9 @@ static inline uint64_t glibc_mapping_size(uint64_t address, const uint64_t words
 	enum { PAGE_BYTES = 4096 };
 	if (!words[0] && words[1] % PAGE_BYTES == CHUNK_MAPPED)
 		return chunk_size(words[1]);
+	// Since glibc 2.43, the chunk ends a header's length before its mapping.
+	if (!words[0] && (words[1] + CHUNK_HEADER_BYTES) % PAGE_BYTES == CHUNK_MAPPED)
+		return chunk_size(words[1]) + CHUNK_HEADER_BYTES;
 	bool is_heap = address % ARENA_HEAP_SIZE == 0 && words[0] > ARENA_HEAP_SIZE &&
 		       words[0] % ARENA_HEAP_SIZE < PAGE_BYTES && words[2] % PAGE_BYTES == 0 &&
 		       words[2] <= ARENA_HEAP_SIZE;

@@ -1,6 +1,7 @@
 // Uses mimalloc's ways to get, resize and free a block, and its heaps.
 #include <mimalloc.h>
 #include <pthread.h>
+#include <stdint.h>
 #include <string.h>
 
 #include "tests/programs/allocators/allocators.h"

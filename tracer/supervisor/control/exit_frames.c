@@ -25,6 +25,8 @@ static const char *const exit_functions[] = {
 	"__assert_fail",
 	"__assert_fail_base",
 	"__assert_perror_fail",
+	"__libc_message_impl",
+	"__libc_message_wrapper",
 	"err",
 	"errx",
 	"verr",
