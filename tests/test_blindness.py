@@ -102,6 +102,13 @@ def test_unused_entry_points_leave_real_faults_in_sight(link):
     assert [misuse["kind"] for misuse in process["misuses"]] == ["double-free"]
 
 
+def test_second_entry_point_of_a_named_pool():
+    program, first = build("allocators/two_way_pool.c"), ["--allocator", "malloc=pool_take"]
+    assert "pool_take_pair" in check_blind(*first, program)
+    process = harness.trace(*first, "--allocator", "malloc=pool_take_pair", program).process
+    assert (process.notes, process["leaks"]["lost"]["blocks"]) == ([], 1)
+
+
 def test_wrapper_is_not_blind():
     result = harness.trace("--leak-exit-code", 9, build("allocators/malloc_wrapper.c"))
     assert (result.status, result.process.notes) == (0, [])

@@ -74,7 +74,9 @@ static void add_to_core(struct search *search, struct function *function, unsign
 	for (guint i = 0; depth < CORE_DEPTH && i < function->callees->len; i++) {
 		struct function *callee = code_graph_function(
 			search->graph, g_array_index(function->callees, uint64_t, i));
-		if (callee && !(holds_libc && callee->is_global))
+		if (callee && holds_libc && callee->name && callee->is_global)
+			note_import(search, callee->name);
+		else if (callee)
 			add_to_core(search, callee, depth + 1);
 	}
 }
@@ -112,7 +114,9 @@ static bool changes_state(struct search *search, const struct function *function
 		uint64_t shared = uses ? *uses & each.value : 0;
 		if ((shared & update) == update)
 			return true;
-		takes_address |= shared & USE_ADDRESS;
+		// A variable that malloc never sets may point to its state.
+		takes_address |=
+			shared & USE_ADDRESS || (shared & USE_LOAD && !(*uses & USE_STORE));
 	}
 	bool is_core = g_hash_table_contains(search->core, function);
 	if (search->is_library && function->writes_memory && (takes_address || is_core))
@@ -198,7 +202,7 @@ static void search_by_code(struct search *search, uint64_t malloc_offset, GHashT
 	search->graph = code_graph_new(search->module);
 	add_to_core(search, code_graph_function(search->graph, malloc_offset), 0);
 	// A wrapper has no blocks of its own, and the allocator beneath it is hooked.
-	if (search->passes_calls_on)
+	if (search->passes_calls_on || !search->state.count)
 		return;
 	const GPtrArray *all = code_graph_find_callers(search->graph, malloc_offset);
 	for (guint i = 0; i < all->len; i++) {
@@ -207,11 +211,10 @@ static void search_by_code(struct search *search, uint64_t malloc_offset, GHashT
 	}
 }
 
-GArray *find_unseen_entries(struct module *module, const struct survey *survey,
-			    const struct allocator_description *allocator)
+// Searches by the description, or if there is none by the code of the function at `offset`.
+static GArray *search_module(struct module *module, const struct survey *survey,
+			     const struct allocator_description *allocator, uint64_t offset)
 {
-	if (!survey->sites->len || survey->is_runtime)
-		return NULL;
 	struct search search = { module,
 				 survey,
 				 allocator,
@@ -219,18 +222,14 @@ GArray *find_unseen_entries(struct module *module, const struct survey *survey,
 				 .undescribed = g_array_new(FALSE, FALSE, sizeof(uint64_t)),
 				 .core = g_hash_table_new(NULL, NULL),
 				 .core_imports = g_hash_table_new(g_str_hash, g_str_equal) };
-	uint64_t malloc_offset = 0;
-	for (guint i = 0; i < survey->sites->len; i++) {
-		const struct hook_site *site = &g_array_index(survey->sites, struct hook_site, i);
-		map_insert(&search.hooked, site->hook.address);
-		if (g_str_equal(site->symbol, "malloc"))
-			malloc_offset = site->hook.address;
-	}
+	for (guint i = 0; i < survey->sites->len; i++)
+		map_insert(&search.hooked,
+			   g_array_index(survey->sites, struct hook_site, i).hook.address);
 	g_autoptr(GHashTable) visited = g_hash_table_new(NULL, NULL);
-	if (allocator && allocator->interface)
+	if (allocator)
 		search_described(&search, visited);
-	else if (!allocator && malloc_offset)
-		search_by_code(&search, malloc_offset, visited);
+	else
+		search_by_code(&search, offset, visited);
 	g_clear_pointer(&search.graph, code_graph_free);
 	g_array_unref(search.undescribed);
 	g_hash_table_unref(search.core);
@@ -238,6 +237,23 @@ GArray *find_unseen_entries(struct module *module, const struct survey *survey,
 	map_clear(&search.hooked);
 	map_clear(&search.state);
 	return search.found;
+}
+
+GArray *find_unseen_entries(struct module *module, const struct survey *survey,
+			    const struct allocator_description *allocator)
+{
+	if (!survey->sites->len || survey->is_runtime)
+		return NULL;
+	GArray *found =
+		allocator && allocator->interface ? search_module(module, survey, allocator, 0)
+						  : NULL;
+	for (guint i = 0; !found && i < survey->sites->len; i++) {
+		const struct hook_site *site = &g_array_index(survey->sites, struct hook_site, i);
+		bool is_pool = site->hook.family == FAMILY_POOL && site->hook.kind == KIND_MALLOC;
+		if (is_pool || (!allocator && g_str_equal(site->symbol, "malloc")))
+			found = search_module(module, survey, NULL, site->hook.address);
+	}
+	return found;
 }
 
 bool uses_unseen_entry(struct module *user, const struct unseen_entry *entry)
