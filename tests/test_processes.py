@@ -287,7 +287,10 @@ def test_reloading_an_allocator_does_not_use_up_the_room_for_traps():
     loads = [build("plugin_named.c"), "plugin_leak"] * 1000
     arguments = ["--allocator=free=plugin_leak", build("plugin_host.c"), "dlopen", *loads]
     result = trace(*arguments, mode="no-agent")
-    assert (result.status, result.process.notes) == (0, []), result.stderr
+    assert result.status == 0, result.stderr
+    # The function is no real free, so each call that is seen has a pointer that is no block.
+    (note,) = result.process.notes
+    assert note.startswith("1,000 calls freed a block that was not seen allocated")
 
 
 @pytest.mark.full
