@@ -4,7 +4,7 @@ import pytest
 
 import harness
 from harness import build, trace
-from leaking import ALLOCATORS, kinds_in, last_process, launched, trace_under
+from leaking import ALLOCATORS, attached, kinds_in, last_process, launched, trace_under
 
 NOTHING = {"blocks": 0, "bytes": 0}
 WITHOUT_HEADERS = ["jemalloc", "tcmalloc", "mimalloc"]
@@ -109,6 +109,13 @@ def test_roots_in_odd_places(flags, mode, tmp_path):
 @pytest.mark.parametrize("flags", [[], ["-static"]])
 def test_a_finished_thread_holds_only_an_awaited_result(flags, mode):
     assert_only_lost(trace(build("leaks/finished_threads.c", *flags), mode=mode).process, 3, 666)
+
+
+def test_older_blocks_hold_until_they_are_freed(mode):
+    process = last_process(attached([build("leaks/older_blocks.c")], mode))
+    assert kinds_in(process, "keep_on_stack") == {"reachable": 200}
+    assert kinds_in(process, "keep_in_older") == {"reachable": 300}
+    assert kinds_in(process, "lose_with_older") == {"lost": 100}
 
 
 def test_blocks_held_from_inside_by_a_rule(mode):

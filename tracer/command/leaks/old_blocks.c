@@ -26,23 +26,37 @@ static void take_from_roots(struct old_heap *old, GArray *taken)
 
 struct chunk_sorter {
 	struct old_heap *old;
-	const struct map *freed; // The older blocks that were seen to be freed.
+	const struct heap *heap;
 	GArray *taken;
 };
 
-// A chunk that we saw allocated or freed begins with memory that is no root. One that holds blocks
-// of a pool's has such memory further in, and stays as it is.
+// Whether a call has told us all about the chunk: it is a block of the index, or it has been freed
+// into a thread's cache. A pool's block may begin a chunk without filling it.
+static bool is_accounted_for(const struct chunk_sorter *sorter, uint64_t address)
+{
+	const struct heap *heap = sorter->heap;
+	uint32_t found;
+	block_index_find(sorter->old->known, &address, 1, &found);
+	if (found != NO_ID)
+		return !heap->pools && sorter->old->known->blocks[found].address == address;
+	return !heap->blind && (map_find(&heap->inheritance.freed, address) ||
+				blocks_find(&heap->blocks, address).state == BLOCK_FREED);
+}
+
+// A chunk that is only partly a root, such as a thread's stack, stays as it is.
 static void sort_chunk(void *context, struct range block, bool in_use)
 {
 	struct chunk_sorter *sorter = context;
 	const GArray *roots = sorter->old->roots;
 	struct range part;
-	bool is_old = in_use && ranges_clip(roots, ranges_seek(roots, block.start), block, &part) &&
-		      part.start == block.start;
-	if (is_old && part.end < block.end)
+	if (!ranges_clip(roots, ranges_seek(roots, block.start - WORD),
+			 (struct range){ block.start - WORD, block.end }, &part))
 		return;
-	if (is_old && !map_find(sorter->freed, block.start))
+	if (in_use && !is_accounted_for(sorter, block.start)) {
+		if (part.start > block.start || part.end < block.end)
+			return;
 		add_block(sorter->old, block.start, block.end);
+	}
 	ranges_add(sorter->taken, block.start - WORD, block.end);
 }
 
@@ -50,7 +64,7 @@ static void find_chunks(const struct target *target, struct old_heap *old)
 {
 	g_autoptr(GArray) taken = ranges_new();
 	glibc_each_chunk(target->snapshot, target->scanner, sort_chunk,
-			 &(struct chunk_sorter){ old, &target->heap->inheritance.freed, taken });
+			 &(struct chunk_sorter){ old, target->heap, taken });
 	take_from_roots(old, taken);
 }
 
