@@ -25,7 +25,3 @@ void own_mappings_clear(struct own_mappings *own);
 // The new mapping replaces whatever it overlaps.
 void own_mappings_add(struct own_mappings *own, struct range range, uint32_t site, bool counted);
 void own_mappings_remove(struct own_mappings *own, struct range range);
-
-#define FOR_EACH_OWN_MAPPING(node, own)                                \
-	for (GTreeNode *node = g_tree_node_first((own)->by_end); node; \
-	     node = g_tree_node_next(node))

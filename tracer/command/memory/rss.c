@@ -80,8 +80,8 @@ static GArray *claim_own_mappings(struct resident_pages *pages, const struct hea
 				  ? mapping_site_use(model_catalog(heap->model),
 						     heap_site(heap, all[i].site)->info)
 				  : PAGE_OTHER;
-	FOR_EACH_OWN_MAPPING(node, own)
-	{
+	for (GTreeNode *node = g_tree_node_first(own->by_end); node;
+	     node = g_tree_node_next(node)) {
 		const struct own_mapping *mapping = g_tree_node_value(node);
 		measure_mapping(pages, snapshot, mapping->range, uses[mapping->group],
 				&all[mapping->group]);
