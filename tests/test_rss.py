@@ -105,6 +105,15 @@ def test_each_way_of_mapping(mode):
     assert process["totals"]["stores"] < 100
 
 
+def test_forked_child_starts_with_its_parent_s_memory():
+    script = "import os; data = b'x' * (40 << 20); os.fork() or os._exit(0); os.wait()"
+    report = trace(sys.executable, "-S", "-c", script, mode="breakpoint-only").report
+    memory = report.processes[1]["memory"]
+    assert memory["older_heap_bytes"] == pytest.approx(40 * MIB, rel=0.03)
+    assert memory["rss_at_start"] == pytest.approx(memory["rss"]["total"], rel=0.15)
+    assert "RSS grew" not in report.processes[1]["verdict"]["text"]
+
+
 def test_rss_was_not_measured_in_version_1():
     process = trace("--read", TESTS / "data/version-1/attached.trace").process
     memory = process["memory"]
@@ -149,4 +158,4 @@ def test_growing_python_service(mode, tmp_path):
     growth = memory["rss"]["total"] - memory["rss_at_start"]
     mapped = sum(each["resident_bytes"] for each in final.process["mappings"])
     assert growth > 20 * MIB and mapped == pytest.approx(growth, rel=0.15)
-    assert re.match(r"RSS grew by .* mapped outside malloc, .*by \w", final["verdict"]["text"])
+    assert re.match(r"RSS grew by .* mapped outside malloc, .*by .*Py", final["verdict"]["text"])

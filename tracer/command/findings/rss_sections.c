@@ -147,11 +147,16 @@ static void append_mapper(GString *text, const struct profile_process *process, 
 	find_mappings(section);
 	const struct finding *row = section->rows->len ? section->rows->pdata[0] : NULL;
 	if (row && row->stack.depth && row->figures[0].value >= bytes / 4) {
-		const struct place_label *label =
-			blame_begin(finder->blame, row->stack.frames, row->stack.depth).label;
+		struct blame_walk walk =
+			blame_begin(finder->blame, row->stack.frames, row->stack.depth);
+		const struct place_label *label = walk.label;
 		g_string_append_printf(text, ", %sby %s%s%s",
 				       row->figures[0].value >= bytes - bytes / 10 ? "" : "most ",
 				       label->name, *label->source ? " " : "", label->source);
+		// An offset in a stripped module says little by itself.
+		blame_step(finder->blame, &walk, true);
+		if (!label->named && walk.label && walk.label->named)
+			g_string_append_printf(text, " under %s", walk.label->name);
 	}
 	section_free(section);
 	finder_free(finder);
