@@ -4,10 +4,10 @@
 #include <unistd.h>
 
 #include "tests/unit/model_script.h"
+#include "tracer/allocators/internals/jemalloc_cache.h"
+#include "tracer/allocators/internals/main_arena.h"
 #include "tracer/base/ranges.h"
-#include "tracer/command/leaks/jemalloc_cache.h"
 #include "tracer/command/leaks/leak_check.h"
-#include "tracer/command/leaks/main_arena.h"
 #include "tracer/protocol/chunk_header.h"
 
 enum { WORDS = HEAP_PAGE_SIZE / 8, BLOCK_WORDS = 8, BLOCK_SIZE = 48 };

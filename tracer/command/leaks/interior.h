@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 #include "tracer/command/leaks/block_index.h"
-#include "tracer/command/leaks/scanner.h"
+#include "tracer/inspect/scanner.h"
 
 // The places where a pointer might own a block, judging by its first word.
 enum { SHAPE_COUNTED = 1, SHAPE_STRING = 2, SHAPE_POLYMORPHIC = 4 };

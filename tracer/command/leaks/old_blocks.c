@@ -2,9 +2,9 @@
 // block reaches from an address that something points at to the next such address.
 #include "tracer/command/leaks/old_blocks.h"
 
+#include "tracer/allocators/internals/glibc_heap.h"
 #include "tracer/base/ranges.h"
 #include "tracer/base/table.h"
-#include "tracer/command/leaks/glibc_heap.h"
 #include "tracer/command/leaks/thread_descriptor.h"
 
 // STATIC_TLS_ALLOWANCE is what the loader adds to the modules' own storage, and then some.

@@ -1,12 +1,12 @@
 // Scans the blocks and the roots for words that point into blocks, and looks them up in batches.
 #include "tracer/command/leaks/pointer_graph.h"
 
+#include "tracer/allocators/internals/chunk_links.h"
+#include "tracer/allocators/internals/jemalloc_cache.h"
 #include "tracer/base/ranges.h"
 #include "tracer/base/table.h"
-#include "tracer/command/leaks/chunk_links.h"
 #include "tracer/command/leaks/end_pointers.h"
 #include "tracer/command/leaks/interior.h"
-#include "tracer/command/leaks/jemalloc_cache.h"
 #include "tracer/command/leaks/slack.h"
 
 enum { BATCH_SIZE = 64, MAX_READERS = 4, MAX_PARTS = 64, PART_SIZE = 4 << 20 };

@@ -3,9 +3,9 @@
 
 #include <sys/mman.h>
 
+#include "tracer/allocators/internals/main_arena.h"
 #include "tracer/base/ranges.h"
 #include "tracer/base/text.h"
-#include "tracer/command/leaks/main_arena.h"
 #include "tracer/command/leaks/variables.h"
 
 struct surveyor {

@@ -5,7 +5,7 @@
 
 #include "tracer/allocators/descriptions.h"
 #include "tracer/command/heap/heap.h"
-#include "tracer/command/leaks/scanner.h"
+#include "tracer/inspect/scanner.h"
 
 struct loaded_image {
 	struct range span;

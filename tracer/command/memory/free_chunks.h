@@ -1,7 +1,7 @@
 // Lists the free chunks of glibc's malloc, for heaps whose blocks we did not see allocated.
 #pragma once
 
-#include "tracer/command/leaks/scanner.h"
+#include "tracer/inspect/scanner.h"
 
 typedef void chunk_visitor(struct range chunk, void *context);
 

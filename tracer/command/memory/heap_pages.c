@@ -3,8 +3,8 @@
 
 #include <sys/mman.h>
 
+#include "tracer/allocators/internals/main_arena.h"
 #include "tracer/base/ranges.h"
-#include "tracer/command/leaks/main_arena.h"
 #include "tracer/command/memory/free_chunks.h"
 #include "tracer/protocol/chunk_header.h"
 

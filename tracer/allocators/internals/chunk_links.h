@@ -4,7 +4,7 @@
 // other chunks' headers, which by then may lie inside lost blocks and make them look possible.
 #pragma once
 
-#include "tracer/command/leaks/scanner.h"
+#include "tracer/inspect/scanner.h"
 
 // Whether words[index] is one of the links that follow a free chunk's size. `address` is that of
 // words[0].

@@ -5,7 +5,7 @@
 // may be linked into the program and stripped.
 #pragma once
 
-#include "tracer/command/leaks/scanner.h"
+#include "tracer/inspect/scanner.h"
 
 enum { JEMALLOC_KEY_ALIGNMENT = 1 << 27 };
 

@@ -1,5 +1,5 @@
 // Searches a module's data for glibc's struct malloc_state, by the parts that every version has.
-#include "tracer/command/leaks/main_arena.h"
+#include "tracer/allocators/internals/main_arena.h"
 
 #include "tracer/base/ranges.h"
 #include "tracer/protocol/chunk_header.h"

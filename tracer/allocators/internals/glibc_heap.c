@@ -1,5 +1,5 @@
 // Finds glibc's heaps among the mappings, and follows their chunk headers.
-#include "tracer/command/leaks/glibc_heap.h"
+#include "tracer/allocators/internals/glibc_heap.h"
 
 #include <string.h>
 

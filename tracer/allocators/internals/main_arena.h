@@ -5,7 +5,7 @@
 
 #include <glib.h>
 
-#include "tracer/command/leaks/scanner.h"
+#include "tracer/inspect/scanner.h"
 
 // If it is within `data`, adds it to the set of ranges `found`.
 void add_main_arena(struct scanner *scanner, struct range data, GArray *found);

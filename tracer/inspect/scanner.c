@@ -1,5 +1,5 @@
 // Reads a process's memory through a window, leaving out the pages that it has never touched.
-#include "tracer/command/leaks/scanner.h"
+#include "tracer/inspect/scanner.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -11,7 +11,7 @@
 #include "tracer/base/error.h"
 #include "tracer/base/pagemap.h"
 #include "tracer/base/ranges.h"
-#include "tracer/command/leaks/shared_pages.h"
+#include "tracer/inspect/shared_pages.h"
 #include "tracer/protocol/event.h"
 
 enum { WINDOW_PAGES = 64, PAGEMAP_PAGES = 1024, WORD = sizeof(uint64_t) };

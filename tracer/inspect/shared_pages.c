@@ -1,5 +1,5 @@
 // Opens the file behind a shared mapping, and reads the parts of it that hold data.
-#include "tracer/command/leaks/shared_pages.h"
+#include "tracer/inspect/shared_pages.h"
 
 #include <errno.h>
 #include <glib.h>

@@ -1,4 +1,4 @@
-#include "tracer/command/leaks/jemalloc_cache.h"
+#include "tracer/allocators/internals/jemalloc_cache.h"
 
 // jemalloc 5's rtree_ctx_t: entries that are indexed by their key, then those that were evicted.
 enum { INDEXED_ENTRIES = 16, ENTRIES = INDEXED_ENTRIES + 8, EMPTY_KEY = 1, LEAF_ALIGNMENT = 64 };

@@ -1,4 +1,4 @@
-#include "tracer/command/leaks/chunk_links.h"
+#include "tracer/allocators/internals/chunk_links.h"
 
 enum { ALIGNMENT = 16, SMALLEST_CHUNK = 32, SMALLEST_SORTED_CHUNK = 1024, LARGEST_CHUNK = 1 << 26 };
 enum { PREVIOUS_IN_USE = 1, IN_OTHER_ARENA = 4 };

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "tracer/base/range.h"
-#include "tracer/command/leaks/scanner.h"
+#include "tracer/inspect/scanner.h"
 
 // `block` is the usable part of a chunk. A chunk in a thread's cache or a fast bin counts as in
 // use.
