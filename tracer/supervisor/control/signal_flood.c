@@ -1,4 +1,4 @@
-// Holds a signal off for a moment when it finds its thread where the last one did.
+// Holds a signal off for a moment when it finds its thread where many before it did.
 #include "tracer/supervisor/control/signal_flood.h"
 
 #include "tracer/base/procfs.h"
@@ -6,6 +6,9 @@
 #include "tracer/supervisor/process/thread.h"
 
 enum { RESPITE = 300 };
+// On a busy machine an ordinary timer often finds no progress a few times running. The mask is left
+// alone then, since a changed one shows for a moment if the supervisor is killed.
+enum { MAX_REPEATS = 63 };
 
 static bool is_from_timer(const siginfo_t *info)
 {
@@ -23,17 +26,30 @@ static bool can_wait(const siginfo_t *info)
 				       !(signal_bit(info->si_signo) & urgent));
 }
 
-bool flood_defers(struct thread *thread, const siginfo_t *info)
+// The low bits of the last position count the signals in a row that have found it. A respite leaves
+// only the full count, so the progress that it allows does not end the flood.
+static bool makes_no_progress(struct thread *thread)
 {
 	uint64_t registers[GPR_COUNT], position = thread->regs.rip;
 	thread_registers(thread, registers);
 	for (enum gpr reg = 0; reg < GPR_COUNT; reg++)
 		position = stack_hash_step(position, registers[reg]);
-	bool is_stuck =
-		position == thread->flood.position && !is_in_syscall(thread) && can_wait(info);
-	thread->flood.position = is_stuck ? 0 : position;
-	if (!is_stuck || !mask_keeper_add(thread->tid, info->si_signo))
+	uint64_t last = thread->flood.position, repeats = last & MAX_REPEATS;
+	bool is_repeat = (position | MAX_REPEATS) == (last | MAX_REPEATS);
+	if (is_repeat && repeats == MAX_REPEATS)
+		return true;
+	if (last != MAX_REPEATS)
+		repeats = is_repeat ? repeats + 1 : 0;
+	thread->flood.position = (position & ~(uint64_t)MAX_REPEATS) | repeats;
+	return false;
+}
+
+bool flood_defers(struct thread *thread, const siginfo_t *info)
+{
+	if (!makes_no_progress(thread) || is_in_syscall(thread) || !can_wait(info) ||
+	    !mask_keeper_add(thread->tid, info->si_signo))
 		return false;
+	thread->flood.position = MAX_REPEATS;
 	thread->flood.signal = info->si_signo;
 	thread->flood.until = g_get_monotonic_time() + RESPITE;
 	thread_set_mask(thread, thread_mask(thread) | signal_bit(info->si_signo));

@@ -1,7 +1,7 @@
 // Lets a thread get on with its work when signals come faster than we can deliver them.
 //
-// A signal that finds the thread exactly where the last one did is put back, blocked, for a moment.
-// The block ends before any system call could reveal it.
+// A signal that finds the thread exactly where dozens before it did is put back, blocked, for a
+// moment. The block ends before any system call could reveal it.
 #pragma once
 
 #include "tracer/supervisor/process/state.h"
