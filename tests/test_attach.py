@@ -213,6 +213,16 @@ def test_leader_is_a_zombie(mode):
         assert finish(target) == 0
 
 
+def test_process_with_a_zombie_leader_ends(mode):
+    with converse(build("service.c"), "headless") as target:
+        assert read_line(target.stdout) == "ok service"
+        wait_until(lambda: stat_fields(target.pid)[0] == "Z")
+        with attached(target.pid, mode) as process:
+            target.terminate()
+            final = parse_reports(process.communicate(timeout=TIMEOUT)[0].decode())[-1]
+    assert final.process["end"] == {"signal": signal.SIGTERM}
+
+
 @pytest.mark.parametrize("cycles", [9, pytest.param(200, marks=full)])
 def test_cycles(busy, cycles):
     for mode in itertools.islice(itertools.cycle(MODES), cycles):

@@ -212,11 +212,20 @@ void check_anchor(struct space *space)
 void on_death(struct supervisor *supervisor, struct thread *thread, int status)
 {
 	struct space *space = thread->space;
-	if (space && thread->tid == space->pid)
-		space->exit_status = status;
+	// A leader's death is reported last, or not at all if it had ended before the attach.
+	bool ends_process = space && thread->tgid == space->pid &&
+			    (thread->tid == space->pid || space->threads->len == 1);
 	remove_thread(supervisor, thread);
 	if (!space)
 		return;
+	if (ends_process) {
+		space->exit_status = status;
+		if (space->id == NO_ID && space->origin == ORIGIN_ATTACH &&
+		    program_is(supervisor->program, space->pid) && !supervisor->program->gone)
+			program_refuse(supervisor, "it has already exited");
+		if (!supervisor->program->launched)
+			program_saw_death(supervisor, space->pid, status);
+	}
 	status = space->exit_status;
 	if (space->threads->len)
 		check_anchor(space);
