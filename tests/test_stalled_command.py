@@ -115,7 +115,8 @@ def stall(request, program):
 def check_let_go(final):
     assert final["end"] == {"detached": True}
     assert final["leaks"] is None and not final["misuses"]
-    assert [STALLED in note for note in final.notes if "attach" not in note] == [True]
+    assert all(STALLED in note or "attach" in note for note in final.notes), final.notes
+    assert any("Tracing stopped" in note for note in final.notes)
 
 
 @pytest.mark.parametrize("variant", ["plain", "busy"])

@@ -3,7 +3,7 @@
 import pytest
 
 from disturbances import AGENT_MODES, launched
-from harness import STRESS_SOURCES, TESTS, run, trace
+from harness import STRESS_SOURCES, TESTS, build, run, trace
 from stress_programs import UNSUPPORTED, StressProgram, build_stress
 
 
@@ -27,12 +27,17 @@ def test_unharmed_twenty_times(source, mode):
         launched(StressProgram(source), mode)
 
 
-@pytest.mark.parametrize(
-    "name, option", [("signal_profiler", "--duration=50ms"), ("fork_threaded", "--no-follow")]
-)
-def test_tracer_that_gives_up_is_caught(name, option):
-    program = StressProgram(TESTS / f"stress/{name}.c")
-    result = trace(option, *program.argv, env=program.env)
+def test_tracer_that_gives_up_on_children_is_caught():
+    program = StressProgram(TESTS / "stress/fork_threaded.c")
+    result = trace("--no-follow", *program.argv, env=program.env)
     program.check_output(result.stdout)
-    with pytest.raises(AssertionError, match="detached|allocations, not|could not be checked"):
+    with pytest.raises(AssertionError, match="allocations, not"):
         program.check_whole(result.report, "watch")
+
+
+@pytest.mark.parametrize("order", ["forker-first", "starter-first"])
+def test_fork_beside_the_birth_of_a_thread(order):
+    result = trace(build("fork_beside_clone.c"), order, mode="breakpoint-only")
+    assert result.stdout == "ok fork_beside_clone\n"
+    children = result.report.processes[1:]
+    assert [(child["totals"]["allocations"], child.notes) for child in children] == [(300, [])] * 30

@@ -173,7 +173,12 @@ void vacate_slot(struct space *space, uint32_t slot)
 void agent_adopt(struct space *child)
 {
 	struct agent_link *link = child->agent;
-	// Another thread of the parent may have added slots since the fork.
+	// Another thread of the parent may have widened its window on the pool since the fork, or
+	// added slots. A window is doubled only when the file reaches into its second half.
+	while (link->pool_window > FIRST_POOL_WINDOW &&
+	       !space_read(child, link->base + POOL_OFFSET + link->pool_window / 2, &(char){ 0 },
+			   1))
+		link->pool_window /= 2;
 	uint64_t end = space_peek(child, AGENT_ADDRESS(link, threads_end));
 	while (link->slots->len && SLOT_ADDRESS(link, link->slots->len - 1, registers) >= end)
 		g_ptr_array_set_size(link->slots, (int)link->slots->len - 1);
