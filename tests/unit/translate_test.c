@@ -63,10 +63,20 @@ static void test_read_after_a_relative_died(void)
 	region_unref(region);
 }
 
+// The third is the page for uprobes with 5-level paging, and the fourth is in the vsyscall page.
+static void test_every_code_address_survives_its_tag(void)
+{
+	static const uint64_t pcs[] = { 0x401000, 0x7fffffffe000, 0xffffffffffe000,
+					0xffffffffff600400, UINT64_MAX };
+	for (size_t i = 0; i < G_N_ELEMENTS(pcs); i++)
+		g_assert_cmphex(key_pc(make_key(pcs[i], FLAVOR_PROGRAM)), ==, pcs[i]);
+}
+
 int main(int argc, char **argv)
 {
 	g_test_init(&argc, &argv, NULL);
 	g_test_add_func("/translate/marks-outside-units", test_marks_outside_units);
 	g_test_add_func("/translate/read-after-a-relative-died", test_read_after_a_relative_died);
+	g_test_add_func("/translate/code-addresses", test_every_code_address_survives_its_tag);
 	return g_test_run();
 }

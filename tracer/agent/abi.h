@@ -48,9 +48,15 @@ enum flavor {
 
 enum { FLAVOR_SHIFT = 56 };
 
+// With 5-level paging, user addresses fill all 56 bits, and the page for uprobes is at their end.
+// So only two pages stand for the upper half: vsyscall's, and the last, where a wild call of -1
+// goes.
 static inline uint64_t key_pc(uint64_t key)
 {
-	return (uint64_t)((int64_t)(key << 8) >> 8);
+	uint64_t pc = key << 8 >> 8, page = pc >> 12;
+	if (__builtin_expect(pc >> 55, false) && (page == 0xffffffff600 || page == 0xfffffffffff))
+		return pc | UINT64_C(0xff) << FLAVOR_SHIFT;
+	return pc;
 }
 
 static inline uint64_t make_key(uint64_t pc, enum flavor flavor)
@@ -157,6 +163,30 @@ enum {
 	SHADOW_DIRECTORY = -THREAD_SIZE - SHADOW_DIRECTORY_SIZE, // From the GS base.
 	SHADOW_FLAGS = 31,
 };
+
+// Each step of the walk gives the address of the next word to read. The agent and the supervisor
+// both take them, and emit_probe() has the same in machine code.
+
+static inline uint64_t shadow_chunk_at(uint64_t gs_base, uint64_t address)
+{
+	return gs_base + SHADOW_DIRECTORY + (uint16_t)(address >> 32) * sizeof(uint64_t);
+}
+
+static inline uint64_t shadow_entry_at(uint64_t chunk, uint64_t address)
+{
+	return chunk + (uint32_t)address / HEAP_PAGE_SIZE * sizeof(uint64_t);
+}
+
+// Otherwise the entry's low half is the value of the whole page.
+static inline bool is_detailed(uint64_t page_entry)
+{
+	return (int64_t)page_entry > 0;
+}
+
+static inline uint64_t shadow_value_at(uint64_t page_entry, uint64_t address)
+{
+	return page_entry + (uint32_t)address / 8 * sizeof(uint32_t);
+}
 
 // Accesses of the two commonest widths need one addition, of ACCESS_WEIGHT. Any other width is a
 // mix of the two whose weights, one of them negative, add up to that.

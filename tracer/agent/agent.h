@@ -170,12 +170,7 @@ bool look_up_block(const struct agent_thread *thread, struct logged_access *acce
 
 HOT uint32_t *shadow_detail(uint64_t page_entry, uint64_t address)
 {
-	return (uint32_t *)pointer_to(page_entry) + (uint32_t)address / 8;
-}
-
-HOT bool is_detailed(uint64_t page_entry)
-{
-	return (int64_t)page_entry > 0;
+	return pointer_to(shadow_value_at(page_entry, address));
 }
 
 // The handlers that gates.S calls. Each returns a LEAVE_ value.

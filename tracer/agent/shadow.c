@@ -37,8 +37,8 @@ static COLD uint64_t create_chunk(struct agent_thread *thread, uint16_t index)
 
 HOT uint64_t *page_slot(const struct agent_thread *thread, uint64_t address)
 {
-	uint64_t *pages = pointer_to(directory_of(thread)[(uint16_t)(address >> 32)]);
-	return pages ? &pages[(uint32_t)address / HEAP_PAGE_SIZE] : NULL;
+	uint64_t chunk = *(uint64_t *)pointer_to(shadow_chunk_at(gs_base(thread), address));
+	return chunk ? pointer_to(shadow_entry_at(chunk, address)) : NULL;
 }
 
 uint64_t shadow_page(const struct agent_thread *thread, uint64_t address)
@@ -127,7 +127,7 @@ static __attribute__((noinline)) uint64_t split_page(struct agent_thread *thread
 				*companion(companions_of_page(slot), SERIAL_DISTANCE));
 	values[0] |= whole & firsts;
 	values[VALUES_PER_PAGE - 1] |= whole & lasts;
-	uint64_t detailed = (uintptr_t)values - (uint32_t)page / 8 * sizeof(*values);
+	uint64_t detailed = (uintptr_t)values - shadow_value_at(0, page);
 	if (__atomic_compare_exchange_n(slot, &entry, detailed, false, __ATOMIC_ACQ_REL,
 					__ATOMIC_ACQUIRE))
 		return detailed;

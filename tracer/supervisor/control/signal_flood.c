@@ -26,21 +26,20 @@ static bool can_wait(const siginfo_t *info)
 				       !(signal_bit(info->si_signo) & urgent));
 }
 
-// The low bits of the last position count the signals in a row that have found it. A respite leaves
-// only the full count, so the progress that it allows does not end the flood.
+// The progress that a respite allows does not end the flood.
 static bool makes_no_progress(struct thread *thread)
 {
 	uint64_t registers[GPR_COUNT], position = thread->regs.rip;
 	thread_registers(thread, registers);
 	for (enum gpr reg = 0; reg < GPR_COUNT; reg++)
 		position = stack_hash_step(position, registers[reg]);
-	uint64_t last = thread->flood.position, repeats = last & MAX_REPEATS;
-	bool is_repeat = (position | MAX_REPEATS) == (last | MAX_REPEATS);
-	if (is_repeat && repeats == MAX_REPEATS)
+	struct signal_flood *flood = &thread->flood;
+	bool is_repeat = position == flood->position;
+	if (is_repeat && flood->repeats == MAX_REPEATS)
 		return true;
-	if (last != MAX_REPEATS)
-		repeats = is_repeat ? repeats + 1 : 0;
-	thread->flood.position = (position & ~(uint64_t)MAX_REPEATS) | repeats;
+	if (flood->position)
+		flood->repeats = is_repeat ? flood->repeats + 1 : 0;
+	flood->position = position;
 	return false;
 }
 
@@ -49,7 +48,7 @@ bool flood_defers(struct thread *thread, const siginfo_t *info)
 	if (!makes_no_progress(thread) || is_in_syscall(thread) || !can_wait(info) ||
 	    !mask_keeper_add(thread->tid, info->si_signo))
 		return false;
-	thread->flood.position = MAX_REPEATS;
+	thread->flood.position = 0;
 	thread->flood.signal = info->si_signo;
 	thread->flood.until = g_get_monotonic_time() + RESPITE;
 	thread_set_mask(thread, thread_mask(thread) | signal_bit(info->si_signo));

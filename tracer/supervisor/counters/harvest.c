@@ -292,13 +292,10 @@ void take_back_counts(const struct thread *thread, uint32_t offset, const uint64
 bool lies_in_watched_block(const struct thread *viewer, uint64_t address)
 {
 	const struct space *space = viewer->space;
-	uint64_t directory = gs_base_of(space->agent->base, viewer->slot) + SHADOW_DIRECTORY;
-	uint64_t pages =
-		space_peek(space, directory + (uint16_t)(address >> 32) * sizeof(uint64_t));
-	uint64_t entry = pages ? space_peek(space, pages + (uint32_t)address / HEAP_PAGE_SIZE *
-								   sizeof(uint64_t))
-			       : 0;
-	if ((int64_t)entry > 0)
-		entry = space_peek(space, entry + (uint32_t)address / 8 * sizeof(uint32_t));
+	uint64_t gs_base = gs_base_of(space->agent->base, viewer->slot);
+	uint64_t chunk = space_peek(space, shadow_chunk_at(gs_base, address));
+	uint64_t entry = chunk ? space_peek(space, shadow_entry_at(chunk, address)) : 0;
+	if (is_detailed(entry))
+		entry = space_peek(space, shadow_value_at(entry, address));
 	return (uint32_t)entry;
 }

@@ -50,7 +50,8 @@ struct trap_mask {
 };
 
 struct signal_flood {
-	uint64_t position; // A hash of the registers at the last signal.
+	uint64_t position; // A hash of the registers at the last signal; 0 after a respite.
+	unsigned repeats; // How many signals in a row have found the thread there again.
 	int signal; // That is being held off, or 0.
 	int64_t until;
 };

@@ -1,5 +1,6 @@
 // Emits the code that counts an operand's accesses: by page and site, by instruction, and with
-// --layout by field and cache line.
+// --layout by field and cache line. In the listings, `%gs:name` is that field of the thread's
+// struct agent_thread.
 #include "tracer/supervisor/translate/probe.h"
 
 #include "tracer/supervisor/translate/liveness.h"
@@ -74,6 +75,9 @@ size_t probe_updates(const struct probe *probe, uint32_t accessor,
 }
 
 // Emits the updates that follow the accessor's, or else those up to it.
+//
+//	addq	$4, %gs:offset(%r11)		# One to four of these; see tally_of_one().
+//	incq	%gs:accessor
 static void emit_updates(struct unit *unit, struct probe *probe, bool of_layout)
 {
 	struct code *code = &unit->out->code;
@@ -106,6 +110,10 @@ static bool has_hidden_index(const struct insn *insn)
 	return insn->special == SPECIAL_XLAT || insn->special == SPECIAL_BIT_STRING;
 }
 
+//	movzbl	%al, %r10d			# For xlat. For bt on a word of 8 bytes:
+//	mov	bit, %r10
+//	sar	$6, %r10
+//	lea	(%r11,%r10,scale), %r11
 static void emit_hidden_index(struct output *out, const struct insn *insn)
 {
 	struct code *code = &out->code;
@@ -151,6 +159,25 @@ static void emit_low_address(struct unit *unit, const struct insn *insn, unsigne
 
 // Follows the shadow as abi.h describes it, and ends with the cell, or 0, in r11. With --layout,
 // r10 then points to the place of the value's companions.
+//
+//	lea	operand, %r11
+//	mov	%r11d, %r10d
+//	shr	$32, %r11
+//	movzwl	%r11w, %r11d
+//	mov	%gs:SHADOW_DIRECTORY(,%r11,8), %r11
+//	test	%r11, %r11
+//	jz	2f
+//	shr	$12, %r10d
+//	mov	(%r11,%r10,8), %r11		# The page's entry.
+//	test	%r11, %r11
+//	jle	1f				# One value serves the whole page.
+//	lea	operand, %r10d
+//	shr	$3, %r10d
+//	mov	(%r11,%r10,4), %r11d
+// 1:	and	$~SHADOW_FLAGS, %r11d
+//	jz	2f
+//	(the updates)
+// 2:	(the instruction)
 static struct probe *emit_probe(struct unit *unit, const struct insn *insn, unsigned index)
 {
 	struct code *code = &unit->out->code;
@@ -218,15 +245,20 @@ static void emit_log_entry(struct code *code, const struct probe *probe, uint32_
 	emit_memory(code, OP_LOAD32, GPR_R10, LOGGED(base));
 }
 
-// Follows a probe whose cell has been saved:
-//	test r11, r11; jz done
-//	mov r10d, [r10 + BASE_DISTANCE]
-//	lea r11d, operand; and r11d, 4095; add r10d, r11d
-//	ror r10w, 3; shl r10d, 5
-//	mov gs:[probed_cells + 4], r10d
-//	inc qword gs:[r10 + loads]
-//	mov dword gs:[r10 + load_accessor], accessor + 1
-//	or dword gs:[r10 + load_widths], width
+// Follows a probe whose cell has been saved.
+//
+//	test	%r11, %r11
+//	jz	done
+//	mov	BASE_DISTANCE(%r10), %r10d
+//	lea	operand, %r11d
+//	and	$4095, %r11d
+//	add	%r11d, %r10d
+//	ror	$3, %r10w
+//	shl	$5, %r10d
+//	mov	%r10d, %gs:probed_cells+4
+//	incq	%gs:loads(%r10)
+//	movl	$accessor+1, %gs:load_accessor(%r10)
+//	orl	$width, %gs:load_widths(%r10)
 static void emit_field_probe(struct unit *unit, const struct insn *insn, struct probe *probe)
 {
 	enum { OPERAND_SIZE_PREFIX = 0x66 };
@@ -345,7 +377,15 @@ static uint8_t *emit_count_gate(struct unit *unit, const struct insn *insn, uint
 	return argument;
 }
 
-// The order of its marks matters to unsettled_exit().
+// The supervisor sends an interrupted instruction to the second jump, which it finds as the second
+// recovery record after the instruction's own.
+//
+//	mov	%rcx, %gs:count_before		# A gather saves its indexes and mask instead.
+//	(the instruction)
+//	mov	$description, %r10d
+//	jmp	count_trampoline
+//	mov	$description + COUNT_UNFINISHED, %r10d
+//	jmp	count_trampoline
 void emit_counted_after(struct unit *unit, const struct node *node)
 {
 	const struct insn *insn = &node->insn;
