@@ -88,7 +88,7 @@ void collector_set_polling(struct collector *collector, bool polling)
 	pool_views_set_polling(&collector->pools, polling);
 }
 
-// NULL if there is none.
+// Returns NULL if no process has that pid.
 static const struct collected_process *process_of_pid(struct collector *collector, pid_t pid)
 {
 	FOR_EACH_PROCESS(process, NULL, collector)

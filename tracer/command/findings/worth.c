@@ -37,11 +37,13 @@ static double share_of(const struct section *section, const struct finding *row)
 {
 	if (has_share(row))
 		return size_of(row) / 100;
-	const struct measure *measure = row->figure_count ? row->figures[0].measure : NULL;
+	if (!row->figure_count)
+		return 0;
+	const struct measure *measure = row->figures[0].measure;
 	// Every line that grows adds to a fault, so a rate counts in full.
-	if (measure && measure->unit == UNIT_BYTES_PER_SECOND)
+	if (measure->unit == UNIT_BYTES_PER_SECOND)
 		return size_of(row) / fmax(size_of(section->rows->pdata[0]), 1);
-	if (!section->process || !measure || measure->unit != UNIT_BYTES)
+	if (!section->process || measure->unit != UNIT_BYTES)
 		return size_of(row) / fmax(size_of(section->rows->pdata[0]), 1) / 5;
 	const struct totals *totals = &section->process->totals;
 	int64_t whole = measure == &metrics[METRIC_ALLOCATED].measure ? totals->bytes_allocated

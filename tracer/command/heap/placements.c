@@ -9,7 +9,7 @@
 // new[] and reference counts put up to this much before an array.
 enum { MAX_ARRAY_HEADER = 16, MAX_PLACEMENTS = 64 };
 
-struct search {
+struct placement_search {
 	struct catalog *catalog;
 	GArray *placements;
 	GArray *types; // Of struct accessed_type.
@@ -17,7 +17,7 @@ struct search {
 	int64_t *budget;
 };
 
-static struct accessed_type type_at(struct search *search, uint32_t id)
+static struct accessed_type type_at(struct placement_search *search, uint32_t id)
 {
 	uint64_t *index = map_insert(&search->type_indexes, id);
 	if (*index)
@@ -66,7 +66,7 @@ static bool is_same(const struct structure *a, const struct structure *b)
 			  g_strcmp0(a->name, b->name) == 0);
 }
 
-static void add_evidence(struct search *search, const struct field *field, uint32_t frame,
+static void add_evidence(struct placement_search *search, const struct field *field, uint32_t frame,
 			 uint32_t period)
 {
 	struct accessed_type type = type_at(search, frame);
@@ -98,7 +98,7 @@ static void add_evidence(struct search *search, const struct field *field, uint3
 	placement->last = MAX(placement->last, start);
 }
 
-static void add_fields(struct search *search, const GArray *fields, uint32_t period)
+static void add_fields(struct placement_search *search, const GArray *fields, uint32_t period)
 {
 	for (guint i = 0; i < fields->len; i++) {
 		const struct field *field = &g_array_index(fields, struct field, i);
@@ -120,8 +120,9 @@ static int outermost_first(const void *left, const void *right)
 GArray *find_placements(struct catalog *catalog, const struct site_rows *rows, int64_t *budget)
 {
 	g_autoptr(GArray) types = g_array_new(false, false, sizeof(struct accessed_type));
-	struct search search = { catalog, g_array_new(false, false, sizeof(struct placement)),
-				 types, .budget = budget };
+	struct placement_search search = { catalog,
+					   g_array_new(false, false, sizeof(struct placement)),
+					   types, .budget = budget };
 	add_fields(&search, rows->exact, 0);
 	add_fields(&search, rows->distant, rows->period);
 	map_clear(&search.type_indexes);

@@ -201,12 +201,14 @@ static void print_figures(struct printer *printer, const struct columns *columns
 // Ends a line of a table with the row's title, path and remark. Returns whether all the path fit.
 static bool print_row_text(struct printer *printer, const struct finding *row)
 {
-	if (row->title)
-		print(printer, tone_style(row->tone), "%s", row->title);
-	if (row->title && row->path)
-		print(printer, STYLE_PLAIN, "  ");
-	else if (row->title && row->remark && *row->remark == '(')
-		print(printer, STYLE_PLAIN, "  ");
+	if (row->title) {
+		// A title may run a little over the width, since its middle may matter too.
+		g_autofree char *title = cut_middle(row->title, printer->width);
+		print(printer, tone_style(row->tone), "%s", title);
+		// A remark in brackets stands where the path would.
+		if (row->path || (row->remark && *row->remark == '('))
+			print(printer, STYLE_PLAIN, "  ");
+	}
 	bool whole = !row->path || print_path_inline(printer, row, length_of(row->remark));
 	if (row->remark)
 		print(printer, STYLE_DIM, "%s", row->remark);

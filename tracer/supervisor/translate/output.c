@@ -60,7 +60,8 @@ void mark_owed_return_address(struct output *out, bool owed)
 }
 
 // Stores `reg` in `place`, or loads it from there.
-static void move_borrowed(struct output *out, enum opcode opcode, enum gpr reg, enum place place)
+static void move_borrowed(struct output *out, enum opcode opcode, enum gpr reg,
+			  enum save_place place)
 {
 	if (place == IN_R10 || place == IN_R11)
 		emit_registers(&out->code, opcode, reg, place == IN_R10 ? GPR_R10 : GPR_R11);
@@ -71,7 +72,7 @@ static void move_borrowed(struct output *out, enum opcode opcode, enum gpr reg, 
 			    based(GPR_RSP, out->state.stack + BORROW_OFFSET));
 }
 
-void borrow_register(struct output *out, enum gpr reg, enum place place)
+void borrow_register(struct output *out, enum gpr reg, enum save_place place)
 {
 	move_borrowed(out, OP_STORE, reg, place);
 	out->state.borrowed = reg;

@@ -21,7 +21,7 @@ enum mark_flags {
 };
 
 // Where the program's value of a borrowed register is.
-enum place { IN_R10, IN_R11, IN_SPILL, ON_STACK };
+enum save_place { IN_R10, IN_R11, IN_SPILL, ON_STACK };
 
 // ON_STACK, from the program's rsp: below the red zone, inside a gate's frame. The real rsp must
 // be at or below it, or a signal could overwrite it once the supervisor has died.
@@ -71,7 +71,7 @@ void mark_jumping(struct output *out);
 void mark_owed_return_address(struct output *out, bool owed);
 
 // Emit the saving and the restoring of a register, with their marks.
-void borrow_register(struct output *out, enum gpr reg, enum place place);
+void borrow_register(struct output *out, enum gpr reg, enum save_place place);
 void return_register(struct output *out);
 
 // The mark in force at `offset`, with its key advanced to there. There must be one.
