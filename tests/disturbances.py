@@ -84,7 +84,7 @@ def await_that(condition):
 
 
 def finish(process):
-    return await_that(lambda: process.poll() is not None and [process.returncode])[0]
+    return await_that(lambda: has_exited(process) and [process.returncode])[0]
 
 
 def children_of(pid):
@@ -128,7 +128,7 @@ class Run(contextlib.ExitStack):
 
     def await_tracing(self, tracer):
         """The tracer empties an older report once it has the process in hand."""
-        await_that(lambda: self.report.stat().st_size != 1 or tracer.poll() is not None)
+        await_that(lambda: self.report.stat().st_size != 1 or has_exited(tracer))
 
     def succeeds(self, process):
         assert finish(process) == 0, (process.returncode, self.text(), self.errors.read_text())
@@ -195,6 +195,15 @@ def attached_again_and_again(subject, mode):
             subject.check_part(report, mode)
 
 
+def find_supervisor(tracer):
+    """Gives the command's own id if all was over before we could look."""
+    return await_that(lambda: children_of(tracer.pid) or has_exited(tracer) and [tracer.pid])[0]
+
+
+def has_exited(process):
+    return process.poll() is not None
+
+
 def kill_supervisor(tracer, supervisor, longest_delay):
     """Returns whether it was still at work. The command reaps it only as the last thing it does."""
     with contextlib.suppress(ProcessLookupError):
@@ -218,7 +227,7 @@ def launched_and_supervisor_killed(subject, mode, longest_delay=0.15):
 
     with Run(subject, mode) as run:
         tracer = run.start_tracer(*subject.argv)
-        (supervisor,) = await_that(lambda: children_of(tracer.pid))
+        supervisor = find_supervisor(tracer)
         await_that(lambda: any(map(has_execed, children_of(supervisor))) or run.text())
         was_killed = kill_supervisor(tracer, supervisor, longest_delay)
         await_that(lambda: not session_members(tracer.pid))
@@ -232,7 +241,7 @@ def attached_and_supervisor_killed(subject, mode, longest_delay=0.15):
         target = run.start_waiting_target()
         options = ["--interval=20ms", f"--duration={longest_delay * random.uniform(0.3, 1):.3f}"]
         tracer = run.start_tracer(*options, f"--attach={target.pid}")
-        (supervisor,) = await_that(lambda: children_of(tracer.pid))
+        supervisor = find_supervisor(tracer)
         target.stdin.close()
         was_killed = kill_supervisor(tracer, supervisor, longest_delay)
         run.succeeds(target)

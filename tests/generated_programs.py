@@ -9,6 +9,7 @@ from harness import build
 from stress_programs import PASSING_REFUSALS
 
 STEPS = 30
+STEPS_UNDER_KILLS = 400
 COUNTS = ["allocations", "frees", "bytes_allocated"]
 LEAKING_SITES = {"site_lost": "lost", "site_indirect": "indirect"}
 

@@ -16,13 +16,12 @@ import time
 import traceback
 
 from disturbances import AGENT_MODES, DISTURBANCES, KILLS, PLACEMENTS
-from generated_programs import GeneratedProgram, executable
+from generated_programs import STEPS_UNDER_KILLS, GeneratedProgram, executable
 from harness import MODES, STRESS_SOURCES, run
 from stress_programs import StressProgram, build_stress
 
 KINDS = ["generated", "kills", "stress"]
 PLACEMENT_WEIGHTS = [12, 7, 1]  # Busy processes slow down the other runs too.
-STEPS_UNDER_KILLS = 400
 
 
 def choose(name):

@@ -2,8 +2,8 @@
 
 import pytest
 
-from disturbances import DISTURBANCES, PLACEMENTS
-from generated_programs import GeneratedProgram
+from disturbances import AGENT_MODES, DISTURBANCES, KILLS, PLACEMENTS
+from generated_programs import STEPS_UNDER_KILLS, GeneratedProgram
 from harness import MODES
 
 
@@ -17,3 +17,13 @@ def test_report_equals_ledger(disturbance, placement, mode, count):
         for seed in range(first, first + count):
             print("seed", seed)
             disturbance(GeneratedProgram(seed), mode)
+
+
+@pytest.mark.parametrize("count", [2, pytest.param(20, marks=pytest.mark.full)])
+@pytest.mark.parametrize("mode", AGENT_MODES)
+@pytest.mark.parametrize("kill", KILLS)
+def test_program_outlives_the_supervisor(kill, mode, count):
+    for seed in range(count):
+        print("seed", seed)
+        while not kill(GeneratedProgram(seed, STEPS_UNDER_KILLS), mode, longest_delay=0.05):
+            continue
