@@ -76,7 +76,7 @@ def test_operator_new_with_a_header(new, delete, mode):
     (live,) = [site for site in process.sites_in("main") if site["totals"]["live_blocks"]]
     assert harness.line_of("leak", source) in [frame["line"] for frame in live.frames]
     assert process["leaks"]["lost"] == {"blocks": 1, "bytes": 1000 if new == "noinline" else 1016}
-    assert sum(site["totals"]["allocations"] for site in process.sites_in("main")) == 110
+    assert sum(site["totals"]["allocations"] for site in process.sites_in("main")) == 103
 
 
 def test_free_that_jumps_to_itself(mode, tmp_path):

@@ -41,6 +41,7 @@ int main()
 {
 	{
 		std::vector<std::string> lines;
+		lines.reserve(100);
 		for (int i = 0; i < 100; i++)
 			lines.push_back(std::string(40 + i, 'x'));
 		operator delete(leaked = static_cast<char *>(operator new(0)));

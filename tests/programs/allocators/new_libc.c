@@ -7,8 +7,7 @@ static size_t used;
 static void *cache;
 static volatile int has_cache;
 
-void free(void *block);
-extern __typeof(free) inner_free __attribute__((alias("free"), visibility("hidden")));
+void inner_free(void *block) __attribute__((alias("free"), visibility("hidden")));
 
 void *malloc(size_t size)
 {
@@ -22,12 +21,12 @@ __attribute__((noipa)) static void set_up_and_free(void *block)
 	inner_free(block);
 }
 
-__attribute__((noipa)) void free(void *block)
+__attribute__((noipa)) void free(void *ptr)
 {
 	if (has_cache)
-		cache = block;
+		cache = ptr;
 	else
-		set_up_and_free(block);
+		set_up_and_free(ptr);
 }
 
 void free_sized(void *block, size_t size)

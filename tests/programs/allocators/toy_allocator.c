@@ -60,22 +60,22 @@ void *malloc(size_t size)
 	return take(standard_state, size);
 }
 
-void free(void *block)
+void free(void *ptr)
 {
-	give(standard_state, block);
+	give(standard_state, ptr);
 }
 
-void *calloc(size_t count, size_t size)
+void *calloc(size_t nmemb, size_t size)
 {
-	return memset(take(standard_state, count * size), 0, count * size);
+	return memset(take(standard_state, nmemb * size), 0, nmemb * size);
 }
 
-void *realloc(void *old, size_t size)
+void *realloc(void *ptr, size_t size)
 {
 	void *block = take(standard_state, size);
-	if (old)
-		memcpy(block, old, 16 * class_of(old) < size ? 16 * class_of(old) : size);
-	give(standard_state, old);
+	if (ptr)
+		memcpy(block, ptr, 16 * class_of(ptr) < size ? 16 * class_of(ptr) : size);
+	give(standard_state, ptr);
 	return block;
 }
 

@@ -142,10 +142,11 @@ static const struct heap *find_witness(const struct heap *heap)
 // The evidence of the process, of its nearest forebear that has any, or of a witness. Else NULL.
 static const struct call_evidence *find_evidence(const struct heap *heap)
 {
-	for (const struct heap *each = heap; each; each = each->evidence.parent) {
+	const struct heap *each = heap;
+	do {
 		if (has_signs(&each->evidence) || each->evidence.has_note_of_unseen_frees)
 			return &each->evidence;
-	}
+	} while ((each = each->evidence.parent));
 	const struct heap *witness = find_witness(heap);
 	return witness ? &witness->evidence : NULL;
 }

@@ -115,11 +115,11 @@ static void add_operand(const struct code_graph *graph, struct function *functio
 	uint64_t offset = operand->displacement;
 	uint64_t use = (operand->load ? USE_LOAD : 0) | (operand->store ? USE_STORE : 0);
 	// A program's own thread-local variables lie at fixed distances below the thread pointer.
-	if (operand->segment == SEGMENT_FS && operand->displacement < -1)
-		*map_insert(&function->variables, offset) |= use;
-	else if (operand->base == GPR_RIP_RELATIVE && insn->special == SPECIAL_LEA)
+	bool is_thread_local = operand->segment == SEGMENT_FS && operand->displacement < -1;
+	bool is_static = operand->base == GPR_RIP_RELATIVE;
+	if (is_static && insn->special == SPECIAL_LEA)
 		add_address(graph, function, offset);
-	else if (operand->base == GPR_RIP_RELATIVE && module_is_writable(graph->module, offset))
+	else if (is_thread_local || (is_static && module_is_writable(graph->module, offset)))
 		*map_insert(&function->variables, offset) |= use;
 }
 

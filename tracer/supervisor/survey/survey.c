@@ -89,12 +89,12 @@ static void note_allocator(struct surveyor *surveyor, const struct allocator_des
 static const struct entry_point *entry_point_of(const struct surveyor *surveyor,
 						const struct known_symbol *known)
 {
-	const char *const *required = known ? known->allocator->required_constants : NULL;
+	const char *const *required = known->allocator->required_constants;
 	for (; required && *required; required++) {
 		if (!module_has_constant(surveyor->module, *required))
 			return NULL;
 	}
-	return known ? known->entry_point : NULL;
+	return known->entry_point;
 }
 
 static void visit(const struct symbol *symbol, void *context)
@@ -103,7 +103,7 @@ static void visit(const struct symbol *symbol, void *context)
 	g_array_append_val(surveyor->starts, symbol->offset);
 	note_landmark(surveyor, symbol);
 	const struct known_symbol *known = known_symbol(symbol->name);
-	const struct entry_point *row = entry_point_of(surveyor, known);
+	const struct entry_point *row = known ? entry_point_of(surveyor, known) : NULL;
 	if (known && known->is_landmark)
 		note_allocator(surveyor, known->allocator);
 	struct hook_site site = { .hook.address = symbol->offset,
