@@ -35,6 +35,7 @@ def test_summary_and_leaks(show, recording):
     assert f"Allocations\n{totals['allocations']:,}\n{totals['frees']:,} f" in page.text("#totals")
     assert f"Stores\n{totals['stores']:,}\n" in page.text("#totals")
     assert page.find("#timeline-line").size["height"] > 50
+    assert not page.all("#alarms .card")
 
     assert page.texts("#finding-table .name") == ["inlined_leak", HOSTILE_FUNCTION, "churn"]
     threads = page.texts("#finding-table .words")[2]

@@ -15,4 +15,5 @@ def test_rss_bar_has_the_parts_of_the_json(show, tmp_path):
     widths = {name: page.find(f".rss-bar .rss-{name}").rect["width"] for name in parts}
     assert widths == pytest.approx({name: whole * parts[name] / total for name in parts}, abs=2)
     assert "Own mappings 24." in page.text("#rss-legend")
-    assert page.texts("#mappings-table .name")[0] == "map_table"
+    page.click("#finding-tabs button", "Mappings")
+    assert page.texts("#finding-table .name")[0] == "map_table"

@@ -71,3 +71,9 @@ def test_the_entries_that_are_read_are_not_overwritten(tmp_path):
     result = tracer("--suppressions", path, "--write-suppressions", path, "true")
     assert_refused(result, "a suppression file")
     assert path.read_text() == "leak:kept\n"
+
+
+@pytest.mark.parametrize("options", [[], ["--no-leak-check"]])
+def test_the_file_says_if_it_is_incomplete(options):
+    result = tracer(*options, "--write-suppressions", "-", build(SOURCE))
+    assert ("entries may be missing" in result.stdout) == bool(options)

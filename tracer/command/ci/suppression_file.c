@@ -27,11 +27,16 @@ void suppression_file_write(const struct profile *profile, FILE *out)
 {
 	g_autoptr(GHashTable) entries =
 		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-	for (size_t i = 0; i < profile->process_count; i++)
+	bool is_partial = false;
+	for (size_t i = 0; i < profile->process_count; i++) {
 		add_entries(profile->catalog, &profile->processes[i], entries);
+		is_partial |= process_lacks_check(&profile->processes[i]);
+	}
 	fputs("# Accepted leaks and misuse, for --suppressions of ptrace-mtrace or Valgrind.\n"
 	      "# The first line of an entry is its name: say there why it is accepted.\n",
 	      out);
+	if (is_partial)
+		fputs("# A process was not checked for leaks, so entries may be missing.\n", out);
 	g_autoptr(GList) sorted =
 		g_list_sort(g_hash_table_get_keys(entries), (GCompareFunc)g_strcmp0);
 	for (const GList *entry = sorted; entry; entry = entry->next)

@@ -206,8 +206,8 @@ const struct section_kind leak_section = {
 	.id = "leaks",
 	.title = "Leaks",
 	.label = "Leaked",
-	.help = "Lost: no pointer to the block is left, or only other lost blocks point to it. "
-		"Possibly lost: pointers lead only into its middle.",
+	.help = "Lost: no pointer to the block is left. Indirectly lost: only lost blocks point to "
+		"it. Possibly lost: pointers lead only into its middle.",
 	.layout = LAYOUT_LIST,
 	.rows = 5,
 	.problem = true,

@@ -90,7 +90,9 @@ static void put_section(const struct findings_writer *writer, const struct secti
 		json_string(json, "help", kind->help ?: "");
 		json_string(json, "layout", layout_name(kind->layout));
 		bool is_notable = !kind->is_notable || kind->is_notable(section);
-		json_bool(json, "alarming", kind->alarm && (is_notable || !kind->is_warning));
+		g_autofree char *alarm =
+			kind->alarm && section->process ? kind->alarm(section->process) : NULL;
+		json_bool(json, "alarming", alarm != NULL);
 		json_bool(json, "notable", is_notable);
 	}
 	put_rows(writer, section->process, "rows", section->rows);

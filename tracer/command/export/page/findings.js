@@ -60,16 +60,16 @@ function showRunFindings() {
 // A section that raises an alarm has a card of its own, whose first row is open. The others are
 // tabs of one card.
 function showFindings(process) {
-  const sections = sectionsOf(process, "list", "table");
+  // The tree of holders says all that their section does.
+  const sections = sectionsOf(process, "list", "table")
+    .filter(({ kind }) => kind !== "holders" || !process.holders.length);
   fill(byId("alarms"), sections.filter((section) => section.alarming).map((section) => {
     const table = Object.assign(element("div"), { id: `${section.kind}-table` });
     showSection(table, section);
     table.querySelector(".row").click();
     return element("section.card", element("div.bar", element("h2", section.label)), table);
   }));
-  // The tree of holders says all that their section does.
-  const tabs = sections.filter(({ alarming, kind }) =>
-    !alarming && !(kind === "holders" && process.holders.length));
+  const tabs = sections.filter((section) => !section.alarming);
   byId("findings").hidden = !tabs.length;
   if (!tabs.length) return;
   const first = tabs.find((tab) => tab.notable && tab.rows[0].tone !== "unsure") || tabs[0];
