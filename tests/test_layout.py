@@ -5,8 +5,9 @@ from collections import Counter
 
 import pytest
 
-from harness import assert_refused, build, line_of, parse_reports, run, trace, tracer
+from harness import ROOT, assert_refused, build, line_of, parse_reports, run, trace, tracer
 from test_counts import CPU_FEATURES, random_program
+from test_docs import code_blocks, run_examples
 
 TURNS = 20000  # In sharing.c.
 BUILDS = [("gcc", "-O0"), ("gcc", "-O2"), ("clang", "-O0"), ("clang", "-O2")]
@@ -199,6 +200,12 @@ def test_other_false_sharing(scenario, users):
     assert (line["kind"], len(line["threads"])) == ("false", users)
 
 
+def test_threads_of_different_rounds_do_not_contend():
+    assert trace("--layout", build("sharing.c"), "padded", 2, 3).process["shared_lines"] == []
+    (line,) = trace("--layout", build("sharing.c"), "packed", 2, 3).process["shared_lines"]
+    assert (line["kind"], len(line["threads"])) == ("false", 6)
+
+
 def test_a_trace_keeps_the_layout(tmp_path):
     recorded = tmp_path / "run.trace"
     live = trace("--layout", "--record", recorded, build("sharing.c"), "packed", 2).process
@@ -216,3 +223,14 @@ def test_layout_is_narrowed_and_null_where_unmeasured():
     process = trace(build("fields.c")).process
     assert process["shared_lines"] is None and process.site("make_few")["fields"] is None
     assert_refused(tracer("--layout", "--breakpoint-only", "true"), "--layout", "no accesses")
+
+
+def test_the_recipe_finds_both_faults_and_cures_them(tmp_path):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    before, after = (
+        run_examples(script, tmp_path) for script in code_blocks("docs/layout.md", "sh")
+    )
+    assert before.stdout == after.stdout != ""
+    assert "False sharing" in before.stderr and "contend" not in after.stderr
+    assert "url  (never used)" in before.stderr
+    assert "page[], 128 B each" in before.stderr and "page[], 24 B each" in after.stderr

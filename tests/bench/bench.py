@@ -82,6 +82,10 @@ def print_workload_targets(table):
                 print_target(f"{name}, memory of {mode}, of {peer}'s", [share], "x", at_most=1)
 
 
+def is_installed(workload):
+    return shutil.which(workload.argv[0]) or (WORK / workload.argv[0]).exists()
+
+
 def section_workloads(options):
     """Slowdown against the untraced run."""
     columns = [name for name in COLUMNS if name in options.tools]
@@ -89,7 +93,7 @@ def section_workloads(options):
     print_row("", "untraced", *columns)
     for name in options.workloads:
         workload = options.catalog[name]
-        if not shutil.which(workload.argv[0]) and not (WORK / workload.argv[0]).exists():
+        if not is_installed(workload):
             print_row(name, f"skipped: {workload.argv[0]} is not installed")
             continue
         try:
@@ -109,6 +113,17 @@ def section_workloads(options):
             print_row(name, *(figure(each.memory or 0) for each in row.values()))
     print("\nTargets.")
     print_workload_targets(table)
+
+
+def section_layout(options):
+    """--layout against the default mode."""
+    for name in options.workloads:
+        workload = options.catalog[name]
+        if is_installed(workload):
+            row = compare(workload, ["watch", "layout"], options, options.repeats, options.memory)
+            print_target(f"{name}, time", ratio(row, "layout", "watch"), "x", at_most=2)
+            if options.memory:
+                print_row(f"{name}, MiB", *(figure(each.memory or 0) for each in row.values()))
 
 
 def section_startup(options):
@@ -232,6 +247,7 @@ def section_pause(options):
 
 SECTIONS = {
     "workloads": section_workloads,
+    "layout": section_layout,
     "startup": section_startup,
     "traps": section_traps,
     "interfaces": section_interfaces,

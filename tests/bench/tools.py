@@ -1,7 +1,7 @@
 """The tools that are compared: how each is run, up to its finished report, and what it counted."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Callable
 
 import harness
@@ -57,6 +57,7 @@ TOOLS = {
         Tool("untraced", []),
         ours("breakpoint-only", "--record", "trace"),
         ours("watch"),
+        replace(ours("watch", "--layout"), name="layout"),
         ours("no-agent"),
         Tool("heaptrack", ["sh", "-c", HEAPTRACK, "sh"], heaptrack_count, True),
         Tool("dhat", ["valgrind", "--tool=dhat", "--dhat-out-file=dhat.json"], dhat_count, True),

@@ -1,4 +1,4 @@
-// Usage: sharing SCENARIO THREADS
+// Usage: sharing SCENARIO THREADS [ROUNDS]
 // Each scenario has its threads use the heap in a way that is contention or only looks like it.
 #include "tests/stress/stress.h"
 
@@ -125,10 +125,12 @@ int main(int argc, char **argv)
 	block = make_block(MAX_THREADS * sizeof(struct padded_tally));
 	make_neighbours();
 	pthread_barrier_init(&barrier, NULL, thread_count);
-	for (long i = 0; i < thread_count; i++)
-		CHECK_EQ(pthread_create(&threads[i], NULL, work, (void *)i), 0);
-	for (long i = 0; i < thread_count; i++)
-		pthread_join(threads[i], NULL);
+	for (long round = argc > 3 ? strtol(argv[3], NULL, 10) : 1; round > 0; round--) {
+		for (long i = 0; i < thread_count; i++)
+			CHECK_EQ(pthread_create(&threads[i], NULL, work, (void *)i), 0);
+		for (long i = 0; i < thread_count; i++)
+			pthread_join(threads[i], NULL);
+	}
 	printf("%ld\n", ((struct tally *)block)->hits);
 	free(block);
 	return 0;

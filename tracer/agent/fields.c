@@ -31,7 +31,7 @@ static uint16_t period_for(uint64_t size)
 		if (size % element == 0)
 			period = widen_period(period, element);
 	}
-	return widen_period(widen_period(period, 3), 5);
+	return period > LARGEST_ELEMENT ? period : widen_period(widen_period(period, 3), 5);
 }
 
 // Needs the lock. Returns 0 if there is no room.

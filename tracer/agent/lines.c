@@ -6,7 +6,7 @@
 // the one before. The sums of a freed block are dropped unless such a meeting marked it.
 #include "tracer/agent/agent.h"
 
-enum { FIRST_USE_CAPACITY = 1 << 9, MAX_USE_CAPACITY = 1 << 22 };
+enum { FIRST_USE_CAPACITY = 1 << 9, CACHED_USES = 1 << 14, MAX_USE_CAPACITY = 1 << 22 };
 // Marks keep the sums of freed blocks, so they are limited. The last are kept for the busiest.
 enum { MANY_MARKS = 1 << 15, MAX_MARKS = 1 << 17, VERY_BUSY_ACCESSES = 1 << 16 };
 enum { LINES_PER_PAGE = HEAP_PAGE_SIZE / LINE_SIZE };
@@ -31,13 +31,22 @@ static uint64_t storage_size(uint64_t capacity)
 	return capacity * (sizeof(struct line_use) + 2 * sizeof(uint32_t));
 }
 
+HOT uint32_t *index_slot(const struct line_tracker *lines, uint64_t hash)
+{
+	return (uint32_t *)(uses_of(lines) + lines->capacity) + (hash & (2 * lines->capacity - 1));
+}
+
+HOT uint64_t hash_of(const struct logged_access *access, uint32_t thread)
+{
+	return line_key(access->address, access->serial + thread);
+}
+
 // The slot of the index that holds the use's position plus one, or the empty one where it belongs.
 HOT uint32_t *slot_of_use(const struct line_tracker *lines, const struct logged_access *access,
 			  uint32_t thread)
 {
-	uint32_t *slots = (uint32_t *)(uses_of(lines) + lines->capacity);
-	for (uint64_t i = line_key(access->address, access->serial + thread);; i++) {
-		uint32_t *slot = &slots[i & (2 * lines->capacity - 1)];
+	for (uint64_t hash = hash_of(access, thread);; hash++) {
+		uint32_t *slot = index_slot(lines, hash);
 		if (!*slot || is_use_of(&uses_of(lines)[*slot - 1], access, thread))
 			return slot;
 	}
@@ -62,7 +71,8 @@ static void drop_uses(struct agent_thread *thread, bool drops_idle)
 		const struct line_use *use = &uses_of(lines)[i];
 		if (!is_busy(use) && drops_idle)
 			continue;
-		if (is_live(thread, use->address, use->serial) ||
+		// The slot's earlier threads have ended, so their sums can grow no more.
+		if ((use->thread == lines->thread && is_live(thread, use->address, use->serial)) ||
 		    (is_busy(use) && group_of(use->address, use->serial)))
 			uses_of(lines)[kept++] = *use;
 	}
@@ -99,7 +109,7 @@ static COLD bool make_room(struct agent_thread *thread)
 		lines->count =
 			lines->count < lines->capacity / 2 ? lines->count : lines->capacity / 2;
 	}
-	volatile uint32_t *slots = (uint32_t *)(uses_of(lines) + lines->capacity);
+	volatile uint32_t *slots = index_slot(lines, 0);
 	for (uint32_t i = 0; i < 2 * lines->capacity; i++)
 		slots[i] = 0;
 	for (uint32_t i = 0; i < lines->count; i++) {
@@ -194,12 +204,24 @@ static void forget_parent(struct line_tracker *lines)
 	store_release(&lines->seed, agent.generation.seed);
 }
 
+// In a table that outgrows the caches, the log's misses can all be under way at once.
+static void prefetch_uses(const struct line_tracker *lines, uint64_t count)
+{
+	for (uint64_t i = 0; i < count; i++) {
+		uint32_t position = *index_slot(lines, hash_of(&lines->log[i], lines->thread));
+		__builtin_prefetch(&uses_of(lines)[position - (position != 0)]);
+		__builtin_prefetch((const char *)&uses_of(lines)[position] - 1);
+	}
+}
+
 void sum_log(struct agent_thread *thread)
 {
 	struct line_tracker *lines = &thread->lines;
 	uint64_t count = lines->log_used / sizeof(*lines->log), now = ordered_ticks();
 	forget_parent(lines);
 	lines->log_used = 0;
+	if (lines->capacity > CACHED_USES)
+		prefetch_uses(lines, count);
 	for (uint64_t i = 0; i < count; i++)
 		add_access(thread, &lines->log[i], 1, lines->log_began, now);
 	lines->log_began = now;

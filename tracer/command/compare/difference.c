@@ -214,14 +214,14 @@ static void group_accessors(struct comparison *comparison, const struct compared
 			&g_array_index(groups, struct profile_accessor, *index - 1);
 		value_add(&sum->loads, accessor->loads, side->sign);
 		value_add(&sum->stores, accessor->stores, side->sign);
+		value_add(&sum->discount, accessor->discount, side->sign);
 	}
 }
 
 static int by_largest_change(const void *one, const void *other)
 {
 	const struct profile_accessor *a = one, *b = other;
-	return ORDER(magnitude(b->loads) + magnitude(b->stores),
-		     magnitude(a->loads) + magnitude(a->stores));
+	return ORDER(HEAT(b), HEAT(a));
 }
 
 static void subtract_accessors(struct comparison *comparison, const struct process_pair *pair,

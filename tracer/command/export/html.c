@@ -21,14 +21,15 @@ EMBED_TEXT(page_findings, "tracer/command/export/page/findings.js");
 EMBED_TEXT(page_call_tree, "tracer/command/export/page/call_tree.js");
 EMBED_TEXT(page_flame, "tracer/command/export/page/flame.js");
 EMBED_TEXT(page_heat, "tracer/command/export/page/heat.js");
+EMBED_TEXT(page_heat_times, "tracer/command/export/page/heat_times.js");
 EMBED_TEXT(page_holders, "tracer/command/export/page/holders.js");
 EMBED_TEXT(page_main, "tracer/command/export/page/main.js");
 
 // Each script needs only those before it.
 static const char *const scripts[] = {
-	page_choices,	page_dom,     page_units, page_profile,	 page_table,
-	page_stacks,	page_summary, page_rss,	  page_timeline, page_findings,
-	page_call_tree, page_flame,   page_heat,  page_holders,	 page_main,
+	page_choices, page_dom,	       page_units,    page_profile,  page_table,     page_stacks,
+	page_summary, page_rss,	       page_timeline, page_findings, page_call_tree, page_flame,
+	page_heat,    page_heat_times, page_holders,  page_main,
 };
 
 // Copies the skeleton up to the next `marker`, and returns what follows that.

@@ -8,6 +8,7 @@
 
 #include "tracer/base/map.h"
 #include "tracer/base/short_name.h"
+#include "tracer/command/export/html_heat.h"
 #include "tracer/command/export/html_holders.h"
 #include "tracer/command/export/string_table.h"
 #include "tracer/command/findings/sums.h"
@@ -181,6 +182,7 @@ static void put_page(struct page_data *data, const struct profile_process *proce
 	json_number(data->json, NULL, (int64_t)(page->address / HEAP_PAGE_SIZE));
 	json_number(data->json, NULL, page->loads);
 	json_number(data->json, NULL, page->stores);
+	json_number(data->json, NULL, page->discount);
 	json_put_page_sites(data->json, process, page);
 	json_close(data->json, ']');
 }
@@ -258,6 +260,7 @@ static void put_process(struct page_data *data, void *const *item)
 	put_life(data, process);
 	put_counts(data, &process->totals, &process->leaks);
 	put_unmeasured(data, process);
+	html_put_heat(data->json, process);
 	json_bool(data->json, "selective", process->selective);
 	json_put_rss(data->json, &process->memory);
 	PUT_ARRAY(data, "timeline", process->timeline, process->sample_count, put_sample);

@@ -15,24 +15,14 @@ enum {
 	NOTABLE_ACCESSES = 10000,
 };
 
-// The share is of the heap's accesses and `others`.
-static void add_accesses_among(const struct section *section, struct finding *row, int64_t loads,
-			       int64_t stores, int64_t others)
+// The share is of the heap's heat and `others`.
+static void add_accesses(const struct section *section, struct finding *row, int64_t loads,
+			 int64_t stores, uint64_t heat, int64_t others)
 {
 	const struct totals *totals = &section->process->totals;
 	finding_add_figure(section, row, &metrics[METRIC_LOADS].measure, loads);
 	finding_add_figure(section, row, &metrics[METRIC_STORES].measure, stores);
-	int64_t part = loads, whole = totals->loads;
-	value_add(&part, stores, 1);
-	value_add(&whole, totals->stores, 1);
-	value_add(&whole, others, 1);
-	finding_add_share(section, row, part, whole);
-}
-
-static void add_accesses(const struct section *section, struct finding *row, int64_t loads,
-			 int64_t stores)
-{
-	add_accesses_among(section, row, loads, stores, 0);
+	finding_add_share(section, row, (int64_t)heat, (int64_t)(HEAT(totals) + others));
 }
 
 // An instruction has one counter for the heap and the program's own mappings.
@@ -49,13 +39,13 @@ static int64_t mapped_accesses(const struct profile_memory *memory)
 static uint64_t page_weight(const void *item)
 {
 	const struct profile_page *page = item;
-	return magnitude(page->loads) + magnitude(page->stores);
+	return HEAT(page);
 }
 
 static void add_page(struct section *section, const struct profile_page *page)
 {
 	struct finding *row = section_add_row(section);
-	add_accesses(section, row, page->loads, page->stores);
+	add_accesses(section, row, page->loads, page->stores, HEAT(page), 0);
 	finding_add_title(row, "0x%" PRIx64, page->address);
 	finding_name_page(section, row, page);
 }
@@ -98,13 +88,13 @@ const struct section_kind hot_page_section = {
 
 static uint64_t access_weight(const struct profile_site *site)
 {
-	return magnitude(site->totals.loads) + magnitude(site->totals.stores);
+	return HEAT(&site->totals);
 }
 
 static void describe_accessed(const struct section *section, struct finding *row,
 			      const struct profile_site *sum)
 {
-	add_accesses(section, row, sum->totals.loads, sum->totals.stores);
+	add_accesses(section, row, sum->totals.loads, sum->totals.stores, HEAT(&sum->totals), 0);
 }
 
 static void find_accessed(struct section *section)
@@ -129,6 +119,7 @@ struct source_line {
 	const struct profile_accessor *busiest;
 	int64_t loads;
 	int64_t stores;
+	int64_t discount;
 };
 
 static bool is_in_system(const struct catalog *catalog, const struct profile_accessor *accessor)
@@ -175,6 +166,7 @@ static GArray *sum_by_line(const struct section *section, bool show_system)
 		struct source_line *sum = &g_array_index(lines, struct source_line, *index - 1);
 		value_add(&sum->loads, accessor->loads, 1);
 		value_add(&sum->stores, accessor->stores, 1);
+		value_add(&sum->discount, accessor->discount, 1);
 	}
 	map_clear(&busy_modules);
 	map_clear(&indexes);
@@ -184,7 +176,7 @@ static GArray *sum_by_line(const struct section *section, bool show_system)
 static uint64_t line_weight(const void *item)
 {
 	const struct source_line *line = item;
-	return magnitude(line->loads) + magnitude(line->stores);
+	return HEAT(line);
 }
 
 static bool has_line(const struct section *section, const struct finding *row)
@@ -241,13 +233,9 @@ static void find_accessors(struct section *section)
 	for (guint i = 0; i < ranked->len; i++) {
 		const struct source_line *line = ranked->pdata[i];
 		struct finding *row = section_add_row(section);
-		add_accesses_among(section, row, line->loads, line->stores,
-				   mapped_accesses(&section->process->memory));
-		finding_set_stack(section, row,
-				  &(struct site_info){ .allocator = NO_ID,
-						       .frames = &line->busiest->frame,
-						       .depth = 1 });
-		g_array_set_size(row->path, 1);
+		add_accesses(section, row, line->loads, line->stores, HEAT(line),
+			     mapped_accesses(&section->process->memory));
+		finding_set_instruction(section, row, &line->busiest->frame);
 		add_instruction(section, row, line->busiest);
 	}
 	choose_title(section, show_system);

@@ -105,9 +105,9 @@ static void add_entry(const struct section *section, struct finding *row,
 					  : "·");
 	finding_add_title(line, " %+5d", (int)entry->member.offset);
 	if (is_flexible(&entry->member))
-		finding_add_title(line, " %6s", "…");
+		finding_add_title(line, "        …");
 	else
-		finding_add_title(line, " %4u B", entry->member.size);
+		finding_add_title(line, " %6u B", entry->member.size);
 	const uint32_t *frame = entry->busiest ? typical_access(entry->busiest) : NULL;
 	if (entry->member.name)
 		finding_add_title(line, "  %s", entry->member.name);
@@ -172,7 +172,7 @@ static uint64_t site_weight(const void *item)
 	    (!table->member_count && table->stride && table->field_count == 1 &&
 	     MAX(table->fields->widest_load, table->fields->widest_store) >= table->stride))
 		return 0;
-	return magnitude(site->totals.loads) + magnitude(site->totals.stores);
+	return HEAT(&site->totals);
 }
 
 static void find_fields(struct section *section)

@@ -9,7 +9,7 @@ enum { BAR_WIDTH = 16 };
 
 static double accesses_of(const struct profile_page *page)
 {
-	return (double)page->loads + (double)page->stores;
+	return (double)HEAT(page);
 }
 
 static void add_gap(struct section *section, uint64_t pages)

@@ -11,6 +11,8 @@
 // clang-format off
 #define SECTION_KINDS(X) \
 	X(scope_section) \
+	X(touched_section) \
+	X(working_set_section) \
 	X(rss_section) \
 	X(crash_section) \
 	X(misuse_section) \

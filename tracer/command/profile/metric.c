@@ -32,6 +32,8 @@ const struct metric_info metrics[METRIC_COUNT] = {
 		TOTAL(bytes_loaded), .evidence = EVIDENCE_ACCESSES },
 	[METRIC_BYTES_STORED] = { { "bytes_stored", "Bytes stored", UNIT_BYTES, NULL },
 		TOTAL(bytes_stored), .evidence = EVIDENCE_ACCESSES },
+	[METRIC_DISCOUNT] = { { "heat_discount", "Heat discount", UNIT_COUNT, NULL },
+		TOTAL(discount), .evidence = EVIDENCE_ACCESSES, .home = HOME_SITE },
 	[METRIC_GROWTH] = { { "growth_bytes_per_second", "Growth", UNIT_BYTES_PER_SECOND, NULL },
 		TOTAL(growth), .home = HOME_SITE, .uncompared = true },
 	[METRIC_PINNED_PAGES] = { { "pinned_pages", "Pages", UNIT_COUNT, "page" },

@@ -27,6 +27,7 @@ struct totals {
 	int64_t stores;
 	int64_t bytes_loaded;
 	int64_t bytes_stored;
+	int64_t discount; // See heat_of().
 	int64_t growth; // Bytes per second, if the live bytes rose steadily to the end; else 0.
 	int64_t temporaries; // The blocks that were freed before their thread's next allocation.
 	int64_t cold_bytes; // The live bytes on pages where no access to their site was counted.
@@ -46,6 +47,7 @@ enum metric {
 	METRIC_STORES,
 	METRIC_BYTES_LOADED,
 	METRIC_BYTES_STORED,
+	METRIC_DISCOUNT,
 	METRIC_GROWTH,
 	METRIC_PINNED_PAGES,
 	METRIC_TEMPORARIES,

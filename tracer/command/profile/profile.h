@@ -69,6 +69,7 @@ struct profile_page {
 	uint64_t address;
 	int64_t loads;
 	int64_t stores;
+	int64_t discount;
 	uint32_t *sites; // Indexes into the process's sites, the most accessed first.
 	size_t site_count;
 };
@@ -78,6 +79,7 @@ struct profile_accessor {
 	struct instruction_bytes instruction;
 	int64_t loads;
 	int64_t stores;
+	int64_t discount;
 };
 
 struct profile_process {
@@ -122,6 +124,8 @@ struct profile_process {
 	size_t accessor_count;
 	struct history_sample *timeline;
 	size_t sample_count;
+	const struct heat_span *spans; // In order of time. An older trace has none.
+	size_t span_count;
 	const struct misuse *misuses; // Those that are not suppressed.
 	size_t misuse_count;
 	int64_t suppressed_misuses; // The number of wrong calls.
@@ -162,6 +166,16 @@ static inline uint64_t magnitude(int64_t value)
 {
 	return value < 0 ? -(uint64_t)value : (uint64_t)value;
 }
+
+// Rankings go by heat: the accesses, less the discount of string instructions. See BYTES_PER_HEAT.
+static inline uint64_t heat_of(int64_t loads, int64_t stores, int64_t discount)
+{
+	uint64_t accesses = magnitude(loads) + magnitude(stores);
+	return accesses - MIN(magnitude(discount), accesses - (accesses > 0));
+}
+
+// `counts` points to anything that has those three.
+#define HEAT(counts) heat_of((counts)->loads, (counts)->stores, (counts)->discount)
 
 // *sum += sign * term. They wrap around, since a damaged trace can hold any number.
 void value_add(int64_t *sum, int64_t term, int sign);

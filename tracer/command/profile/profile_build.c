@@ -214,6 +214,7 @@ struct page_share {
 	uint64_t loads;
 	uint64_t stores;
 	uint32_t site;
+	uint64_t discount;
 };
 
 static int by_page_then_site(const void *left, const void *right)
@@ -227,7 +228,7 @@ static int by_accesses(const void *left, const void *right)
 {
 	const struct page_share *a = left;
 	const struct page_share *b = right;
-	int order = ORDER(b->loads + b->stores, a->loads + a->stores);
+	int order = ORDER(b->loads + b->stores - b->discount, a->loads + a->stores - a->discount);
 	return order ? order : ORDER(a->site, b->site);
 }
 
@@ -241,7 +242,7 @@ static GArray *collect_shares(struct builder *builder)
 	while (page_rows_next(&cursor)) {
 		const struct page_accesses *entry = &cursor.row;
 		struct page_share share = { entry->page, entry->counts.loads, entry->counts.stores,
-					    site_index(builder, entry->site) };
+					    site_index(builder, entry->site), 0 };
 		if (!share.loads && !share.stores)
 			continue;
 		struct totals totals = { .loads = (int64_t)share.loads,
@@ -269,10 +270,28 @@ static GArray *collect_shares(struct builder *builder)
 	return g_array_set_size(shares, count);
 }
 
+static void add_discounts(struct builder *builder, GArray *shares)
+{
+	struct profile_process *process = builder->process;
+	for (size_t i = 0; i < builder->heap->discount_count; i++) {
+		const struct page_discount *row = &builder->heap->discounts[i];
+		struct page_share key = { row->page, .site = site_index(builder, row->site) };
+		guint index;
+		if (!g_array_binary_search(shares, &key, by_page_then_site, &index))
+			continue;
+		g_array_index(shares, struct page_share, index).discount += row->discount;
+		value_add(&process->totals.discount, (int64_t)row->discount, 1);
+		if (key.site != NO_ID)
+			value_add(&process->sites[key.site].totals.discount, (int64_t)row->discount,
+				  1);
+	}
+}
+
 static void add_pages(struct builder *builder)
 {
 	struct profile_process *process = builder->process;
 	g_autoptr(GArray) collected = collect_shares(builder);
+	add_discounts(builder, collected);
 	struct page_share *shares = (void *)collected->data;
 	uint32_t *sites = profile_alloc(builder->profile, collected->len, sizeof(*sites));
 	process->pages = profile_alloc(builder->profile, collected->len, sizeof(*process->pages));
@@ -286,6 +305,7 @@ static void add_pages(struct builder *builder)
 		for (guint i = first; i < end; i++) {
 			page->loads = (int64_t)((uint64_t)page->loads + shares[i].loads);
 			page->stores = (int64_t)((uint64_t)page->stores + shares[i].stores);
+			value_add(&page->discount, (int64_t)shares[i].discount, 1);
 			if (shares[i].site != NO_ID)
 				page->sites[page->site_count++] = shares[i].site;
 		}
@@ -296,8 +316,7 @@ static int busiest_first(const void *left, const void *right)
 {
 	const struct profile_accessor *a = left;
 	const struct profile_accessor *b = right;
-	int order = ORDER((uint64_t)b->loads + (uint64_t)b->stores,
-			  (uint64_t)a->loads + (uint64_t)a->stores);
+	int order = ORDER(HEAT(b), HEAT(a));
 	return order ? order : ORDER(a->frame, b->frame);
 }
 
@@ -320,6 +339,7 @@ static void add_accessors(struct builder *builder)
 		accessor->instruction = entry->instruction;
 		accessor->loads = (int64_t)((uint64_t)accessor->loads + entry->loads);
 		accessor->stores = (int64_t)((uint64_t)accessor->stores + entry->stores);
+		value_add(&accessor->discount, (int64_t)entry->discount, 1);
 	}
 	map_clear(&indexes);
 	qsort(process->accessors, process->accessor_count, sizeof(*process->accessors),
@@ -376,6 +396,8 @@ static struct profile_process describe(const struct heap *heap)
 		.failed_calls = (int64_t)heap->failed_calls,
 		.images = (const void *)heap->images->data,
 		.image_count = heap->images->len,
+		.spans = heap->heat.spans ? (const void *)heap->heat.spans->data : NULL,
+		.span_count = heap->heat.spans ? heap->heat.spans->len : 0,
 		.allocators = (const void *)heap->hooked->data,
 		.allocator_count = heap->hooked->len,
 	};

@@ -42,7 +42,7 @@ void print_sparkline(struct printer *printer, const struct profile_process *proc
 // Accesses are very uneven, so the shades follow their square root.
 static double page_heat(const struct profile_process *process, size_t index)
 {
-	return sqrt((double)process->pages[index].loads + (double)process->pages[index].stores);
+	return sqrt((double)HEAT(&process->pages[index]));
 }
 
 void print_heat_strip(struct printer *printer, const struct profile_process *process)

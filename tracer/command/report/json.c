@@ -3,6 +3,7 @@
 
 #include "disasm/instruction_text.h"
 #include "tracer/base/table.h"
+#include "tracer/command/heap/heat_log.h"
 #include "tracer/command/profile/patterns.h"
 #include "tracer/command/report/json_findings.h"
 #include "tracer/command/report/json_holders.h"
@@ -179,6 +180,7 @@ static void put_accesses(struct json_report *report, const struct profile_proces
 			continue;
 		json_open(report->json, NULL, '{');
 		json_put_page(report->json, page);
+		json_number(report->json, "heat_discount", page->discount);
 		json_open(report->json, "sites", '[');
 		json_put_page_sites(report->json, process, page);
 		json_close(report->json, ']');
@@ -194,6 +196,7 @@ static void put_accesses(struct json_report *report, const struct profile_proces
 		json_string(report->json, "instruction", instruction);
 		json_number(report->json, "loads", accessor->loads);
 		json_number(report->json, "stores", accessor->stores);
+		json_number(report->json, "heat_discount", accessor->discount);
 		json_close(report->json, '}');
 	}
 	json_close(report->json, ']');
@@ -276,6 +279,22 @@ static void put_memory(struct json_report *report, const struct profile_process 
 	json_close(report->json, ']');
 }
 
+static void put_working_set(struct json_writer *json, const struct profile_process *process)
+{
+	if (!process->span_count) {
+		json_null(json, "working_set");
+		return;
+	}
+	json_open(json, "working_set", '[');
+	for (size_t i = 0; i < process->span_count; i++) {
+		json_open(json, NULL, '{');
+		json_number(json, "time_ns", (int64_t)process->spans[i].time);
+		json_number(json, "pages", (int64_t)span_pages(&process->spans[i]));
+		json_close(json, '}');
+	}
+	json_close(json, ']');
+}
+
 static void put_coverage(struct json_report *report, const struct profile_process *process)
 {
 	json_open(report->json, "coverage", '{');
@@ -337,6 +356,7 @@ static void put_process(struct json_report *report, const struct profile_process
 	put_misuses(report, process);
 	json_number(report->json, "suppressed_misuses", process->suppressed_misuses);
 	put_memory(report, process);
+	put_working_set(report->json, process);
 	put_coverage(report, process);
 	json_put_shared_lines(&writer, process);
 	json_put_mappings(&writer, &process->memory);

@@ -96,6 +96,9 @@ void agent_drop_thread(struct thread *thread)
 	if (creator && creator->space == thread->space && creator->slot != NO_ID &&
 	    creator->fs_sharers && --creator->fs_sharers == 0 && !creator->shares_fs_with)
 		slot_set(creator, shares_fs, false);
+	struct supervisor *supervisor = thread->space->supervisor;
+	if (supervisor->options->counts_fields)
+		*map_insert(&supervisor->successors, thread->id) = supervisor->thread_count;
 	vacate_slot(thread->space, thread->slot);
 	thread->slot = NO_ID;
 }

@@ -274,9 +274,10 @@ void take_back_counts(const struct thread *thread, uint32_t offset, const uint64
 		struct counter_update updates[MAX_UPDATES];
 		size_t count = cell ? probe_updates(probe, accessor, updates) : 0;
 		for (size_t i = 0; i < count && progress >= probe->update_ends[i]; i++) {
-			const uint64_t owners[] = {
-				[OF_CELL] = (uint32_t)cell, [OF_FIELD] = cell >> 32
-			};
+			const uint64_t owners[] = { [OF_CELL] = (uint32_t)cell,
+						    [OF_FIELD] = probe->leaves_field_in_r10
+									 ? thread->regs.r10
+									 : cell >> 32 };
 			uint64_t counter = gs_base_of(link->base, thread->slot) +
 					   updates[i].offset + owners[updates[i].owner];
 			space_poke(thread->space, counter, uint64_t,

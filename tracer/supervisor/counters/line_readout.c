@@ -12,6 +12,7 @@ enum { USES_AT_ONCE = 4096, MAX_LINES_SENT = 10000 };
 struct grouped_use {
 	struct line_use use;
 	uint64_t group;
+	uint32_t successor; // The first thread that was made after its own had ended, or NO_ID.
 };
 
 static uint64_t group_of(const struct map *groups, uint64_t address, uint32_t serial)
@@ -50,8 +51,12 @@ static void read_slot(struct space *space, uint32_t slot, uint64_t seed, const s
 				   MIN(lines->count - done, USES_AT_ONCE) * sizeof(*batch)) /
 			sizeof(*batch);
 		for (size_t i = 0; i < count; i++) {
-			struct grouped_use use = { batch[i], group_of(groups, batch[i].address,
-								      batch[i].serial) };
+			struct grouped_use use = {
+				batch[i], group_of(groups, batch[i].address, batch[i].serial), NO_ID
+			};
+			const uint64_t *successor =
+				map_find(&space->supervisor->successors, use.use.thread);
+			use.successor = successor ? *successor : NO_ID;
 			if (use.group && use.use.thread < space->supervisor->thread_count)
 				g_array_append_val(uses, use);
 		}
@@ -67,11 +72,18 @@ static int by_line_then_group(const void *left, const void *right)
 		       ?: ORDER(a->group, b->group);
 }
 
+// Threads that are made anew for each round of work take over from each other, and never meet.
+static bool could_meet(const struct grouped_use *a, const struct grouped_use *b)
+{
+	return a->use.thread != b->use.thread && a->use.thread < b->successor &&
+	       b->use.thread < a->successor;
+}
+
 // A line that one thread has finished writing before another first reads it is only handed over.
 // Two busy writers count whatever their order, which is often the scheduler's whim.
 static bool disturbs(const struct line_use *writer, const struct line_use *other)
 {
-	return writer->thread != other->thread && writer->counts[true] >= BUSY_STORES &&
+	return writer->counts[true] >= BUSY_STORES &&
 	       (other->counts[true] >= BUSY_STORES ||
 		writer->last_stored_after >= other->first_used_by);
 }
@@ -80,7 +92,7 @@ static bool is_contended(const struct grouped_use *uses, size_t count)
 {
 	for (size_t i = 0; i < count; i++) {
 		for (size_t j = 0; j < count; j++) {
-			if (disturbs(&uses[i].use, &uses[j].use))
+			if (could_meet(&uses[i], &uses[j]) && disturbs(&uses[i].use, &uses[j].use))
 				return true;
 		}
 	}
@@ -92,7 +104,7 @@ static bool shares_bytes(const struct grouped_use *uses, size_t count)
 	for (size_t i = 0; i < count; i++) {
 		for (size_t j = 0; j < i; j++) {
 			const struct line_use *a = &uses[i].use, *b = &uses[j].use;
-			if (a->thread != b->thread && a->serial == b->serial &&
+			if (could_meet(&uses[i], &uses[j]) && a->serial == b->serial &&
 			    a->base == b->base && a->used & b->used)
 				return true;
 		}

@@ -206,6 +206,8 @@ struct supervisor {
 	uint64_t copies_dropped;
 	uint32_t process_count;
 	uint32_t thread_count;
+	struct map
+		successors; // With --layout: from an ended thread's id to the first made after it.
 	int64_t timer; // When something next needs a look, in monotonic microseconds.
 	int64_t report_deadline; // 0 unless a report is being gathered.
 	bool detaching;

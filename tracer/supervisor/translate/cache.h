@@ -24,6 +24,7 @@ struct probe {
 	bool store : 1;
 	bool is_repeated : 1;
 	bool counts_fields : 1;
+	bool leaves_field_in_r10 : 1; // Otherwise it is saved beside the cell.
 	bool tracks_lines : 1;
 	struct instruction_bytes instruction;
 };

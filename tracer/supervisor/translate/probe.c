@@ -278,8 +278,9 @@ static void emit_field_probe(struct unit *unit, const struct insn *insn, struct 
 	emit_integer(code, OPERAND_SIZE_PREFIX, 1);
 	emit_with_byte(code, OP_ROTATE_RIGHT32, GPR_R10, 3);
 	emit_with_byte(code, OP_SHIFT_LEFT32, GPR_R10, __builtin_ctz(sizeof(struct field_counter)));
-	emit_memory(code, OP_STORE32, GPR_R10,
-		    thread_field(THREAD_FIELD(probed_cells) + 8 * probe->operand + 4));
+	if (!probe->leaves_field_in_r10)
+		emit_memory(code, OP_STORE32, GPR_R10,
+			    thread_field(THREAD_FIELD(probed_cells) + 8 * probe->operand + 4));
 	emit_updates(unit, probe, true);
 	int32_t latest = probe->width > sizeof(uint64_t) ? FIELD_PART(wide_accessor)
 			 : probe->store			 ? FIELD_PART(store_accessor)
@@ -347,6 +348,9 @@ void emit_probes(struct unit *unit, const struct node *node, bool r11_is_needed)
 				    thread_field(THREAD_FIELD(probed_cells) + 8 * (int32_t)i));
 			probe->saved_at = output_offset(out) - probe->updates_at;
 		}
+		probe->leaves_field_in_r10 = !r11_is_needed && !spilled &&
+					     insn->memory_count == 1 && insn->flow == FLOW_NEXT &&
+					     !(insn->high_used & R10_BIT);
 		if (probe->counts_fields)
 			emit_field_probe(unit, insn, probe);
 	}

@@ -2,7 +2,7 @@
 // were never accessed. In a very large heap, each cell holds several neighbouring pages.
 /* global byId, element, fill, place, showTabs, showTooltip, hideTooltip, shortCount, size, plural,
    sum, rankBy, profile, amountOf, countOf, whyNoAccesses, accessScope, showSites, numberColumn */
-/* exported HeatMap */
+/* exported HeatMap, heatScale, sizeCanvas */
 
 const PAGE_SIZE = 4096;
 const MOST_CELLS = 24000;
@@ -11,16 +11,22 @@ const TEXT_HEIGHT = 12;
 const CELL_SIDES = { least: 5, most: 28 };
 const HEAT_LEVELS = 8; // As many as page.css has colours.
 
-const accesses = (counts) => counts.loads + counts.stores;
+// A string instruction's elements count for less. Its discount is shared by loads and stores.
+const heatOf = (key) => (counts) => {
+  const discount = counts.discount || counts.heat_discount || 0;
+  const all = counts.loads + counts.stores;
+  return key ? counts[key] * (1 - discount / (all || 1)) : all - discount;
+};
+const accesses = heatOf();
 const HEAT_METRICS = [
   { key: "both", label: "Both", value: accesses },
-  { key: "loads", label: "Loads", value: (counts) => counts.loads },
-  { key: "stores", label: "Stores", value: (counts) => counts.stores },
+  { key: "loads", label: "Loads", value: heatOf("loads") },
+  { key: "stores", label: "Stores", value: heatOf("stores") },
 ];
 const HEAT_COLUMNS = [
   numberColumn("Allocated", (line) => sum(line.sites, (site) => site.bytes_allocated), amountOf),
-  ...HEAT_METRICS.slice(1).map(({ label, value }) =>
-    numberColumn(`${label}, all pages`, (line) => sum(line.sites, value), countOf)),
+  ...HEAT_METRICS.slice(1).map(({ label, key }) =>
+    numberColumn(`${label}, all pages`, (line) => sum(line.sites, (site) => site[key]), countOf)),
 ];
 
 const addressOf = (pageNumber) => `0x${pageNumber.toString(16)}000`;
@@ -33,14 +39,36 @@ function groupPages(pages, pagesPerCell) {
     const first = page.number - (page.number % pagesPerCell);
     if (!cell || cell.first !== first) {
       if (cell && cell.first + pagesPerCell !== first) cells.push(null);
-      cell = { first, loads: 0, stores: 0, pages: [] };
+      cell = { first, loads: 0, stores: 0, discount: 0, pages: [] };
       cells.push(cell);
     }
     cell.loads += page.loads;
     cell.stores += page.stores;
+    cell.discount += page.discount;
     cell.pages.push(page);
   }
   return cells;
+}
+
+// Returns a context that draws in CSS pixels.
+function sizeCanvas(canvas, width, height) {
+  const ratio = window.devicePixelRatio;
+  Object.assign(canvas, { width: width * ratio, height: height * ratio });
+  place(canvas, { width: `${width}px`, height: `${height}px` });
+  const context = canvas.getContext("2d");
+  context.scale(ratio, ratio);
+  return context;
+}
+
+// The colours follow the logarithm of the heat, from the least above zero to the most.
+function heatScale(heats, style) {
+  const most = heats.reduce((a, b) => Math.max(a, b));
+  const least = heats.reduce((a, b) => (b ? Math.min(a, b) : a), most);
+  const colours = Array.from({ length: HEAT_LEVELS + 1 },
+    (_, level) => style.getPropertyValue(`--heat-${level}`));
+  const range = Math.log(most / least) || 1;
+  const cooler = (heat) => Math.round(((HEAT_LEVELS - 1) * Math.log(most / heat)) / range);
+  return { least, most, colourOf: (heat) => colours[heat ? HEAT_LEVELS - cooler(heat) : 0] };
 }
 
 class HeatMap {
@@ -90,12 +118,7 @@ class HeatMap {
     this.columns = Math.floor(room / this.side);
     const rows = Math.ceil(this.cells.length / this.columns);
     const height = (rows - 1) * this.side + Math.max(this.side, TEXT_HEIGHT);
-    const ratio = window.devicePixelRatio;
-    Object.assign(this.canvas, { width: width * ratio, height: height * ratio });
-    place(this.canvas, { width: `${width}px`, height: `${height}px` });
-    const context = this.canvas.getContext("2d");
-    context.scale(ratio, ratio);
-    return context;
+    return sizeCanvas(this.canvas, width, height);
   }
 
   cornerOf(index) {
@@ -122,21 +145,16 @@ class HeatMap {
   draw() {
     if (!this.cells.length) return;
     const heats = this.cells.map((cell) => (cell ? Math.abs(this.metric.value(cell)) : 0));
-    const most = heats.reduce((a, b) => Math.max(a, b));
-    const least = heats.reduce((a, b) => (b ? Math.min(a, b) : a), most);
-    byId("heat-least").textContent = shortCount(least);
-    byId("heat-most").textContent = shortCount(most);
+    const style = getComputedStyle(this.canvas);
+    const { least, most, colourOf } = heatScale(heats, style);
+    byId("heat-least").textContent = shortCount(Math.ceil(least));
+    byId("heat-most").textContent = shortCount(Math.ceil(most));
 
     const context = this.layOut();
-    const style = getComputedStyle(this.canvas);
-    const colours = Array.from({ length: HEAT_LEVELS + 1 },
-      (_, level) => style.getPropertyValue(`--heat-${level}`));
-    const range = Math.log(most / least) || 1;
     const inner = this.side - (this.side > 12 ? 2 : 1);
     heats.forEach((heat, i) => {
       if (!this.cells[i]) return;
-      const cooler = Math.round(((HEAT_LEVELS - 1) * Math.log(most / heat)) / range);
-      context.fillStyle = colours[heat ? HEAT_LEVELS - cooler : 0];
+      context.fillStyle = colourOf(heat);
       context.fillRect(...this.cornerOf(i), inner, inner);
     });
     this.drawAddresses(context, style);
@@ -180,6 +198,11 @@ class HeatMap {
     const index = this.selected + move;
     this.select(this.cells[index] ? index : index + Math.sign(move));
     byId("heat-cursor").scrollIntoView({ block: "nearest" });
+  }
+
+  selectPage(number) {
+    const first = number - (number % this.pagesPerCell);
+    this.select(this.cells.findIndex((cell) => cell && cell.first === first));
   }
 
   select(index) {

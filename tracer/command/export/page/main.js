@@ -1,9 +1,10 @@
 // Shows one process at a time, beginning with the program that was run.
 /* global byId, profile, showSummary, showProcesses, showTimeline, showFindings,
-   showRunFindings, showHolders, showRss, FlameGraph, HeatMap */
+   showRunFindings, showHolders, showRss, FlameGraph, HeatMap, HeatTimes */
 
 const flameGraph = new FlameGraph();
 const heatMap = new HeatMap();
+const heatTimes = new HeatTimes((page) => heatMap.selectPage(page));
 
 const { processes } = profile;
 
@@ -15,17 +16,19 @@ function showProcess(process) {
   showHolders(process);
   flameGraph.show(process);
   heatMap.show(process);
+  heatTimes.show(process);
 }
 
-// Both graphs depend on the page's width, and the heat map's canvas on its colours.
+// The graphs depend on the page's width, and the canvases of heat on its colours.
 function redrawOnChange(main) {
   let width = main.clientWidth;
   new ResizeObserver(() => {
     if (main.clientWidth === width) return;
     width = main.clientWidth;
-    requestAnimationFrame(() => [flameGraph, heatMap].forEach((graph) => graph.draw()));
+    requestAnimationFrame(() => [flameGraph, heatMap, heatTimes].forEach((graph) => graph.draw()));
   }).observe(main);
-  window.matchMedia("(prefers-color-scheme: dark)").onchange = () => heatMap.draw();
+  window.matchMedia("(prefers-color-scheme: dark)").onchange = () =>
+    [heatMap, heatTimes].forEach((graph) => graph.draw());
 }
 
 byId("recorded").textContent = [profile.host, profile.date.toLocaleString()].join(" · ");

@@ -99,8 +99,8 @@ function unpackProcess(fields) {
     shortCommand: fields.command.map(text).join(" ").replace(/^\S{20,}\/(?=\S)/, "…/"),
     timeline: fields.timeline.map(([time, live, peak]) => ({ time, live, peak })),
     sites,
-    pages: fields.pages.map(([number, loads, stores, ...owners]) => (
-      { number, loads, stores, sites: owners.map((index) => sites[index]) })),
+    pages: fields.pages.map(([number, loads, stores, discount, ...owners]) => (
+      { number, loads, stores, discount, sites: owners.map((index) => sites[index]) })),
     findings: unpackSections(fields.findings, sites),
   };
 }

@@ -1,6 +1,6 @@
 // Live bytes over time. Each span is drawn at its most, so that no brief peak is missed.
 /* global byId, element, fill, place, size, duration */
-/* exported showTimeline */
+/* exported showTimeline, ticks, timeStep */
 
 // The most steps on each axis.
 const LEVELS = 5;
