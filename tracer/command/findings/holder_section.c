@@ -8,8 +8,8 @@ static const struct profile_holding **largest_holdings(const struct profile_proc
 	const struct process_structure *all = &process->structure;
 	const struct profile_holding **largest =
 		g_new0(const struct profile_holding *, all->root_count);
-	for (const struct profile_holding *each = all->holdings;
-	     each < all->holdings + all->holding_count; each++) {
+	for (size_t i = 0; i < all->holding_count; i++) {
+		const struct profile_holding *each = &all->holdings[i];
 		const struct profile_holding **best = &largest[each->root - all->roots];
 		if (each->site != NO_ID && site_number(process, each->site) != NO_ID &&
 		    (!*best || each->bytes > (*best)->bytes))

@@ -69,9 +69,11 @@ static uint64_t share_weight(const void *item)
 void finding_add_holders(const struct section *section, struct finding *row)
 {
 	const struct process_structure *all = &section->process->structure;
+	if (!all->root_count)
+		return;
 	g_autofree struct root_share *shares = g_new0(struct root_share, all->root_count);
 	int64_t live = 0;
-	for (guint i = 0; all->is_known && i < row->sites->len; i++) {
+	for (guint i = 0; i < row->sites->len; i++) {
 		const struct profile_site *site =
 			&section->process->sites[g_array_index(row->sites, uint32_t, i)];
 		value_add(&live, site->totals.live_bytes, 1);

@@ -87,7 +87,8 @@ static void spread_sharing(struct search *search)
 		prefetch_edges(check, check->queue + next, count - next, search->labels,
 			       sizeof(*search->labels));
 		struct edges edges = followed_edges(check, check->queue[next]);
-		for (const struct edge *edge = edges.all; edge < edges.all + edges.count; edge++) {
+		for (size_t i = 0; i < edges.count; i++) {
+			const struct edge *edge = &edges.all[i];
 			if (is_of_this_rank(search, search->labels[edge->target]) &&
 			    edge_holds(check, *edge)) {
 				search->labels[edge->target] |= SHARED;

@@ -18,4 +18,4 @@ uint32_t unknown_root(struct root_names *names, enum provenance provenance);
 uint32_t root_count(const struct root_names *names);
 enum root_kind root_kind_of(const struct root_names *names, uint32_t root);
 // This is the costly part. The name lives as long as the catalog.
-const char *root_name(struct root_names *names, uint32_t root);
+const char *root_name(struct root_names *names, uint32_t number);

@@ -41,8 +41,15 @@ bool target_published_offset(const struct target *target, const char *name, uint
 // 0 if the word cannot be read.
 uint64_t target_word(const struct target *target, uint64_t address);
 
-#define FOR_EACH_IMAGE(image, target)                                                             \
-	for (const struct loaded_image *image = (const void *)(target)->images->data;             \
-	     image <                                                                              \
-	     (const struct loaded_image *)(void *)(target)->images->data + (target)->images->len; \
-	     image++)
+// The image after `image`, or the first if that is NULL. NULL at the end.
+static inline const struct loaded_image *target_next_image(const struct target *target,
+							   const struct loaded_image *image)
+{
+	const struct loaded_image *all = (const void *)target->images->data;
+	size_t next = image ? (size_t)(image - all) + 1 : 0;
+	return next < target->images->len ? &all[next] : NULL;
+}
+
+#define FOR_EACH_IMAGE(image, target)                   \
+	for (const struct loaded_image *(image) = NULL; \
+	     ((image) = target_next_image(target, image));)
