@@ -81,8 +81,8 @@ static void forge_requests(struct pool_header *pool, int count)
 					     .arguments = { arguments[0], arguments[1] } };
 		STORE(mailbox->state, MAILBOX_ASKED);
 		flag_request(pool, 0);
-		ADD(pool->requests.rings, 1);
-		call_kernel(SYS_futex, &pool->requests.rings, FUTEX_WAKE);
+		ADD(pool->requests.count, 1);
+		call_kernel(SYS_futex, &pool->requests.count, FUTEX_WAKE);
 		while (LOAD(mailbox->state) != MAILBOX_IDLE)
 			call_kernel(SYS_sched_yield, NULL, 0);
 	}

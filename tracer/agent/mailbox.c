@@ -11,11 +11,11 @@ static struct pool_header *pool(void)
 	return pointer_to(agent_base() + POOL_OFFSET);
 }
 
-static void ring(struct bell *bell, bool urgently)
+static void sound_bell(struct bell *bell, bool urgently)
 {
-	__atomic_add_fetch(&bell->rings, 1, __ATOMIC_SEQ_CST);
+	__atomic_add_fetch(&bell->count, 1, __ATOMIC_SEQ_CST);
 	if (urgently || !__atomic_load_n(&bell->watched, __ATOMIC_SEQ_CST))
-		kernel_call(SYS_futex, (uintptr_t)&bell->rings, FUTEX_WAKE, 1, 0);
+		kernel_call(SYS_futex, (uintptr_t)&bell->count, FUTEX_WAKE, 1, 0);
 }
 
 static void doze(uint32_t *word, uint32_t value)
@@ -41,7 +41,7 @@ static bool is_worth_polling(const struct mailbox *mailbox)
 static void announce(const struct mailbox *mailbox)
 {
 	flag_request(pool(), mailbox->number);
-	ring(&pool()->requests, false);
+	sound_bell(&pool()->requests, false);
 }
 
 static bool await_answer(struct mailbox *mailbox)
@@ -94,14 +94,14 @@ void host_alert_reader(struct recorder *recorder)
 {
 	(void)recorder;
 	if (supervisor_lives())
-		ring(&pool()->records, false);
+		sound_bell(&pool()->records, false);
 }
 
 bool host_wait_for_reader(struct recorder *recorder)
 {
 	if (load_acquire(&pool()->reserves_are_open) && load_acquire(&thread_of(recorder)->stop))
 		return false;
-	ring(&pool()->records, true);
+	sound_bell(&pool()->records, true);
 	doze(&recorder->ring.channel->writer_waits, 1);
 	return supervisor_lives();
 }

@@ -12,8 +12,8 @@
 #define store_release(word, value) __atomic_store_n(word, value, __ATOMIC_RELEASE)
 
 struct bell {
-	uint32_t rings; // A futex.
-	uint32_t watched; // The listener is polling `rings` and needs no wake-up.
+	uint32_t count; // A futex.
+	uint32_t watched; // The listener is polling `count` and needs no wake-up.
 } CACHE_ALIGNED;
 
 enum { POOL_HEADER_SIZE = 4096, CHANNEL_HEADER_SIZE = 4096, ASKING_BITS = 1 << 14 };

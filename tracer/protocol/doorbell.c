@@ -32,13 +32,13 @@ static void *listen_to_bell(void *argument)
 {
 	struct doorbell *doorbell = argument;
 	for (uint32_t heard = 0;;) {
-		uint32_t rings = load_acquire(&doorbell->bell->rings);
+		uint32_t count = load_acquire(&doorbell->bell->count);
 		if (load_acquire(&doorbell->closing))
 			return NULL;
-		if (rings != heard)
+		if (count != heard)
 			eventfd_write(doorbell->wake_fd, 1);
-		heard = rings;
-		futex_wait(&doorbell->bell->rings, heard, LONGEST_SLEEP);
+		heard = count;
+		futex_wait(&doorbell->bell->count, heard, LONGEST_SLEEP);
 	}
 }
 
@@ -60,8 +60,8 @@ void doorbell_destroy(struct doorbell *doorbell)
 {
 	if (doorbell && doorbell->started) {
 		store_release(&doorbell->closing, true);
-		__atomic_add_fetch(&doorbell->bell->rings, 1, __ATOMIC_SEQ_CST);
-		futex_wake(&doorbell->bell->rings);
+		__atomic_add_fetch(&doorbell->bell->count, 1, __ATOMIC_SEQ_CST);
+		futex_wake(&doorbell->bell->count);
 		pthread_join(doorbell->thread, NULL);
 	}
 	g_free(doorbell);
