@@ -9,7 +9,7 @@
 #include "tracer/base/map.h"
 #include "tracer/command/heap/arenas.h"
 #include "tracer/command/heap/blocks.h"
-#include "tracer/command/heap/crash.h"
+#include "tracer/command/heap/crash_record.h"
 #include "tracer/command/heap/evidence.h"
 #include "tracer/command/heap/heat_log.h"
 #include "tracer/command/heap/history.h"

@@ -11,7 +11,7 @@
 #include <stdint.h>
 
 #include "tracer/command/heap/catalog.h"
-#include "tracer/command/heap/crash.h"
+#include "tracer/command/heap/crash_record.h"
 #include "tracer/command/heap/history.h"
 #include "tracer/command/heap/misuse.h"
 #include "tracer/command/heap/model.h"
@@ -32,7 +32,7 @@ struct leaks {
 	struct amount suppressed;
 };
 
-// One thread's share of a site.
+// This holds one thread's share of a site.
 struct profile_thread {
 	pid_t tid;
 	const char *name;
@@ -154,11 +154,11 @@ struct profile {
 
 // Build it anew after the model has consumed more. `suppressions` may be NULL.
 struct profile *profile_build(const struct model *model, const struct suppressions *suppressions);
-// An empty profile, to be filled by hand.
+// Returns an empty profile, to be filled by hand.
 struct profile *profile_new(struct catalog *catalog);
 void profile_free(struct profile *profile);
 
-// Zeroed memory that is released with the profile.
+// Returns zeroed memory that is released with the profile.
 void *profile_alloc(struct profile *profile, size_t count, size_t size);
 
 // Differences rank by their size, whatever their sign.
@@ -177,14 +177,15 @@ static inline uint64_t heat_of(int64_t loads, int64_t stores, int64_t discount)
 // `counts` points to anything that has those three.
 #define HEAT(counts) heat_of((counts)->loads, (counts)->stores, (counts)->discount)
 
-// *sum += sign * term. They wrap around, since a damaged trace can hold any number.
+// These add `sign` times `term` to `sum`. They wrap around, since a damaged trace can hold any
+// number.
 void value_add(int64_t *sum, int64_t term, int sign);
 void amount_add(struct amount *sum, struct amount term, int sign);
 void leaks_add(struct leaks *sum, const struct leaks *term, int sign);
-// Lost and indirectly lost together.
+// Returns lost and indirectly lost together.
 struct amount leaks_lost(const struct leaks *leaks);
 
-// The number by which a report refers to a site, or NO_ID if --focus leaves the site out.
+// Returns the number by which a report refers to a site, or NO_ID if --focus leaves the site out.
 static inline uint32_t site_number(const struct profile_process *process, size_t index)
 {
 	return process->site_numbers ? process->site_numbers[index] : (uint32_t)index;
@@ -192,17 +193,18 @@ static inline uint32_t site_number(const struct profile_process *process, size_t
 
 // In a short run to the program's end, all that is not freed seems to grow.
 bool process_can_show_growth(const struct profile_process *process);
-// In bytes per second. Growth that is mostly an accepted leak is accepted with it.
+// Returns bytes per second. Growth that is mostly an accepted leak is accepted with it.
 int64_t process_growth(const struct profile_process *process);
-// Whether its loads and stores were measured.
+// Returns whether its loads and stores were measured.
 bool process_has_accesses(const struct profile_process *process);
-// Whether it may hold leaks that the profile does not show. One that ended by exec needs no check.
+// Returns whether it may hold leaks that the profile does not show. One that ended by exec needs no
+// check.
 bool process_lacks_check(const struct profile_process *process);
-// Whether a count of 0 accesses proves that there were none. Counters are read just before a leak
-// check. Without one they may be older than the blocks, as in a trace that was cut.
+// Returns whether a count of 0 accesses proves that there were none. Counters are read just before
+// a leak check. Without one they may be older than the blocks, as in a trace that was cut.
 bool process_counts_are_final(const struct profile_process *process);
 
-// As JSON spells them.
+// These return the names that the JSON uses.
 const char *leak_kind_name(enum leak_kind kind);
 const char *misuse_kind_name(enum misuse_kind kind);
 const char *trace_mode_name(enum trace_mode mode);

@@ -1,5 +1,5 @@
 // Keeps a process's crash, and searches its blocks, live and freed, for the faulting address.
-#include "tracer/command/heap/crash.h"
+#include "tracer/command/heap/crash_record.h"
 
 #include "tracer/base/error.h"
 #include "tracer/command/heap/heap.h"
