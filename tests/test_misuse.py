@@ -17,3 +17,9 @@ def test_first_free_has_its_whole_stack(mode):
     expected = ["release", "close_session", "handle_error", "main"]
     assert functions(result, misuse["first_free"])[:4] == expected
     assert functions(result, misuse["call"])[:3] == ["release", "close_session", "main"]
+
+
+def test_inlined_operator_new_matches_the_librarys_delete():
+    process = harness.trace(build("own_new.cc")).process
+    (site,) = process.sites_in("main")
+    assert (site["allocator"], site["totals"]["frees"], process["misuses"]) == ("malloc", 1, [])

@@ -68,14 +68,30 @@ static uint32_t caller_module(const struct catalog *catalog, const struct site_i
 	return site->depth ? catalog_frame(catalog, site->frames[0])->module : NO_ID;
 }
 
+static bool defines_operator(const struct heap *heap, uint32_t module)
+{
+	for (guint i = 0; i < heap->hooked->len; i++) {
+		const struct allocator_info *allocator = catalog_allocator(
+			model_catalog(heap->model), g_array_index(heap->hooked, uint32_t, i));
+		if (allocator->module == module && g_str_has_prefix(allocator->name, "operator "))
+			return true;
+	}
+	return false;
+}
+
 // A module's own operator new may be inlined while its operator delete is not, or the reverse.
 // We then see the function beneath one of them, and a correct pair looks mismatched.
-static bool may_be_inlined_operator(const struct catalog *catalog, const struct site_info *site,
+static bool may_be_inlined_operator(const struct heap *heap, const struct site_info *site,
 				    const struct site_info *other)
 {
+	const struct catalog *catalog = model_catalog(heap->model);
 	uint32_t caller = caller_module(catalog, site);
 	const struct allocator_info *partner = catalog_allocator(catalog, other->allocator);
-	return caller != NO_ID && partner->family != FAMILY_MALLOC && partner->module == caller;
+	if (caller == NO_ID || partner->family == FAMILY_MALLOC)
+		return false;
+	// The module may also define one of the pair only, and leave the other to the C++ library.
+	bool is_bare = catalog_allocator(catalog, site->allocator)->family == FAMILY_MALLOC;
+	return partner->module == caller || (is_bare && defines_operator(heap, caller));
 }
 
 static bool is_strict(enum allocator_family family)
@@ -89,10 +105,9 @@ void misuse_check_family(struct heap *heap, const struct call *call, struct bloc
 	if (call->type != CALL_OUTERMOST || !is_strict(site->family) ||
 	    !is_strict(heap_owner(heap, block.owner)->family))
 		return;
-	struct catalog *catalog = model_catalog(heap->model);
 	const struct site_info *allocation = allocation_site(heap, block);
-	if (!may_be_inlined_operator(catalog, allocation, site->info) &&
-	    !may_be_inlined_operator(catalog, site->info, allocation))
+	if (!may_be_inlined_operator(heap, allocation, site->info) &&
+	    !may_be_inlined_operator(heap, site->info, allocation))
 		record(heap, MISUSE_MISMATCHED_FREE, call, block);
 }
 
