@@ -6,6 +6,7 @@ import pytest
 from browser import BACKSPACE, DOWN, END, ENTER, ESCAPE, RIGHT, TAB, UP
 from harness import build, parse_reports, trace, tracer
 from test_exports import HOSTILE_FUNCTION, LEAK_LINE
+from test_heat import record_phases
 from test_trace_files import UNCOUNTED
 
 
@@ -90,6 +91,24 @@ def test_heat_map_leads_from_a_page_to_its_sites(show, recording):
     assert 1 <= len(page.all("#heat-sites .row")) <= len(first["sites"])
     page.find("#heat-map").send_keys(RIGHT)
     assert page.text("#heat-page").startswith(f"Page {process['pages'][1]['address']} ")
+
+
+@pytest.mark.full
+def test_heat_has_a_time_axis(show, tmp_path):
+    first = record_phases(tmp_path / "run.trace")["pages"][0]
+    page = show("--read", tmp_path / "run.trace")
+    chart = page.find("#heat-times")
+    assert chart.is_displayed()
+    page.click_at(chart.rect["x"] + 120, chart.rect["y"] + 1)
+    assert page.text("#heat-page").startswith(f"Page {first['address']} ")
+
+
+@pytest.mark.full
+def test_fields_have_rows_of_their_own(show):
+    page = show("--layout", build("fields.c"))
+    page.click("#finding-tabs button", "Fields")
+    rows = page.texts("#finding-table .row")
+    assert any("position.y" in row and "35,000" in row for row in rows)
 
 
 @pytest.mark.full

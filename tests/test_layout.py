@@ -5,7 +5,8 @@ from collections import Counter
 
 import pytest
 
-from harness import ROOT, assert_refused, build, line_of, parse_reports, run, trace, tracer
+from harness import ROOT, TESTS, assert_refused, build, converse, line_of, parse_reports, run
+from harness import trace, tracer
 from test_counts import CPU_FEATURES, random_program
 from test_docs import code_blocks, run_examples
 
@@ -204,6 +205,28 @@ def test_threads_of_different_rounds_do_not_contend():
     assert trace("--layout", build("sharing.c"), "padded", 2, 3).process["shared_lines"] == []
     (line,) = trace("--layout", build("sharing.c"), "packed", 2, 3).process["shared_lines"]
     assert (line["kind"], len(line["threads"])) == ("false", 6)
+
+
+def test_an_attach_finds_sharing_in_older_memory(tmp_path):
+    report = tmp_path / "report.json"
+    with converse(build("sharing.c"), "packed", "2", str(10**9)) as program:
+        result = tracer("--layout", "-p", program.pid, "--duration", "1s", "-o", report)
+        assert (result.status, program.poll()) == (0, None)
+    line = parse_reports(report.read_text())[-1].process["shared_lines"][0]
+    assert (line["kind"], line["sites"]) == ("false", [])
+
+
+@pytest.mark.parametrize(
+    "name", "fork_threaded threads_handoff timer_registers segv_resume fault_in_string".split()
+)
+def test_programs_are_not_disturbed(name):
+    result = trace("--layout", build(TESTS / f"stress/{name}.c"))
+    assert result.status == 0, result.stdout + result.stderr
+    for process in result.report.processes:
+        for site in process.sites:
+            for kind in ["loads", "stores"] if site["fields"] is not None else []:
+                counted = sum(field[kind] for field in site["fields"])
+                assert counted + site["outside_fields"][kind] == site["totals"][kind]
 
 
 def test_a_trace_keeps_the_layout(tmp_path):

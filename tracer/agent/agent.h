@@ -142,6 +142,7 @@ struct field_place {
 	union field_table rest;
 	uint32_t serial;
 	bool is_folded;
+	bool is_mapping;
 };
 
 // `site` is NO_ID for memory that is no block.

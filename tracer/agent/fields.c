@@ -81,7 +81,7 @@ static COLD void create_spare_page(struct agent_thread *thread)
 {
 	lock();
 	if (!agent.spare_fields)
-		agent.spare_fields = take_fields(thread, HEAP_PAGE_SIZE + TABLE_SLACK);
+		agent.spare_fields = take_fields(thread, HEAP_PAGE_SIZE + 2 * TABLE_SLACK);
 	unlock();
 }
 
@@ -115,6 +115,8 @@ struct field_place place_block(struct agent_thread *thread, uint32_t site, uint6
 uint32_t field_base(const struct field_place *placement, uint64_t page)
 {
 	int64_t offset = (int64_t)(page - placement->start);
+	if (placement->is_mapping)
+		return agent.spare_fields | BASE_OF_MAPPING;
 	if (placement->is_folded && offset > HEAD_SIZE - HEAP_PAGE_SIZE)
 		return placement->rest.first
 			       ? placement->rest.first + offset % placement->rest.period

@@ -77,6 +77,9 @@ static inline uint64_t field_table_key(uint32_t site, unsigned kind)
 // Once a process has threads, probes also append to a log, which the agent sums by line.
 enum { LINE_SIZE = 64, LOG_LENGTH = 512 };
 
+// The lines of the program's own mappings are not followed. Only their field base is odd.
+enum { BASE_OF_MAPPING = 1 };
+
 union access_kind {
 	uint32_t word;
 	struct {
@@ -136,6 +139,7 @@ static inline uint64_t line_key(uint64_t address, uint32_t serial)
 {
 	uint64_t hash = (address / LINE_SIZE + serial * UINT64_C(0xd6e8feb86659fd93)) *
 			UINT64_C(0x9e3779b97f4a7c15);
+	hash = (hash ^ hash >> 32) * UINT64_C(0x9e3779b97f4a7c15);
 	return (hash >> 32 | hash << 32) | UINT64_C(1) << 32;
 }
 

@@ -6,7 +6,7 @@
 // the one before. The sums of a freed block are dropped unless such a meeting marked it.
 #include "tracer/agent/agent.h"
 
-enum { FIRST_USE_CAPACITY = 1 << 9, CACHED_USES = 1 << 14, MAX_USE_CAPACITY = 1 << 22 };
+enum { FIRST_USE_CAPACITY = 1 << 9, CACHED_USES = 1 << 12, MAX_USE_CAPACITY = 1 << 22 };
 // Marks keep the sums of freed blocks, so they are limited. The last are kept for the busiest.
 enum { MANY_MARKS = 1 << 15, MAX_MARKS = 1 << 17, VERY_BUSY_ACCESSES = 1 << 16 };
 enum { LINES_PER_PAGE = HEAP_PAGE_SIZE / LINE_SIZE };
@@ -180,7 +180,8 @@ HOT void add_access(struct agent_thread *thread, const struct logged_access *acc
 		    uint64_t after, uint64_t by)
 {
 	struct line_tracker *lines = &thread->lines;
-	if (lines->count == lines->capacity && !make_room(thread))
+	if (access->base & BASE_OF_MAPPING ||
+	    (lines->count == lines->capacity && !make_room(thread)))
 		return;
 	uint32_t *slot = slot_of_use(lines, access, lines->thread);
 	if (!*slot) {
@@ -208,6 +209,8 @@ static void forget_parent(struct line_tracker *lines)
 static void prefetch_uses(const struct line_tracker *lines, uint64_t count)
 {
 	for (uint64_t i = 0; i < count; i++) {
+		if (lines->log[i].base & BASE_OF_MAPPING)
+			continue;
 		uint32_t position = *index_slot(lines, hash_of(&lines->log[i], lines->thread));
 		__builtin_prefetch(&uses_of(lines)[position - (position != 0)]);
 		__builtin_prefetch((const char *)&uses_of(lines)[position] - 1);
@@ -231,7 +234,7 @@ void count_lines(struct agent_thread *thread, struct logged_access access, uint6
 {
 	uint64_t width = access.kind.last_byte + 1, now = ordered_ticks();
 	forget_parent(&thread->lines);
-	while (count) {
+	while (count && !(access.base & BASE_OF_MAPPING)) {
 		uint64_t room = (LINE_SIZE - access.address % LINE_SIZE + width - 1) / width;
 		uint64_t here = room < count ? room : count;
 		add_access(thread, &access, here, thread->lines.log_began, now);

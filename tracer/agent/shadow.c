@@ -216,9 +216,10 @@ HOT void mark_page(struct agent_thread *thread, const struct marking *block, uin
 
 // Sets the companions of the values of a block that has just been marked.
 static __attribute__((noinline)) void place_fields(struct agent_thread *thread, uint32_t site,
-						   uint64_t start, uint64_t size)
+						   uint64_t start, uint64_t size, bool is_mapping)
 {
 	struct field_place placement = place_block(thread, site, start, size);
+	placement.is_mapping = is_mapping;
 	uint64_t end = (start + size + 7) & -8, *slot;
 	for (uint64_t from = start & -8, to; from < end && (slot = page_slot(thread, from));
 	     from = to) {
@@ -267,7 +268,7 @@ void host_block_begins(struct recorder *recorder, uint64_t block, uint64_t size,
 	mark(thread, &(struct marking){ block & -8, (block + size + 7) & -8, site.id + 1,
 					FIRST << shift, LAST << shift, pooled, false });
 	if (agent.counts_fields)
-		place_fields(thread, site.id, block, size);
+		place_fields(thread, site.id, block, size, false);
 }
 
 // Clears values up to the block's last or the page's end, and returns how many.
@@ -324,7 +325,7 @@ struct ended_block host_block_ends(struct recorder *recorder, const struct activ
 	}
 	ended.size = at - start;
 	if (uncovers && agent.counts_fields)
-		place_fields(thread, NO_ID, start, ended.size);
+		place_fields(thread, NO_ID, start, ended.size, false);
 	return ended;
 }
 
@@ -343,7 +344,7 @@ COLD bool host_mapping_begins(struct recorder *recorder, struct range range, str
 	mark(thread, &(struct marking){ range.start & -8, (range.end + 7) & -8, site.id + 1,
 					.is_mapping = true });
 	if (agent.counts_fields)
-		place_fields(thread, NO_ID, range.start, range.end - range.start);
+		place_fields(thread, NO_ID, range.start, range.end - range.start, true);
 	return true;
 }
 
@@ -387,7 +388,7 @@ static COLD void mark_old_heap(struct agent_thread *thread)
 		struct range span = agent.old_heap[i];
 		mark(thread, &(struct marking){ .start = span.start, .end = span.end });
 		if (agent.counts_fields)
-			place_fields(thread, NO_ID, span.start, span.end - span.start);
+			place_fields(thread, NO_ID, span.start, span.end - span.start, false);
 	}
 	store_release(&agent.old_heap_count, 0);
 	wake_all(&agent.old_heap_count);

@@ -255,7 +255,7 @@ static void emit_log_entry(struct code *code, const struct probe *probe, uint32_
 //	add	%r11d, %r10d
 //	ror	$3, %r10w
 //	shl	$5, %r10d
-//	mov	%r10d, %gs:probed_cells+4
+//	mov	%r10d, %gs:probed_cells+4	# Unless r10 lasts until the instruction.
 //	incq	%gs:loads(%r10)
 //	movl	$accessor+1, %gs:load_accessor(%r10)
 //	orl	$width, %gs:load_widths(%r10)

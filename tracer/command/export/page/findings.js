@@ -8,22 +8,26 @@ const RUN_ROWS = 3;
 
 function wordsOf(row) {
   const title = element(row.tone === "neutral" ? "span" : `span.${row.tone}`, row.title);
-  return (row.title || row.remark) && element("div.words", title, row.remark);
+  const tag = row.isAligned ? "div.words.aligned" : "div.words";
+  return (row.title || row.remark) && element(tag, title, row.remark);
 }
+
+// A detail with figures, such as a field, has a row of its own in the table.
+const isPart = (detail) => detail.figures.length > 0;
 
 // A detail without a stack is one more line of its row, as in the text.
 function describeRow(row) {
   const missing = row.isCaller ? "(no further caller)" : "(no stack)";
   const code = row.path.length ? placeOf(row.path, row.isCaller)
     : row.stacked && element("div.place.muted", missing);
-  const lines = row.details.filter((detail) => !detail.stacked).map(wordsOf);
+  const lines = row.details.filter((detail) => !detail.stacked && !isPart(detail)).map(wordsOf);
   return element("div.finding", code, wordsOf(row), ...lines);
 }
 
 function detailsOf(row) {
   return [
     row.sites.length ? stackBrowser(row.sites) : row.stacked && stackList(row.stacked),
-    ...row.details.filter((detail) => detail.stacked).flatMap((detail) => [
+    ...row.details.filter((detail) => detail.stacked && !isPart(detail)).flatMap((detail) => [
       element("h4", detail.title, detail.remark), stackList(detail.stacked),
     ]),
   ];
@@ -41,8 +45,10 @@ function showSection(parent, section, rows) {
   // The rows of a list have their figures in their titles.
   const figures = section.layout === "table" ? section.rows[0].figures.map(figureColumn) : [];
   const columns = [{ title: section.title, cell: describeRow }, ...figures];
-  const parts = (row) =>
-    row.callers.slice(0, CALLER_ROWS).map((caller) => ({ ...caller, isCaller: true }));
+  const parts = (row) => [
+    ...row.callers.slice(0, CALLER_ROWS).map((caller) => ({ ...caller, isCaller: true })),
+    ...row.details.filter(isPart).map((detail) => ({ ...detail, isAligned: true })),
+  ];
   const opens = (row) => row.sites.length || [row, ...row.details].some((each) => each.stacked);
   showTable(parent, section.rows, { columns, rows, parts, opens, details: detailsOf });
   if (section.omitted) parent.append(element("p.muted", `… and ${count(section.omitted)} more`));
