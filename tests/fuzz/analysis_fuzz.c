@@ -59,7 +59,7 @@ static void read_call(struct wire *wire, void *element)
 	call->time = wire_number(wire, 0);
 	call->site = wire_number(wire, 0) % (SITE_COUNT + 8);
 	call->thread = wire_number(wire, 0) % 3;
-	call->type = wire_number(wire, 0) % (CALL_FATAL + 1);
+	call->type = wire_number(wire, 0) % CALL_TYPE_COUNT;
 	call->pointer = wire_number(wire, 0);
 	call->result = wire_number(wire, 0);
 	call->size = wire_number(wire, 0);

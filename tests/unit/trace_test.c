@@ -154,7 +154,7 @@ static struct call any_call(struct recording *recording)
 		return (struct call){ any_number(recording), any_number(recording),
 				      any_number(recording), any_number(recording),
 				      any_number(recording), any_number(recording),
-				      any_number(recording), below(recording, CALL_FATAL + 1) };
+				      any_number(recording), below(recording, CALL_TYPE_COUNT) };
 	if (below(recording, 2))
 		call.pointer = *slot;
 	if (below(recording, 2)) {
