@@ -78,9 +78,12 @@ static void appraise_callers(const struct section *section, struct finding *row)
 				i < ESSENTIAL_FAULTS ? row->worth : WORTH_FAULT + 1.0 / (i + 4);
 		else
 			caller->worth = CALLER_FACTOR * share_of(section, caller);
-		// The main callers of the main row are part of the answer.
+		// The main callers of the main row are part of the answer, the more so the larger
+		// it is.
 		if (row == section->rows->pdata[0] && section->kind->essential)
-			caller->worth = fmax(caller->worth, WORTH_ASIDE / (i + 1));
+			caller->worth =
+				fmax(caller->worth,
+				     fmax(WORTH_ASIDE, share_of(section, row) / 2) / (i + 1));
 		caller->worth = CLAMP(caller->worth, WORTH_LEAST, row->worth);
 	}
 }
