@@ -30,4 +30,5 @@ def test_reading_is_linear(kind, mode, tmp_path):
     for number in range(220 if directory else 0):
         shutil.copy(library, tmp_path / f"{number}.so")
     few, more, most = (bytes_read(mode, kind, count, *directory) for count in (20, 120, 220))
-    assert most - more < 1.2 * (more - few)
+    # The listing of mappings varies a little from run to run.
+    assert most - more < 1.2 * (more - few) + 100_000

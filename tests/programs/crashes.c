@@ -59,6 +59,8 @@ static char *page_of(char *address)
 // The block ends 8 bytes before the end of its mapping, and the page after that is shut.
 STEP void overrun(void)
 {
+	// The block comes just below this, so that its guard page replaces nothing that is in use.
+	mmap(NULL, LARGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	allocate(LARGE - 24);
 	mmap(page_of(block) + LARGE, PAGE, PROT_NONE, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1,
 	     0);

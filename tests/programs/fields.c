@@ -90,7 +90,7 @@ int main(void)
 {
 	struct particle *many = make_many(), *few = make_few();
 	struct buffer *buffer = make_buffer();
-	for (int i = 0; i < NODES; i++)
+	for (volatile int i = 0; i < NODES; i++) // An unrolled loop would have two sites.
 		make_node();
 	for (int round = 0; round < ROUNDS; round++) {
 		step(many, PARTICLES, round);

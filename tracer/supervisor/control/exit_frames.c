@@ -40,6 +40,7 @@ struct frame_search {
 	uint64_t offsets[MAX_EXIT_FRAMES];
 	bool is_named[MAX_EXIT_FRAMES];
 	size_t count;
+	size_t past_abort; // It is the index of the caller of abort(), or 0.
 };
 
 // A compiler's clone, as in "f.constprop.0", counts as the function.
@@ -52,6 +53,8 @@ static void match_frames(const struct symbol *symbol, void *context)
 		g_autofree char *name = g_strdup(symbol->name);
 		cut_clone_suffix(name);
 		search->is_named[i] |= g_strv_contains(exit_functions, name);
+		if (g_str_equal(name, "abort"))
+			search->past_abort = i + 1;
 	}
 }
 
@@ -72,5 +75,8 @@ size_t count_exit_frames(const struct layout *layout, const struct remote_frame 
 	size_t found = 0;
 	for (size_t i = 0; i < search.count && (search.is_named[i] || is_library); i++)
 		found = search.is_named[i] ? i + 1 : found;
-	return found;
+	// In glibc 2.41, assert() leaves only one frame below abort(), which has no public name.
+	return is_library && found && found == search.past_abort && found + 1 == search.count
+		       ? found + 1
+		       : found;
 }
