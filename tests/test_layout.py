@@ -82,7 +82,7 @@ def test_random_code(seed, tmp_path):
         assert sites[0]["totals"] == sites[1]["totals"]
 
 
-@pytest.mark.parametrize("group", ["integer", "libc"])
+@pytest.mark.parametrize("group", ["integer", "string", "libc"])
 def test_lines_equal_single_stepping(group):
     command = [build("access_mix.c"), group, "beside_writer"]
     offsets = step(*command)

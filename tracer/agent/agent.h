@@ -47,6 +47,16 @@ HOT uint64_t peek(uint64_t address)
 	return value;
 }
 
+// The agent runs with the program's direction flag.
+HOT bool strings_run_down(void)
+{
+	enum { DIRECTION_FLAG = 0x400 };
+	uint64_t flags;
+	__asm__ volatile("lea -128(%%rsp), %%rsp; pushf; pop %0; lea 128(%%rsp), %%rsp"
+			 : "=r"(flags));
+	return flags & DIRECTION_FLAG;
+}
+
 // kernel.c
 
 long kernel_call(long number, uint64_t first, uint64_t second, uint64_t third, uint64_t fourth);

@@ -2,8 +2,6 @@
 // It runs after the instruction, or after the part of it that ran before a signal.
 #include "tracer/agent/agent.h"
 
-enum { DIRECTION_FLAG = 0x400 };
-
 static void add_discount(uint32_t value, uint64_t discount)
 {
 	uint32_t id = value / sizeof(struct cell_counters);
@@ -82,14 +80,6 @@ static void count_elements(struct agent_thread *thread, const struct memory_oper
 		address += here * operand->width;
 		count -= here;
 	}
-}
-
-static bool strings_run_down(void)
-{
-	uint64_t flags;
-	__asm__ volatile("lea -128(%%rsp), %%rsp; pushf; pop %0; lea 128(%%rsp), %%rsp"
-			 : "=r"(flags));
-	return flags & DIRECTION_FLAG;
 }
 
 static void count_string(struct agent_thread *thread, const struct counted_insn *insn)

@@ -192,8 +192,25 @@ HOT void add_access(struct agent_thread *thread, const struct logged_access *acc
 		*slot = lines->count;
 	}
 	struct line_use *use = &uses_of(lines)[*slot - 1];
-	if (add_to_use(use, access, count, after) && is_busy(use))
+	bool was_busy = is_busy(use);
+	if ((add_to_use(use, access, count, after) || !was_busy) && is_busy(use))
 		claim_line(thread, use);
+}
+
+// The compiler copies and clears structures with string instructions, which must run upwards.
+// Returns whether the program's run down.
+HOT bool run_strings_up(void)
+{
+	bool ran_down = strings_run_down();
+	if (ran_down)
+		__asm__ volatile("cld" : : : "memory");
+	return ran_down;
+}
+
+HOT void restore_direction(bool ran_down)
+{
+	if (ran_down)
+		__asm__ volatile("std" : : : "memory");
 }
 
 // A forked child inherits its parent's sums, which it must not report.
@@ -221,6 +238,7 @@ void sum_log(struct agent_thread *thread)
 {
 	struct line_tracker *lines = &thread->lines;
 	uint64_t count = lines->log_used / sizeof(*lines->log), now = ordered_ticks();
+	bool ran_down = run_strings_up();
 	forget_parent(lines);
 	lines->log_used = 0;
 	if (lines->capacity > CACHED_USES)
@@ -228,11 +246,13 @@ void sum_log(struct agent_thread *thread)
 	for (uint64_t i = 0; i < count; i++)
 		add_access(thread, &lines->log[i], 1, lines->log_began, now);
 	lines->log_began = now;
+	restore_direction(ran_down);
 }
 
 void count_lines(struct agent_thread *thread, struct logged_access access, uint64_t count)
 {
 	uint64_t width = access.kind.last_byte + 1, now = ordered_ticks();
+	bool ran_down = run_strings_up();
 	forget_parent(&thread->lines);
 	while (count && !(access.base & BASE_OF_MAPPING)) {
 		uint64_t room = (LINE_SIZE - access.address % LINE_SIZE + width - 1) / width;
@@ -241,4 +261,5 @@ void count_lines(struct agent_thread *thread, struct logged_access access, uint6
 		access.address += here * width;
 		count -= here;
 	}
+	restore_direction(ran_down);
 }

@@ -97,7 +97,7 @@ static void add_runs(struct open_runs *runs, const struct run_marks *marks, uint
 
 static uint32_t widest(uint16_t widths)
 {
-	return widths ? 1U << g_bit_nth_msf(widths, -1) : 0;
+	return widths ? 1U << (31 - __builtin_clz(widths)) : 0;
 }
 
 static struct site_fields read_table(struct space *space, const struct area *area,
@@ -141,7 +141,7 @@ struct field_readout read_fields(struct space *space, int pagemap_fd,
 	struct field_readout readout = { list_tables(space, generation),
 					 g_array_new(false, false, sizeof(struct site_fields)) };
 	g_array_set_clear_func(readout.sites, clear_site);
-	g_autofree struct area *area = g_new(struct area, 1);
+	g_autofree struct area *area = g_new0(struct area, 1);
 	int64_t area_offset = -1;
 	for (guint i = 0; i < readout.tables->len; i++) {
 		const struct located_table *table =
