@@ -70,7 +70,8 @@ static char *seize_all(struct space *space)
 		found = false;
 		for (const char *name; tasks && (name = g_dir_read_name(tasks));) {
 			pid_t tid = (pid_t)g_ascii_strtoll(name, NULL, 10);
-			if (!g_hash_table_add(tried, GINT_TO_POINTER(tid)))
+			if (!g_hash_table_add(tried, GINT_TO_POINTER(tid)) ||
+			    thread_find(space->supervisor, tid))
 				continue;
 			size_t before = space->threads->len;
 			char *cause = seize(space, tid);
@@ -84,6 +85,15 @@ static char *seize_all(struct space *space)
 		}
 	}
 	return space->threads->len ? NULL : g_strdup("it has already exited");
+}
+
+bool attach_seize_latecomers(struct space *space)
+{
+	size_t known = space->threads->len;
+	g_free(seize_all(space));
+	for (size_t i = known; i < space->threads->len; i++)
+		thread_interrupt(space->threads->pdata[i]);
+	return space->threads->len > known;
 }
 
 // Reading the modules' symbols is much of the work of an attach, and the process can run meanwhile.

@@ -140,7 +140,10 @@ static void run_patch_job(struct space *space, struct thread *worker)
 
 static void run_jobs(struct space *space, struct thread *worker)
 {
-	if (space->jobs & JOB_INSTALL && !(space->jobs & JOB_DETACH))
+	bool installs = space->jobs & JOB_INSTALL && !(space->jobs & JOB_DETACH);
+	if (installs && space->origin == ORIGIN_ATTACH && attach_seize_latecomers(space))
+		return;
+	if (installs)
 		install(worker);
 	else if (space->jobs & JOB_INSTALL && space->has_lost_threads)
 		install_decline(space, "a thread sleeps in the kernel and cannot be stopped");

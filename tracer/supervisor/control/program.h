@@ -19,6 +19,9 @@ bool program_can_be_found(struct supervisor *supervisor);
 // Both report a failure to the command. `mask` is the signal mask that the program is to have.
 void program_launch(struct supervisor *supervisor, const sigset_t *mask);
 void program_attach(struct supervisor *supervisor);
+// A clone that was under way when its caller was seized is not reported, and may have been too late
+// for the list of threads. Call this once all are frozen. True if more must now be waited for.
+bool attach_seize_latecomers(struct space *space);
 // Seizes a process that has been let go, for `jobs` and a second detach. False if it cannot.
 bool attach_briefly(struct supervisor *supervisor, pid_t pid, unsigned jobs);
 // Fails an attach.
