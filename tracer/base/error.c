@@ -1,3 +1,4 @@
+// Fills in a GError from a message or from errno.
 #include "tracer/base/error.h"
 
 #include <errno.h>

@@ -1,3 +1,4 @@
+// Grows and shrinks the open-addressed table behind struct map.
 #include "tracer/base/map.h"
 
 #include "tracer/base/table.h"

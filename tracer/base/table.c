@@ -1,3 +1,4 @@
+// Allocates large zeroed tables.
 #include "tracer/base/table.h"
 
 #include <glib.h>

@@ -1,3 +1,4 @@
+// Writes counts, sizes and times as people read them.
 #include "tracer/base/units.h"
 
 #include <glib.h>

@@ -1,3 +1,4 @@
+// Runs the thread that waits on a bell's futex and writes to an eventfd.
 #include "tracer/protocol/doorbell.h"
 
 #include <glib.h>

@@ -1,3 +1,4 @@
+// Packs and unpacks the rows of access counts.
 #include "tracer/protocol/page_rows.h"
 
 #include "tracer/base/varint.h"

@@ -1,3 +1,4 @@
+// Tells glibc's leftover links from the program's pointers, by the chunk headers beside them.
 #include "tracer/allocators/internals/chunk_links.h"
 
 enum { ALIGNMENT = 16, SMALLEST_CHUNK = 32, SMALLEST_SORTED_CHUNK = 1024, LARGEST_CHUNK = 1 << 26 };

@@ -1,3 +1,4 @@
+// Recognises jemalloc's per-thread cache of addresses by its layout.
 #include "tracer/allocators/internals/jemalloc_cache.h"
 
 // jemalloc 5's rtree_ctx_t: entries that are indexed by their key, then those that were evicted.

@@ -1,9 +1,9 @@
+// Keeps the list of breakpoints in step with the modules, and writes and restores their bytes.
 #include "tracer/supervisor/breakpoints/breakpoints.h"
 
 #include <sys/syscall.h>
 
 #include "tracer/allocators/libraries.h"
-#include "tracer/supervisor/breakpoints/traps.h"
 #include "tracer/supervisor/process/agent_link.h"
 #include "tracer/supervisor/process/freeze.h"
 #include "tracer/supervisor/process/inject.h"
@@ -110,7 +110,7 @@ bool breakpoint_fill_slot(struct space *space, struct breakpoint *breakpoint,
 
 static void announce(struct space *space, const struct breakpoint *breakpoint)
 {
-	if (space->id != NO_ID && space->engine != ENGINE_NONE && breakpoint->is_entry &&
+	if (space->id != NO_ID && space_is_traced(space) && breakpoint->is_entry &&
 	    breakpoint->hook.role == ROLE_ALLOCATOR)
 		uplink_send_event(space->supervisor->uplink,
 				  (struct event){ EVENT_HOOKED, space->id,
@@ -157,11 +157,11 @@ void breakpoints_add_image(struct space *space, const struct image *image)
 		announce(space, breakpoint);
 	}
 	if (survey->has_rseq && space->agent && !space->hides_rseq &&
-	    (space->engine == ENGINE_CACHE || survey->defines_malloc))
+	    (space->engine->copies_all_code || survey->defines_malloc))
 		space_give_up(space, "it loaded code with restartable sequences, which the agent "
 				     "cannot copy (use --no-agent)");
-	if (survey->sites->len)
-		breakpoints_arm(space);
+	if (survey->sites->len && space_is_traced(space))
+		space->engine->arm(space);
 }
 
 static bool image_holds(const struct image *image, uint64_t address)
@@ -217,43 +217,17 @@ struct range find_loader(const struct space *space)
 	return (struct range){ 0 };
 }
 
-void breakpoints_arm(struct space *space)
+void breakpoints_arm_each(struct space *space, void (*arm)(struct space *, struct breakpoint *))
 {
-	if (space->agent) {
-		agent_make_room(space);
-		agent_set(space, loader, find_loader(space).start, find_loader(space).end);
-	}
-	if (space->engine == ENGINE_NONE || space->gave_up)
+	if (space->gave_up)
 		return;
-	if (space->engine == ENGINE_PATCHES) {
-		space_request(space, JOB_PATCH);
-		return;
-	}
 	FOR_EACH_BREAKPOINT(breakpoint, space)
 	{
 		if (breakpoint->armed || !breakpoint->is_entry ||
 		    breakpoint->hook.role == ROLE_RESTRICTS)
 			continue;
 		breakpoint->armed = true;
-		if (!space->agent)
-			trap_plant(space, breakpoint);
-		else if (breakpoint->hook.role != ROLE_LOADER)
-			*map_insert(&space->breakpoints->cached_hooks, breakpoint->address) =
-				cache_add_data(space->agent->cache,
-					       &(struct cached_hook){ .hook = breakpoint->hook },
-					       sizeof(struct cached_hook));
-	}
-}
-
-void breakpoints_rewrite(struct space *space)
-{
-	if (space->engine != ENGINE_TRAPS)
-		return;
-	FOR_EACH_BREAKPOINT(breakpoint, space)
-	{
-		space_write(space, breakpoint->slot, breakpoint->slot_code, breakpoint->slot_size);
-		space_write(space, breakpoint->address,
-			    breakpoint->length ? breakpoint->replacement : breakpoint->original, 1);
+		arm(space, breakpoint);
 	}
 }
 
@@ -276,7 +250,7 @@ bool breakpoints_restore(struct space *space)
 			restored = false;
 			continue;
 		}
-		if (breakpoint->slot && space->engine == ENGINE_TRAPS && !space->has_lost_threads)
+		if (breakpoint->slot && space->engine->plants_traps && !space->has_lost_threads)
 			space_write(space, breakpoint->slot, breakpoint->slot_original,
 				    breakpoint->slot_size);
 		breakpoint->slot = breakpoint->slot_size = 0;

@@ -72,10 +72,8 @@ void breakpoints_remove_image(struct space *space, const struct image *image);
 void breakpoints_announce(struct space *space);
 // Whether the agent would have to copy restartable sequences.
 bool would_copy_rseq(struct space *space, bool copies_all);
-// Sets those that are not set yet, or asks for JOB_PATCH.
-void breakpoints_arm(struct space *space);
-// In a forked child, whose copy of memory may be a moment older than its copy of this list.
-void breakpoints_rewrite(struct space *space);
+// Calls `arm` for each entry that is not set yet, but for those that only patches need.
+void breakpoints_arm_each(struct space *space, void (*arm)(struct space *, struct breakpoint *));
 // Puts every byte back. False if a breakpoint remains, and so all that it leads to must stay.
 bool breakpoints_restore(struct space *space);
 // After that, once no thread can be on them. `worker` is in a PTRACE_EVENT_STOP.

@@ -5,7 +5,6 @@
 
 #include "tracer/supervisor/breakpoints/breakpoints.h"
 #include "tracer/supervisor/process/agent_link.h"
-#include "tracer/supervisor/process/freeze.h"
 #include "tracer/supervisor/process/inject.h"
 #include "tracer/supervisor/process/space.h"
 #include "tracer/supervisor/translate/allocator_code.h"
@@ -289,11 +288,9 @@ static bool apply(struct injection *injection, const struct plan *plan)
 	return breakpoint->armed;
 }
 
-void patch_breakpoints(struct thread *worker)
+bool patch_breakpoints(struct thread *worker)
 {
 	struct space *space = worker->space;
-	if (space->engine != ENGINE_PATCHES)
-		return;
 	g_autoptr(GArray) plans = g_array_new(false, false, sizeof(struct plan));
 	space_refresh(space);
 	FOR_EACH_BREAKPOINT(breakpoint, space)
@@ -305,19 +302,5 @@ void patch_breakpoints(struct thread *worker)
 	INJECTION(injection, worker);
 	for (size_t i = 0; patched && i < plans->len; i++)
 		patched = apply(&injection, &g_array_index(plans, struct plan, i));
-	injection_end(&injection);
-	if (patched)
-		return;
-	if (!breakpoints_restore(space) || space->has_lost_threads) {
-		space_give_up(space, "its code could not be written");
-		return;
-	}
-	breakpoints_unmap_islands(worker);
-	if (would_copy_rseq(space, true)) {
-		space_give_up(space, "its allocator has no room for jumps, and its restartable "
-				     "sequences cannot be copied (use --no-agent)");
-		return;
-	}
-	agent_own_all_code(space);
-	breakpoints_arm(space);
+	return patched;
 }

@@ -6,8 +6,8 @@
 
 #include "tracer/supervisor/process/state.h"
 
-// Sets the breakpoints that are not set yet. All threads are frozen.
-void patch_breakpoints(struct thread *worker);
+// Sets the breakpoints that are not set yet. All threads are frozen. False if some cannot be.
+bool patch_breakpoints(struct thread *worker);
 
 // A thread whose next instruction a jump has cut off cannot run on in the original. This gives code
 // that takes it from `pc` past the jump and into the agent; 0 if `pc` is no such instruction.

@@ -1,3 +1,4 @@
+// Unblocks SIGTRAP while a thread runs, and makes the program's own uses of it work as untraced.
 #include "tracer/supervisor/breakpoints/trap_mask.h"
 
 #include <sys/syscall.h>
@@ -37,8 +38,7 @@ void trap_mask_restore_action(struct thread *worker)
 // call is then restarted or a handler runs, and both stop the thread again.
 void trap_mask_lift(struct thread *thread)
 {
-	if (thread->space->engine != ENGINE_TRAPS || thread->trap_mask.lifted ||
-	    restart_is_pending(thread))
+	if (thread->trap_mask.lifted || restart_is_pending(thread))
 		return;
 	uint64_t mask = thread_mask(thread);
 	thread->trap_mask.lifted = mask & signal_bit(SIGTRAP);

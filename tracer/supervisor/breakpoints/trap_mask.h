@@ -1,5 +1,4 @@
-// Keeps the program's view of SIGTRAP intact while traps are in use. All but the first do nothing
-// with another engine.
+// Keeps the program's view of SIGTRAP intact while traps are in use.
 //
 // A trap that is hit while SIGTRAP is blocked or ignored resets its handler. So SIGTRAP is really
 // blocked only during system calls and signal deliveries, the only times that the mask can be seen.

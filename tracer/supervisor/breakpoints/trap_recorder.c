@@ -13,7 +13,7 @@ static struct space *space_of(const struct recorder *recorder)
 	return ((const struct trap_recorder *)recorder)->thread->space;
 }
 
-void trap_recorder_attach(struct thread *thread)
+bool trap_recorder_attach(struct thread *thread)
 {
 	struct channel *channel = thread->channel->shared;
 	thread->recorder = g_new0(struct trap_recorder, 1);
@@ -23,6 +23,7 @@ void trap_recorder_attach(struct thread *thread)
 		.words = (uint64_t *)((char *)channel + CHANNEL_HEADER_SIZE),
 		.mask = thread->channel->words - 1,
 	};
+	return true;
 }
 
 struct site host_site(struct recorder *recorder, uint32_t allocator, const struct caller *caller,

@@ -8,5 +8,5 @@ struct trap_recorder {
 	struct thread *thread;
 };
 
-// The thread has a channel.
-void trap_recorder_attach(struct thread *thread);
+// The thread has a channel. This always succeeds.
+bool trap_recorder_attach(struct thread *thread);

@@ -1,3 +1,4 @@
+// Plants traps on the allocator's entries and exits, and takes a thread past each that it hits.
 #include "tracer/supervisor/breakpoints/traps.h"
 
 #include <sys/mman.h>
@@ -39,6 +40,18 @@ static bool may_enter(const struct space *space, const struct insn *insn)
 	bool is_direct = insn->flow >= FLOW_JUMP && insn->flow <= FLOW_CALL;
 	const struct breakpoint *target = is_direct ? breakpoint_at(space, insn->target) : NULL;
 	return insn->flow == FLOW_JUMP_INDIRECT || (target && target->is_entry);
+}
+
+// The child's copy of memory may be a moment older than its copy of the list.
+void traps_inherit(struct space *child, const struct space *parent)
+{
+	child->ignores_sigtrap = parent->ignores_sigtrap;
+	FOR_EACH_BREAKPOINT(breakpoint, child)
+	{
+		space_write(child, breakpoint->slot, breakpoint->slot_code, breakpoint->slot_size);
+		space_write(child, breakpoint->address,
+			    breakpoint->length ? breakpoint->replacement : breakpoint->original, 1);
+	}
 }
 
 // Calls are not followed: what they call comes back. Other allocator functions are followed when
@@ -301,8 +314,7 @@ bool handle_trap(struct thread *thread, const siginfo_t *info)
 
 bool trap_is_pending(struct thread *thread)
 {
-	thread->expects_trap = thread->space->engine == ENGINE_TRAPS &&
-			       !thread_is_outside(thread) &&
+	thread->expects_trap = !thread_is_outside(thread) &&
 			       breakpoint_at(thread->space, thread->regs.rip - 1) &&
 			       proc_has_signal(thread->tid, "SigPnd", SIGTRAP) &&
 			       !(thread_mask(thread) & signal_bit(SIGTRAP));

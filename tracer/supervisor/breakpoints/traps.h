@@ -9,6 +9,7 @@
 
 // Gives up on the process if it cannot.
 void trap_plant(struct space *space, struct breakpoint *breakpoint);
+void traps_inherit(struct space *child, const struct space *parent);
 
 // At a SIGTRAP. True if it was ours alone, and the thread is ready to go on.
 bool handle_trap(struct thread *thread, const siginfo_t *info);

@@ -1,3 +1,4 @@
+// Reads and writes a thread's stack of allocator calls, in the agent or in our own recorder.
 #include "tracer/supervisor/control/active_calls.h"
 
 #include "tracer/supervisor/breakpoints/trap_recorder.h"

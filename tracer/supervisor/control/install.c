@@ -11,6 +11,7 @@
 #include "tracer/supervisor/breakpoints/trap_mask.h"
 #include "tracer/supervisor/breakpoints/trap_recorder.h"
 #include "tracer/supervisor/control/active_calls.h"
+#include "tracer/supervisor/control/engines.h"
 #include "tracer/supervisor/control/jobs.h"
 #include "tracer/supervisor/control/position.h"
 #include "tracer/supervisor/control/program.h"
@@ -34,14 +35,9 @@ static const char undumpable[] = "it is not dumpable, so only root may read its 
 static void equip(struct thread *thread)
 {
 	struct space *space = thread->space;
-	if (space->engine == ENGINE_NONE || thread->state == THREAD_EXITING)
+	if (!space_is_traced(space) || thread->state == THREAD_EXITING)
 		return;
-	bool equipped = thread_announce(thread);
-	if (equipped && space->engine == ENGINE_TRAPS)
-		trap_recorder_attach(thread);
-	else if (equipped)
-		equipped = agent_add_thread(thread);
-	if (equipped)
+	if (thread_announce(thread) && space->engine->add_thread(thread))
 		return;
 	thread->slot = NO_ID;
 	// A thread that has just been killed needs nothing.
@@ -74,10 +70,10 @@ static bool start_agent(struct thread *worker, GError **error)
 	space->locks_memory = status_number(status, "VmLck", 10);
 	if (!seccomp_allows_agent(worker, error) || !agent_install(worker, error))
 		return false;
-	space->engine = ENGINE_PATCHES;
+	space->engine = &patch_engine;
 	if (copies_all || copies_rseq)
-		agent_own_all_code(space);
-	space->hides_rseq = space->engine == ENGINE_CACHE && space->origin == ORIGIN_EXEC;
+		switch_to_cache_engine(space);
+	space->hides_rseq = space->engine->copies_all_code && space->origin == ORIGIN_EXEC;
 	agent_set(space, hides_rseq, space->hides_rseq);
 	if (space->origin == ORIGIN_ATTACH)
 		mark_old_heap(space);
@@ -90,7 +86,7 @@ static bool start_traps(struct space *space, GError **error)
 				  space->supervisor->options->depth);
 	if (!space->pool)
 		return fail_errno(error, "there was no memory for its records");
-	space->engine = ENGINE_TRAPS;
+	space->engine = &trap_engine;
 	trap_mask_read_action(space);
 	return true;
 }
@@ -156,7 +152,8 @@ void install(struct thread *worker)
 	{
 		equip(thread);
 	}
-	breakpoints_arm(space);
+	if (space_is_traced(space))
+		space->engine->arm(space);
 }
 
 // Operands relative to FS are left uncounted until some thread's storage is found in the heap.
@@ -201,7 +198,7 @@ void install_in_child(struct thread *thread, const struct thread *parent)
 		space_open(space); // Restarting an interrupted system call reads its timeout.
 		return;
 	}
-	if (parent->space->engine == ENGINE_NONE) {
+	if (!space_is_traced(parent->space)) {
 		space->origin = ORIGIN_ATTACH;
 		space_request(space, JOB_INSTALL);
 		return;
@@ -214,11 +211,8 @@ void install_in_child(struct thread *thread, const struct thread *parent)
 	space->engine = parent->space->engine;
 	space->vetted_filters = parent->space->vetted_filters;
 	space->hides_rseq = parent->space->hides_rseq;
-	space->ignores_sigtrap = parent->space->ignores_sigtrap;
 	space->pool = pool_ref(parent->space->pool);
-	if (parent->space->agent)
-		agent_inherit(space, parent->space);
-	breakpoints_rewrite(space);
+	space->engine->inherit(space, parent->space);
 	leave_like(thread, parent);
 	if (space->unwanted || parent->space->gave_up) {
 		space_request(space, JOB_DETACH);

@@ -1,10 +1,8 @@
 // Runs the jobs of each address space once its threads are frozen, and thaws them again.
 #include "tracer/supervisor/control/jobs.h"
 
-#include "tracer/supervisor/breakpoints/breakpoints.h"
-#include "tracer/supervisor/breakpoints/patches.h"
-#include "tracer/supervisor/breakpoints/trap_mask.h"
 #include "tracer/supervisor/control/copies.h"
+#include "tracer/supervisor/control/engines.h"
 #include "tracer/supervisor/control/install.h"
 #include "tracer/supervisor/control/position.h"
 #include "tracer/supervisor/control/program.h"
@@ -27,8 +25,7 @@ static bool skips_leak_check(const struct space *space)
 
 static bool is_reported(const struct space *space)
 {
-	return space->id != NO_ID && space->engine != ENGINE_NONE &&
-	       !space->supervisor->uplink->closed;
+	return space->id != NO_ID && space_is_traced(space) && !space->supervisor->uplink->closed;
 }
 
 // What can be done while the processes still run is done for all of them first. Without a leak
@@ -70,7 +67,7 @@ static void thaw(struct space *space)
 	{
 		if (thread->state == THREAD_FROZEN) {
 			thread_enter(thread);
-			trap_mask_lift(thread);
+			space->engine->before_own_code(thread);
 			thread_resume(thread, RELEASE);
 		}
 	}
@@ -101,30 +98,15 @@ static bool is_frozen(const struct space *space, struct thread **ret_worker)
 	return *ret_worker || space->has_lost_threads;
 }
 
-// Whatever a thread may still need stays mapped. The agent then only sends it on its way.
-static void remove_engine(struct space *space, struct thread *worker)
-{
-	bool restored = breakpoints_restore(space);
-	if (!restored)
-		space_note(space, false, "Some breakpoints could not be removed from it.");
-	if (space->agent && (!restored || space->has_lost_threads)) {
-		agent_set(space, supervised, false);
-	} else if (space->agent) {
-		breakpoints_unmap_islands(worker);
-		agent_remove(worker);
-	}
-	if (worker)
-		trap_mask_restore_action(worker);
-}
-
 static void detach(struct space *space, struct thread *worker)
 {
-	remove_engine(space, worker);
+	if (space_is_traced(space))
+		space->engine->remove(space, worker);
 	FOR_EACH_THREAD(thread, space)
 	{
 		if (thread->state == THREAD_EXITING)
 			continue;
-		trap_mask_impose(thread);
+		space->engine->before_kernel(thread);
 		if (!thread_resume(thread, DETACH) && thread->state == THREAD_LOST)
 			g_hash_table_add(space->supervisor->strays, GINT_TO_POINTER(thread->tid));
 	}
@@ -135,7 +117,7 @@ static void detach(struct space *space, struct thread *worker)
 static void run_patch_job(struct space *space, struct thread *worker)
 {
 	if (space->jobs & JOB_PATCH && !(space->jobs & JOB_DETACH))
-		patch_breakpoints(worker);
+		patch_or_switch(worker);
 }
 
 static void run_jobs(struct space *space, struct thread *worker)

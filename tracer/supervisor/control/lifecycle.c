@@ -83,7 +83,7 @@ void on_clone(struct thread *parent, pid_t child_tid)
 	}
 	if (!(flags & CLONE_VM)) {
 		space = space_create(supervisor, child_tid, ORIGIN_FORK,
-				     space->engine == ENGINE_NONE ? NULL : space);
+				     !space_is_traced(space) ? NULL : space);
 		space->unwanted = !is_wanted(supervisor, child_tid);
 		space->parent_pid = parent->tgid;
 	}
@@ -202,7 +202,7 @@ void check_anchor(struct space *space)
 		return;
 	}
 	harvest_accesses(space);
-	if (all_stopped && !space->gave_up && space->engine != ENGINE_NONE)
+	if (all_stopped && !space->gave_up && space_is_traced(space))
 		snapshot_take(space);
 	space->anchor = NULL;
 	space->jobs = 0;

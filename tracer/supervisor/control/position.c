@@ -89,7 +89,7 @@ static uint64_t syscall_instruction(const struct thread *thread)
 	uint64_t offset = thread->regs.rip - gate(thread, AT_CLONE_STUBS);
 	if (offset / CLONE_STUB_SIZE < CLONE_STUB_COUNT)
 		return thread->regs.rip - offset % CLONE_STUB_SIZE + LANDING_PAD_SIZE;
-	return gate(thread, thread->space->engine == ENGINE_CACHE ? AT_SYSCALL : AT_INNER_SYSCALL);
+	return gate(thread, thread->space->engine->copies_all_code ? AT_SYSCALL : AT_INNER_SYSCALL);
 }
 
 static bool leave_agent(struct thread *thread, const struct agent_thread *saved)
@@ -179,7 +179,7 @@ static enum flavor flavor_of_calls(const struct thread *thread)
 	thread_read_calls(thread, &calls);
 	if (calls.depth)
 		return FLAVOR_ALLOCATOR;
-	return thread->space->engine == ENGINE_CACHE ? FLAVOR_PROGRAM : FLAVOR_NATIVE;
+	return thread->space->engine->copies_all_code ? FLAVOR_PROGRAM : FLAVOR_NATIVE;
 }
 
 static bool leave(struct thread *thread, enum urgency urgency)
@@ -216,7 +216,7 @@ static bool leave(struct thread *thread, enum urgency urgency)
 	// On the agent's stack, the program's registers have been saved.
 	if (!left && thread_is_on_agent_stack(thread))
 		load_saved_state(thread, &saved);
-	if (space->engine == ENGINE_CACHE && thread->slot != NO_ID) {
+	if (space->engine->copies_all_code && thread->slot != NO_ID) {
 		thread->regs.gs_base = saved.program_gs;
 		thread->regs_changed = true;
 	}
@@ -254,7 +254,7 @@ static uint64_t key_to_enter(const struct thread *thread)
 // Where the thread's pc goes. The kernel may yet move it back to restart a system call.
 static uint64_t entrance(struct thread *thread, uint64_t *key)
 {
-	bool owns_gs = thread->space->engine == ENGINE_CACHE;
+	bool owns_gs = thread->space->engine->copies_all_code;
 	if (restart_is_pending(thread)) {
 		*key -= SYSCALL_LENGTH;
 		if (!is_clone_call(thread->regs.orig_rax) &&
@@ -285,7 +285,7 @@ void thread_enter(struct thread *thread)
 	size_t first = offsetof(struct agent_thread, stop);
 	space_write(space, THREAD_ADDRESS(thread, stop), (const char *)&state + first,
 		    offsetof(struct agent_thread, pc_after_signal) - first);
-	if (space->engine == ENGINE_CACHE) {
+	if (space->engine->copies_all_code) {
 		thread->regs.gs_base = gs_base_of(space->agent->base, thread->slot);
 		thread->regs_changed = true;
 	}

@@ -53,7 +53,7 @@ static uint64_t serve_translation(struct thread *thread, uint64_t key, bool chan
 		.decoder = space->supervisor->decoder,
 		.reader = { read_code, space },
 		.hooks = &space->breakpoints->cached_hooks,
-		.owns_gs = space->engine == ENGINE_CACHE,
+		.owns_gs = space->engine->copies_all_code,
 		.counts_accesses = link->counts_accesses,
 		.counts_fields = space->supervisor->options->counts_fields,
 		.tracks_lines = link->tracks_lines,

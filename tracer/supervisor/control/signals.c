@@ -5,8 +5,7 @@
 #include <unistd.h>
 
 #include "tracer/base/procfs.h"
-#include "tracer/supervisor/breakpoints/trap_mask.h"
-#include "tracer/supervisor/breakpoints/traps.h"
+#include "tracer/supervisor/breakpoints/breakpoints.h"
 #include "tracer/supervisor/control/crash.h"
 #include "tracer/supervisor/control/position.h"
 #include "tracer/supervisor/control/program.h"
@@ -74,17 +73,17 @@ static struct resumption deliver(struct thread *thread, siginfo_t *info)
 {
 	const struct space *space = thread->space;
 	if (names_pc(info) && info->si_addr &&
-	    (space->engine == ENGINE_TRAPS ||
+	    (space->engine->plants_traps ||
 	     (space->agent && cache_holds(space->agent->cache, (uintptr_t)info->si_addr))))
 		memcpy(&info->si_addr, &thread->regs.rip, sizeof(info->si_addr));
 	ptrace(PTRACE_SETSIGINFO, thread->tid, 0, info);
 	if (flood_defers(thread, info))
 		return run_with(info->si_signo);
-	trap_mask_impose(thread);
+	space->engine->before_kernel(thread);
 	crash_note_signal(thread, info);
 	thread->needs &= ~NEEDS_STEP;
 	// In its own code, with nothing of ours in force, the thread needs no further stop.
-	if (space->engine != ENGINE_TRAPS && key_flavor(thread->key) == FLAVOR_NATIVE)
+	if (!space->engine->plants_traps && key_flavor(thread->key) == FLAVOR_NATIVE)
 		thread_enter(thread);
 	else
 		thread->stack_at_signal = thread->regs.rsp;
@@ -184,8 +183,7 @@ struct resumption on_signal(struct thread *thread, int signal)
 	thread->expects_trap = false;
 	if (thread->state == THREAD_STEPPING && end_step(thread, &info))
 		return RUN;
-	if (signal == SIGTRAP && space->engine == ENGINE_TRAPS &&
-	    (handle_trap(thread, &info) || trap_mask_holds_back(thread, &info)))
+	if (space->engine->takes_signal(thread, &info))
 		return RUN;
 	flood_relent(thread, true);
 	program_saw_signal(space->supervisor->program, thread, signal);

@@ -1,3 +1,4 @@
+// Creates and ends an address space, and tells the command of it and of its modules.
 #include "tracer/supervisor/control/space_life.h"
 
 #include <fcntl.h>
@@ -8,6 +9,7 @@
 #include "tracer/protocol/pool.h"
 #include "tracer/protocol/snapshot.h"
 #include "tracer/supervisor/breakpoints/breakpoints.h"
+#include "tracer/supervisor/control/engines.h"
 #include "tracer/supervisor/process/agent_link.h"
 #include "tracer/supervisor/process/regions.h"
 #include "tracer/supervisor/process/registry.h"
@@ -55,6 +57,7 @@ struct space *space_create(struct supervisor *supervisor, pid_t pid, enum proces
 		.id = NO_ID,
 		.pid = pid,
 		.origin = origin,
+		.engine = &no_engine,
 		.memory_fd = -1,
 		.layout = parent ? layout_copy(parent->layout) : layout_create(supervisor->modules),
 		.observer = { on_unloaded, on_loaded, space },
@@ -135,7 +138,7 @@ void space_announce(struct space *space)
 		.parent_pid = space->parent_pid,
 		.forked_alone = is_forked_alone(space),
 		.origin = space->origin,
-		.mode = space->engine == ENGINE_TRAPS ? MODE_NO_AGENT : options->mode,
+		.mode = space->engine->plants_traps ? MODE_NO_AGENT : options->mode,
 		.selective = options->watch_patterns->len || options->min_size,
 		.rss = space->rss_at_start,
 		.skips_leak_check = options->skips_leak_check,

@@ -4,8 +4,6 @@
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
-#include "tracer/supervisor/breakpoints/trap_mask.h"
-#include "tracer/supervisor/breakpoints/traps.h"
 #include "tracer/supervisor/control/lifecycle.h"
 #include "tracer/supervisor/control/position.h"
 #include "tracer/supervisor/control/program.h"
@@ -27,18 +25,17 @@ static struct resumption on_event_stop(struct thread *thread)
 	restart_if_interrupted(thread);
 	flood_relent(thread, space->freezing || thread->needs);
 	serve_memory(thread);
-	trap_mask_send_owed(thread);
 	if (thread->state == THREAD_SEEKING)
 		safepoint_follow(thread, true);
 	if (thread->state == THREAD_LOST)
 		return HOLD;
-	if (thread->state == THREAD_SEEKING || thread->state == THREAD_STEPPING ||
-	    (space->freezing && trap_is_pending(thread)))
+	if (!space->engine->settle(thread) || thread->state == THREAD_SEEKING ||
+	    thread->state == THREAD_STEPPING)
 		return RUN;
 	suspend_calls(thread);
 	if (!space->freezing && !thread->needs) {
 		thread_enter(thread);
-		trap_mask_lift(thread);
+		space->engine->before_own_code(thread);
 		return RELEASE;
 	}
 	if (!(space->freezing ? thread_leave(thread) : thread_leave_here(thread)))
@@ -69,8 +66,8 @@ static struct resumption on_syscall_stop(struct thread *thread)
 			thread->deadline = 0;
 	}
 	follow_suspensions(thread, at_entry);
-	if (thread->space->engine == ENGINE_TRAPS)
-		follow_trapped_syscall(thread, at_entry);
+	if (thread->space->engine->follow_syscall)
+		thread->space->engine->follow_syscall(thread, at_entry);
 	return RUN;
 }
 

@@ -1,3 +1,4 @@
+// Maps the agent's parts into a process, grows them, and unmaps them again.
 #include "tracer/supervisor/process/agent_link.h"
 
 #include <errno.h>
@@ -253,14 +254,6 @@ void agent_remove(struct thread *thread)
 		inject(&injection, SYS_munmap, span[first].start,
 		       span[last].end - span[first].start);
 	}
-}
-
-void agent_own_all_code(struct space *space)
-{
-	space->engine = ENGINE_CACHE;
-	agent_set(space, owns_gs, true);
-	regions_drop_all(space);
-	regions_publish_code(space);
 }
 
 bool agent_map(struct injection *injection, uint64_t start, uint64_t size)

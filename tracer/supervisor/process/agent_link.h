@@ -43,9 +43,6 @@ void agent_adopt(struct space *child);
 void agent_link_destroy(struct agent_link *link);
 void agent_remove(struct thread *thread);
 
-// Makes every thread run all its code from the cache from now on.
-void agent_own_all_code(struct space *space);
-
 // No thread is found in the slot any more, but its counters stay.
 void vacate_slot(struct space *space, uint32_t slot);
 

@@ -1,3 +1,4 @@
+// Measures how long the supervisor waits for a processor.
 #include "tracer/supervisor/process/crowding.h"
 
 #include <glib.h>

@@ -14,7 +14,7 @@ static bool refresh_part(struct space *space, struct range range)
 		space_refresh(space);
 		return false;
 	}
-	if (space->engine == ENGINE_CACHE)
+	if (space->engine->copies_all_code)
 		regions_publish_code_within(space, range);
 	return true;
 }
@@ -42,7 +42,7 @@ void space_find_code(struct space *space, uint64_t pc)
 
 void space_follow_loader(struct space *space)
 {
-	if (space->engine == ENGINE_CACHE ||
+	if (space->engine->copies_all_code ||
 	    !layout_follow_loader(space->layout, space_witness(space), space->memory_fd,
 				  &space->observer))
 		space_refresh(space);

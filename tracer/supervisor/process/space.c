@@ -68,7 +68,7 @@ bool space_refresh(struct space *space)
 {
 	bool read = layout_refresh(space->layout, space_witness(space), space->memory_fd,
 				   &space->observer);
-	if (read && space->engine == ENGINE_CACHE)
+	if (read && space->engine->copies_all_code)
 		regions_publish_code(space);
 	return read;
 }

@@ -13,14 +13,8 @@
 #include "tracer/base/map.h"
 #include "tracer/protocol/tracing_options.h"
 #include "tracer/supervisor/process/crowding.h"
+#include "tracer/supervisor/process/engine.h"
 #include "unwind/layout.h"
-
-enum engine {
-	ENGINE_NONE, // Not set up yet, or not traceable.
-	ENGINE_TRAPS, // Every breakpoint is an int3.
-	ENGINE_PATCHES, // Breakpoints are jumps to the agent; only the allocator is copied.
-	ENGINE_CACHE, // All code runs from the cache, and the original is untouched.
-};
 
 enum job {
 	JOB_INSTALL = 1,
@@ -86,6 +80,7 @@ enum thread_need {
 	NEEDS_DETACH = 4, // It is to be let go alone.
 };
 
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): grouped by subject.
 struct thread {
 	pid_t tid;
 	pid_t tgid;
@@ -137,13 +132,14 @@ struct fault {
 	uint64_t address;
 };
 
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): grouped by subject.
 struct space {
 	struct supervisor *supervisor;
 	uint32_t id; // NO_ID until the command has been told of it.
 	pid_t pid;
 	pid_t parent_pid; // 0 for the process that was launched or attached to.
 	enum process_origin origin;
-	enum engine engine;
+	const struct engine *engine;
 	bool unwanted; // To be let go unreported, as by --no-follow.
 	// --only-program leaves it out. It has no engine, and is followed only for its children.
 	bool passed_over;
@@ -185,6 +181,11 @@ struct space {
 	struct breakpoints *breakpoints;
 	GHashTable *notes; // From a text to whether it is blind.
 };
+
+static inline bool space_is_traced(const struct space *space)
+{
+	return space->engine->add_thread;
+}
 
 struct supervisor {
 	const struct tracing_options *options;

@@ -196,7 +196,7 @@ static int how_to_run(const struct thread *thread)
 		return PTRACE_SINGLESTEP;
 	bool follows_syscalls = thread->state == THREAD_SEEKING || thread->suspensions->len ||
 				thread->deadline || thread->flood.signal ||
-				(thread->space && thread->space->engine == ENGINE_TRAPS);
+				(thread->space && thread->space->engine->plants_traps);
 	return follows_syscalls ? PTRACE_SYSCALL : PTRACE_CONT;
 }
 
