@@ -71,9 +71,9 @@ static void forge_requests(struct pool_header *pool, int count)
 		uint64_t pc = (uintptr_t)qsort + random_below(1 << 20);
 		// The later kinds mostly end the tracing.
 		uint32_t request = random_below(random_below(300) ? REQUEST_FILTER : 20);
-		enum flavor flavor =
-			request < REQUEST_UNWIND_RULE ? random_below(4) : FLAVOR_NATIVE;
-		uint64_t arguments[] = { make_key(pc, flavor),
+		enum code_context code_context =
+			request < REQUEST_UNWIND_RULE ? random_below(4) : CONTEXT_NATIVE;
+		uint64_t arguments[] = { tag_pc(pc, code_context),
 					 random_below(2) ? pc + PAGE : (uintptr_t)&count };
 		if (random_below(4) == 0)
 			spoil(&arguments[random_below(2)]);

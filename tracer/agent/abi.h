@@ -38,35 +38,37 @@ static inline uint64_t gs_base_of(uint64_t base, uint32_t slot)
 	return base + THREADS_OFFSET + slot * THREAD_STRIDE + GIB / 4;
 }
 
-// A key is a program counter with a flavor in its top byte: which copy of that code is meant.
-enum flavor {
-	FLAVOR_NATIVE, // The original.
-	FLAVOR_PROGRAM, // Outside the allocator. r10 and r11 are ours; the program's lie in memory.
-	FLAVOR_ALLOCATOR, // Inside it. Every register is the program's, and nothing is counted.
-	FLAVOR_ENTERED, // As FLAVOR_ALLOCATOR, at an entry whose breakpoint has been handled.
+// A tagged pc is a program counter with a context in its top byte: which copy of that code is
+// meant.
+enum code_context {
+	CONTEXT_NATIVE, // The original.
+	// Outside the allocator. r10 and r11 are ours; the program's lie in memory.
+	CONTEXT_PROGRAM,
+	CONTEXT_ALLOCATOR, // Inside it. Every register is the program's, and nothing is counted.
+	CONTEXT_ENTERED, // As CONTEXT_ALLOCATOR, at an entry whose breakpoint has been handled.
 };
 
-enum { FLAVOR_SHIFT = 56 };
+enum { CONTEXT_SHIFT = 56 };
 
 // With 5-level paging, user addresses fill all 56 bits, and the page for uprobes is at their end.
 // So only two pages stand for the upper half: vsyscall's, and the last, where a wild call of -1
 // goes.
-static inline uint64_t key_pc(uint64_t key)
+static inline uint64_t pc_of(uint64_t tagged_pc)
 {
-	uint64_t pc = key << 8 >> 8, page = pc >> 12;
+	uint64_t pc = tagged_pc << 8 >> 8, page = pc >> 12;
 	if (__builtin_expect(pc >> 55, false) && (page == 0xffffffff600 || page == 0xfffffffffff))
-		return pc | UINT64_C(0xff) << FLAVOR_SHIFT;
+		return pc | UINT64_C(0xff) << CONTEXT_SHIFT;
 	return pc;
 }
 
-static inline uint64_t make_key(uint64_t pc, enum flavor flavor)
+static inline uint64_t tag_pc(uint64_t pc, enum code_context code_context)
 {
-	return pc << 8 >> 8 | (uint64_t)flavor << FLAVOR_SHIFT;
+	return pc << 8 >> 8 | (uint64_t)code_context << CONTEXT_SHIFT;
 }
 
-static inline enum flavor key_flavor(uint64_t key)
+static inline enum code_context context_of(uint64_t tagged_pc)
 {
-	return key >> FLAVOR_SHIFT;
+	return tagged_pc >> CONTEXT_SHIFT;
 }
 
 static inline bool is_clone_call(uint64_t number)
@@ -77,13 +79,13 @@ static inline bool is_clone_call(uint64_t number)
 
 // Where translated code can be entered.
 struct entry {
-	uint64_t key;
+	uint64_t tagged_pc;
 	uint32_t offset;
 	uint32_t region : 31;
 	uint32_t is_return_site : 1;
 };
 
-// This far before an entry in FLAVOR_PROGRAM lies its pc, by which an indirect jump checks it.
+// This far before an entry in CONTEXT_PROGRAM lies its pc, by which an indirect jump checks it.
 enum { TAG_DISTANCE = 13 };
 
 struct cache_header {
@@ -95,9 +97,9 @@ struct cache_header {
 	uint32_t lifeline[2];
 };
 
-static inline uint32_t entry_home(uint64_t key, unsigned log_length)
+static inline uint32_t entry_home(uint64_t tagged_pc, unsigned log_length)
 {
-	return key * 0x9e3779b97f4a7c15 >> (64 - log_length);
+	return tagged_pc * 0x9e3779b97f4a7c15 >> (64 - log_length);
 }
 
 struct cached_hook {
@@ -192,31 +194,31 @@ static inline uint64_t shadow_value_at(uint64_t page_entry, uint64_t address)
 // mix of the two whose weights, one of them negative, add up to that.
 enum { ACCESS_WEIGHT = 4 };
 
-struct access_tally {
+struct weighted_count {
 	int64_t of_eight;
 	int64_t of_four;
 };
 
 struct cell_counters {
-	struct access_tally loads;
-	struct access_tally stores;
+	struct weighted_count loads;
+	struct weighted_count stores;
 };
 
-static inline struct access_tally tally_of_one(int width)
+static inline struct weighted_count weigh_one(int width)
 {
-	return (struct access_tally){ width - 4, 8 - width };
+	return (struct weighted_count){ width - 4, 8 - width };
 }
 
-// A tally that is read between its two additions may be below zero.
-static inline uint64_t tally_count(struct access_tally tally)
+// A weighted count that is read between its two additions may be below zero.
+static inline uint64_t weighted_accesses(struct weighted_count weighted)
 {
-	int64_t weight = (int64_t)((uint64_t)tally.of_eight + tally.of_four);
+	int64_t weight = (int64_t)((uint64_t)weighted.of_eight + weighted.of_four);
 	return weight < 0 ? 0 : weight / ACCESS_WEIGHT;
 }
 
-static inline uint64_t tally_bytes(struct access_tally tally)
+static inline uint64_t weighted_bytes(struct weighted_count weighted)
 {
-	int64_t bytes = (int64_t)(2 * (uint64_t)tally.of_eight + tally.of_four);
+	int64_t bytes = (int64_t)(2 * (uint64_t)weighted.of_eight + weighted.of_four);
 	return bytes < 0 ? 0 : bytes;
 }
 
@@ -355,7 +357,7 @@ struct agent {
 	struct range old_heap[MAX_OLD_HEAP_SPANS];
 	uint8_t valid_regions[MAX_REGIONS / 8];
 	uint64_t jumps_address;
-	uint64_t jump_gate; // Its address.
+	uint64_t jump_trampoline; // Its address.
 	// Entries by the low bits of a return address, or by the CRC of another target.
 	uint64_t jumps[1 << 16];
 	uint64_t threads_by_fs[1 << 16];
@@ -381,8 +383,8 @@ struct stack_memo {
 	} stacks[2048][2];
 };
 
-// Whenever the thread is about to leave the agent, `registers`, `flags` and `key` are its state.
-// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): likewise.
+// Whenever the thread is about to leave the agent, `registers`, `flags` and `tagged_pc` are its
+// state. NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): likewise.
 struct agent_thread {
 	uint64_t registers[GPR_COUNT];
 	uint64_t flags; // As lahf and seto leave them in ax.
@@ -391,10 +393,10 @@ struct agent_thread {
 	uint64_t spill;
 	uint64_t return_pc; // For LEAVE_BY_LANDING.
 	// The supervisor sets all from here to `signal_frame_pc` when it sends the thread in.
-	uint32_t stop; // The supervisor wants it parked.
+	uint32_t stop; // The supervisor wants it at its safepoint.
 	uint32_t awaits_result; // The agent must see the end of this system call.
 	uint64_t owed_mask; // Its signal mask while the supervisor has changed that; else 0.
-	uint64_t key;
+	uint64_t tagged_pc;
 	uint64_t program_gs;
 	uint64_t signal_frame_pc; // Where a signal frame holds our address instead of the next:
 	uint64_t pc_after_signal;
@@ -436,10 +438,10 @@ struct agent_thread {
 
 #define THREAD_FIELD(field) ((int32_t)offsetof(struct agent_thread, field) - THREAD_SIZE)
 
-enum gate {
-#define GATE(name, label) name,
-#include "tracer/agent/gate_list.h"
-#undef GATE
+enum trampoline {
+#define TRAMPOLINE(name, label) name,
+#include "tracer/agent/trampoline_list.h"
+#undef TRAMPOLINE
 };
 
 #define CHECK_OFFSET(type, field, offset) \

@@ -25,9 +25,9 @@ HOT void *pointer_to(uint64_t address)
 	return (void *)address; // NOLINT(performance-no-int-to-ptr): our own address space.
 }
 
-HOT uint64_t gate_address(enum gate gate)
+HOT uint64_t trampoline_address(enum trampoline trampoline)
 {
-	return agent_base() + ((const uint32_t *)agent_code)[gate];
+	return agent_base() + ((const uint32_t *)agent_code)[trampoline];
 }
 
 HOT struct agent_thread *thread_of(struct recorder *recorder)
@@ -104,11 +104,11 @@ void table_forget_code(struct table *table, uint64_t start, uint64_t end);
 
 // Empties the table that indirect jumps go through.
 void forget_jumps(void);
-// Prepares the thread to continue at `key`, and returns how to leave.
-unsigned go_to(struct agent_thread *thread, uint64_t key);
+// Prepares the thread to continue at `tagged_pc`, and returns how to leave.
+unsigned go_to(struct agent_thread *thread, uint64_t tagged_pc);
 unsigned go_native(struct agent_thread *thread, uint64_t pc);
-// The flavor in which the thread's next instruction runs.
-enum flavor current_flavor(const struct agent_thread *thread);
+// The context in which the thread's next instruction runs.
+enum code_context current_context(const struct agent_thread *thread);
 
 // cells.c
 
@@ -184,7 +184,7 @@ HOT uint32_t *shadow_detail(uint64_t page_entry, uint64_t address)
 	return pointer_to(shadow_value_at(page_entry, address));
 }
 
-// The handlers that gates.S calls. Each returns a LEAVE_ value.
+// The handlers that trampolines.S calls. Each returns a LEAVE_ value.
 
 unsigned on_jump(struct agent_thread *thread, uint64_t pc);
 unsigned on_hook(struct agent_thread *thread, uint64_t offset);
@@ -192,10 +192,10 @@ unsigned on_stale(struct agent_thread *thread, uint64_t offset);
 unsigned on_count(struct agent_thread *thread, uint64_t offset);
 unsigned on_inner_jump(struct agent_thread *thread, uint64_t pc);
 unsigned on_inner_return(struct agent_thread *thread, uint64_t pc);
-unsigned on_syscall(struct agent_thread *thread, uint64_t key);
+unsigned on_syscall(struct agent_thread *thread, uint64_t tagged_pc);
 unsigned on_syscall_done(struct agent_thread *thread);
 unsigned on_signal_return(struct agent_thread *thread);
 unsigned on_resume(struct agent_thread *thread);
-unsigned on_parked(struct agent_thread *thread);
+unsigned on_safepoint(struct agent_thread *thread);
 
 #pragma GCC visibility pop

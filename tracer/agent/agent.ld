@@ -6,7 +6,7 @@ SECTIONS {
 	. = AGENT_DATA_SIZE;
 	.text : {
 		HIDDEN(agent = . - AGENT_DATA_SIZE);
-		KEEP(*(.text.gates))
+		KEEP(*(.text.trampolines))
 		*(.text .text.* .rodata .rodata.*)
 	}
 	ASSERT(SIZEOF(.text) <= AGENT_CODE_SIZE, "the agent has outgrown AGENT_CODE_SIZE")

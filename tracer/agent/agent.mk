@@ -1,5 +1,5 @@
 # The agent runs inside targets: no libc, no vector registers, and none of the user's CFLAGS.
-AGENT_SOURCES := tracer/agent/gates.S $(wildcard tracer/agent/*.c) $(wildcard tracer/agent/recorder/*.c)
+AGENT_SOURCES := tracer/agent/trampolines.S $(wildcard tracer/agent/*.c) $(wildcard tracer/agent/recorder/*.c)
 # clang objects to calls of static functions from an inline one that is also declared plainly.
 AGENT_FLAGS := -std=gnu11 -O3 -g -fPIE -fvisibility=hidden -ffreestanding -mgeneral-regs-only \
 	-fno-stack-protector -fcf-protection=none -fno-asynchronous-unwind-tables -fno-jump-tables \

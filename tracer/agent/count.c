@@ -20,9 +20,9 @@ static void add_accesses(struct agent_thread *thread, uint32_t value,
 	if (value <= SHADOW_FLAGS)
 		return;
 	struct cell_counters *counters = pointer_to(gs_base(thread) + (value & ~SHADOW_FLAGS));
-	struct access_tally *tally = operand->store ? &counters->stores : &counters->loads;
-	tally->of_eight += (int64_t)count * tally_of_one(operand->width).of_eight;
-	tally->of_four += (int64_t)count * tally_of_one(operand->width).of_four;
+	struct weighted_count *weighted = operand->store ? &counters->stores : &counters->loads;
+	weighted->of_eight += (int64_t)count * weigh_one(operand->width).of_eight;
+	weighted->of_four += (int64_t)count * weigh_one(operand->width).of_four;
 	*(uint64_t *)pointer_to(gs_base(thread) + accessor_offset(accessor)) += count;
 	if (count > 1)
 		add_discount(value, string_discount(count, operand->width));
@@ -123,7 +123,7 @@ static void count_gather(struct agent_thread *thread, const struct counted_insn 
 
 static unsigned go_on(struct agent_thread *thread, uint64_t pc, uint32_t continuation)
 {
-	thread->key = make_key(pc, FLAVOR_PROGRAM);
+	thread->tagged_pc = tag_pc(pc, CONTEXT_PROGRAM);
 	thread->target = agent_base() + continuation;
 	return LEAVE_BY_GS;
 }
@@ -142,6 +142,6 @@ unsigned on_count(struct agent_thread *thread, uint64_t offset)
 	else
 		count_string(thread, insn);
 	if (offset & COUNT_UNFINISHED)
-		return go_to(thread, make_key(insn->pc, FLAVOR_PROGRAM));
+		return go_to(thread, tag_pc(insn->pc, CONTEXT_PROGRAM));
 	return go_on(thread, insn->pc + insn->length, insn->continuation);
 }

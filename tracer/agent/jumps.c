@@ -8,15 +8,16 @@
 // Of targets that share a slot, the hot one takes it soon, and threads seldom write the table.
 enum { MISSES_PER_REPLACEMENT = 8 };
 
-HOT const struct entry *find_entry(uint64_t key)
+HOT const struct entry *find_entry(uint64_t tagged_pc)
 {
 	const struct cache_header *header = pointer_to(agent_base() + AGENT_CODE_SIZE);
 	uint32_t packed = load_acquire(&header->entries), log_length = packed & 0xff;
 	const struct entry *entries = pointer_to(agent_base() + packed - log_length);
-	for (uint32_t i = entry_home(key, log_length);; i = (i + 1) & ((1U << log_length) - 1)) {
-		uint64_t found = load_acquire(&entries[i].key);
+	for (uint32_t i = entry_home(tagged_pc, log_length);;
+	     i = (i + 1) & ((1U << log_length) - 1)) {
+		uint64_t found = load_acquire(&entries[i].tagged_pc);
 		uint32_t region = entries[i].region;
-		if (found == key && agent.valid_regions[region / 8] >> region % 8 & 1)
+		if (found == tagged_pc && agent.valid_regions[region / 8] >> region % 8 & 1)
 			return &entries[i];
 		if (!found)
 			return NULL;
@@ -34,37 +35,37 @@ void forget_jumps(void)
 	if (!agent.owns_gs)
 		return;
 	agent.jumps_address = (uintptr_t)agent.jumps;
-	agent.jump_gate = gate_address(GATE_JUMP);
+	agent.jump_trampoline = trampoline_address(TO_JUMP);
 	for (size_t i = 0; i < LENGTH_OF(agent.jumps); i++)
-		__atomic_store_n(&agent.jumps[i], agent.jump_gate, __ATOMIC_RELAXED);
+		__atomic_store_n(&agent.jumps[i], agent.jump_trampoline, __ATOMIC_RELAXED);
 }
 
 static void remember_jump(struct agent_thread *thread, const struct entry *entry, bool insist)
 {
-	uint32_t crc = 0, pc = entry->key;
+	uint32_t crc = 0, pc = entry->tagged_pc;
 	__asm__("crc32 %1, %0" : "+r"(crc) : "r"(pc));
 	uint64_t *by_return = &agent.jumps[(uint16_t)pc], *by_jump = &agent.jumps[(uint16_t)crc];
 	uint64_t landing = agent_base() + entry->offset;
 	uint64_t *slot = entry->is_return_site ? by_return : by_jump;
 	if (*slot == landing)
 		slot = entry->is_return_site ? by_jump : by_return;
-	if (insist || *slot == agent.jump_gate ||
+	if (insist || *slot == agent.jump_trampoline ||
 	    ++thread->jump_misses % MISSES_PER_REPLACEMENT == 0)
 		__atomic_store_n(slot, landing, __ATOMIC_RELAXED);
 }
 
-enum flavor current_flavor(const struct agent_thread *thread)
+enum code_context current_context(const struct agent_thread *thread)
 {
 	if (thread->recorder.stack.depth)
-		return FLAVOR_ALLOCATOR;
-	return agent.owns_gs ? FLAVOR_PROGRAM : FLAVOR_NATIVE;
+		return CONTEXT_ALLOCATOR;
+	return agent.owns_gs ? CONTEXT_PROGRAM : CONTEXT_NATIVE;
 }
 
 // A copy of the allocator begins with a landing pad.
 HOT unsigned go_to_cache(struct agent_thread *thread, uint64_t offset)
 {
 	thread->target = agent_base() + offset;
-	return key_flavor(thread->key) == FLAVOR_PROGRAM ? LEAVE_BY_GS : LEAVE_BY_STACK;
+	return context_of(thread->tagged_pc) == CONTEXT_PROGRAM ? LEAVE_BY_GS : LEAVE_BY_STACK;
 }
 
 COLD unsigned go_native(struct agent_thread *thread, uint64_t pc)
@@ -75,7 +76,7 @@ COLD unsigned go_native(struct agent_thread *thread, uint64_t pc)
 	if (thread->owed_mask && held)
 		kernel_call(SYS_rt_tgsigqueueinfo, kernel_call(SYS_getpid, 0, 0, 0, 0), thread->tid,
 			    held, (uintptr_t)thread->held_signal);
-	thread->key = make_key(pc, FLAVOR_NATIVE);
+	thread->tagged_pc = tag_pc(pc, CONTEXT_NATIVE);
 	thread->recorder.stack.depth = 0;
 	thread->stop = false;
 	thread->target = pc;
@@ -84,31 +85,31 @@ COLD unsigned go_native(struct agent_thread *thread, uint64_t pc)
 
 static COLD unsigned go_untranslated(struct agent_thread *thread, enum request request)
 {
-	uint64_t offset = ask(thread, request, thread->key, 0);
+	uint64_t offset = ask(thread, request, thread->tagged_pc, 0);
 	if (offset)
 		return go_to_cache(thread, offset);
-	return agent.supervised ? LEAVE_PARKED : go_native(thread, key_pc(thread->key));
+	return agent.supervised ? LEAVE_TO_SAFEPOINT : go_native(thread, pc_of(thread->tagged_pc));
 }
 
-// As gates.S looks it up.
+// As trampolines.S looks it up.
 HOT struct inner_jump *inner_jump_for(struct agent_thread *thread, uint64_t pc)
 {
 	return &thread->inner_jumps[(uint32_t)pc * 0x9e3779b1 >> 24];
 }
 
-// The table of inner jumps also serves for keys, which no pc can equal.
-HOT unsigned go_inside(struct agent_thread *thread, uint64_t key)
+// The table of inner jumps also serves for tagged pcs, which no pc can equal.
+HOT unsigned go_inside(struct agent_thread *thread, uint64_t tagged_pc)
 {
 	struct call_stack *calls = &thread->recorder.stack;
-	uint64_t tag = key_flavor(key) == FLAVOR_ALLOCATOR ? key_pc(key) : key;
-	struct inner_jump *jump = inner_jump_for(thread, tag + (tag >> FLAVOR_SHIFT));
-	thread->key = key;
+	uint64_t tag = context_of(tagged_pc) == CONTEXT_ALLOCATOR ? pc_of(tagged_pc) : tagged_pc;
+	struct inner_jump *jump = inner_jump_for(thread, tag + (tag >> CONTEXT_SHIFT));
+	thread->tagged_pc = tagged_pc;
 	thread->call_limit = calls->depth ? calls->calls[calls->depth - 1].stack_pointer : 0;
 	bool ends_quietly = !agent.owns_gs && calls->depth == 1 &&
 			    calls->calls[0].hook.kind == KIND_FREE && !calls->inner_block;
 	thread->quiet_depth = ends_quietly ? &calls->depth : NULL;
 	if (jump->pc != tag || !jump->target) {
-		const struct entry *entry = find_entry(key);
+		const struct entry *entry = find_entry(tagged_pc);
 		if (!entry)
 			return go_untranslated(thread, REQUEST_TRANSLATE);
 		*jump = (struct inner_jump){ tag, agent_base() + entry->offset };
@@ -116,31 +117,32 @@ HOT unsigned go_inside(struct agent_thread *thread, uint64_t key)
 	return go_to_cache(thread, jump->target - agent_base());
 }
 
-unsigned go_to(struct agent_thread *thread, uint64_t key)
+unsigned go_to(struct agent_thread *thread, uint64_t tagged_pc)
 {
-	thread->key = key;
-	if (key_flavor(key) >= FLAVOR_ALLOCATOR)
-		return go_inside(thread, key);
-	if (key_flavor(key) == FLAVOR_NATIVE) {
-		thread->target = key_pc(key);
+	thread->tagged_pc = tagged_pc;
+	if (context_of(tagged_pc) >= CONTEXT_ALLOCATOR)
+		return go_inside(thread, tagged_pc);
+	if (context_of(tagged_pc) == CONTEXT_NATIVE) {
+		thread->target = pc_of(tagged_pc);
 		return LEAVE_TO_ORIGINAL;
 	}
-	const struct entry *entry = find_entry(key);
+	const struct entry *entry = find_entry(tagged_pc);
 	if (!entry)
 		return go_untranslated(thread, REQUEST_TRANSLATE);
 	return go_to_cache(thread, entry->offset);
 }
 
-// No code lies at an address whose top byte a key would lose; this one faults in the same way.
+// No code lies at an address whose top byte a tagged pc would lose; this one faults in the same
+// way.
 static uint64_t checked(uint64_t pc)
 {
-	return key_pc(pc) == pc ? pc : UINT64_C(1) << 55;
+	return pc_of(pc) == pc ? pc : UINT64_C(1) << 55;
 }
 
 unsigned on_jump(struct agent_thread *thread, uint64_t pc)
 {
-	thread->key = make_key(checked(pc), FLAVOR_PROGRAM);
-	const struct entry *entry = find_entry(thread->key);
+	thread->tagged_pc = tag_pc(checked(pc), CONTEXT_PROGRAM);
+	const struct entry *entry = find_entry(thread->tagged_pc);
 	if (!entry)
 		return go_untranslated(thread, REQUEST_TRANSLATE);
 	remember_jump(thread, entry, false);
@@ -149,8 +151,8 @@ unsigned on_jump(struct agent_thread *thread, uint64_t pc)
 
 unsigned on_stale(struct agent_thread *thread, uint64_t offset)
 {
-	thread->key = peek(agent_base() + offset);
-	const struct entry *entry = find_entry(thread->key);
+	thread->tagged_pc = peek(agent_base() + offset);
+	const struct entry *entry = find_entry(thread->tagged_pc);
 	if (!entry || entry->offset < offset)
 		return go_untranslated(thread, REQUEST_RETRANSLATE);
 	remember_jump(thread, entry, true);
@@ -169,7 +171,7 @@ unsigned on_hook(struct agent_thread *thread, uint64_t offset)
 		return on_inner_return(thread, peek(thread->registers[GPR_RSP]));
 	}
 	record_entry(&thread->recorder, &cached->hook, thread->registers);
-	unsigned how = go_inside(thread, make_key(cached->hook.address, FLAVOR_ENTERED));
+	unsigned how = go_inside(thread, tag_pc(cached->hook.address, CONTEXT_ENTERED));
 	return agent.supervised ? how : go_native(thread, cached->hook.address);
 }
 
@@ -178,7 +180,7 @@ unsigned on_inner_jump(struct agent_thread *thread, uint64_t pc)
 	if (!agent.supervised)
 		return go_native(thread, pc);
 	record_transfer(&thread->recorder, pc, thread->registers);
-	return go_to(thread, make_key(checked(pc), current_flavor(thread)));
+	return go_to(thread, tag_pc(checked(pc), current_context(thread)));
 }
 
 unsigned on_inner_return(struct agent_thread *thread, uint64_t pc)
@@ -187,14 +189,14 @@ unsigned on_inner_return(struct agent_thread *thread, uint64_t pc)
 	if (!agent.supervised)
 		return go_native(thread, pc);
 	record_transfer(&thread->recorder, pc, thread->registers);
-	thread->key = make_key(checked(pc), current_flavor(thread));
-	if (key_flavor(thread->key) == FLAVOR_NATIVE)
+	thread->tagged_pc = tag_pc(checked(pc), current_context(thread));
+	if (context_of(thread->tagged_pc) == CONTEXT_NATIVE)
 		return LEAVE_BY_RETURN;
-	if (key_flavor(thread->key) != FLAVOR_PROGRAM)
-		return go_inside(thread, thread->key);
+	if (context_of(thread->tagged_pc) != CONTEXT_PROGRAM)
+		return go_inside(thread, thread->tagged_pc);
 	thread->return_pc = pc;
 	uint64_t landing = agent.jumps[(uint16_t)pc];
-	thread->target = peek(landing - TAG_DISTANCE) == pc ? landing : agent.jump_gate;
+	thread->target = peek(landing - TAG_DISTANCE) == pc ? landing : agent.jump_trampoline;
 	return LEAVE_BY_LANDING;
 }
 
@@ -209,11 +211,12 @@ unsigned on_resume(struct agent_thread *thread)
 	}
 	join_watch(thread);
 	// Its counters may be missing.
-	return agent.supervised ? go_to(thread, thread->key)
-				: go_native(thread, key_pc(thread->key));
+	return agent.supervised ? go_to(thread, thread->tagged_pc)
+				: go_native(thread, pc_of(thread->tagged_pc));
 }
 
-unsigned on_parked(struct agent_thread *thread)
+unsigned on_safepoint(struct agent_thread *thread)
 {
-	return supervisor_lives() ? LEAVE_PARKED : go_native(thread, key_pc(thread->key));
+	return supervisor_lives() ? LEAVE_TO_SAFEPOINT
+				  : go_native(thread, pc_of(thread->tagged_pc));
 }

@@ -34,7 +34,7 @@ bool supervisor_lives(void)
 
 static bool is_worth_polling(const struct mailbox *mailbox)
 {
-	return !load_acquire(&pool()->is_crowded) &&
+	return !load_acquire(&pool()->is_contended) &&
 	       mailbox->processor != load_acquire(&pool()->supervisor_processor);
 }
 

@@ -1,4 +1,4 @@
-// The numbers that gates.S and the linker script share with abi.h, which checks them.
+// The numbers that trampolines.S and the linker script share with abi.h, which checks them.
 #pragma once
 
 // struct agent ends where the agent's code begins; the cache header follows that code.
@@ -32,12 +32,13 @@
 
 #define HOOK_BYPASS 16
 
-// Code that calls a stack gate first moves rsp down this far, past the red zone, and stores the
-// argument there. The gate uses the four words above it.
-#define GATE_FRAME_SIZE 168
+// Code that calls a stack trampoline first moves rsp down this far, past the red zone, and stores
+// the argument there. The trampoline uses the four words above it.
+#define TRAMPOLINE_FRAME 168
 
-// Nothing that is still needed may lie below rsp, where a signal frame would land. So a stack gate
-// jumps to its target with the frame still in place, and a landing pad of this size drops it.
+// Nothing that is still needed may lie below rsp, where a signal frame would land. So a stack
+// trampoline jumps to its target with the frame still in place, and a landing pad of this size
+// drops it.
 #define LANDING_PAD_SIZE 8
 
 #define QUICK_EXIT_SIZE 4
@@ -53,4 +54,4 @@
 #define LEAVE_BY_RETURN 2
 #define LEAVE_BY_LANDING 3
 #define LEAVE_TO_ORIGINAL 4
-#define LEAVE_PARKED 5
+#define LEAVE_TO_SAFEPOINT 5

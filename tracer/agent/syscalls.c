@@ -1,5 +1,5 @@
 // Stands between translated code and the kernel. Every system call is made from
-// gates.S with the program's own registers; the few that concern us are seen before or after.
+// trampolines.S with the program's own registers; the few that concern us are seen before or after.
 #include <asm/prctl.h>
 #include <errno.h>
 #include <linux/prctl.h>
@@ -21,8 +21,8 @@ static void poke(uint64_t address, uint64_t value)
 
 static unsigned continue_after(struct agent_thread *thread)
 {
-	thread->registers[GPR_RCX] = key_pc(thread->key) + SYSCALL_LENGTH;
-	thread->key += SYSCALL_LENGTH;
+	thread->registers[GPR_RCX] = pc_of(thread->tagged_pc) + SYSCALL_LENGTH;
+	thread->tagged_pc += SYSCALL_LENGTH;
 	return on_resume(thread);
 }
 
@@ -41,13 +41,13 @@ static void redirect_signal_return(struct agent_thread *thread)
 		return;
 	thread->pc_after_signal = pc;
 	thread->signal_frame_pc = context + UCONTEXT_RIP;
-	poke(context + UCONTEXT_RIP, gate_address(AT_SIGNAL_RETURN));
+	poke(context + UCONTEXT_RIP, trampoline_address(AT_SIGNAL_RETURN));
 }
 
 unsigned on_signal_return(struct agent_thread *thread)
 {
 	thread->signal_frame_pc = 0;
-	thread->key = make_key(thread->pc_after_signal, FLAVOR_PROGRAM);
+	thread->tagged_pc = tag_pc(thread->pc_after_signal, CONTEXT_PROGRAM);
 	return on_resume(thread);
 }
 
@@ -117,7 +117,7 @@ static bool changes_mappings(uint64_t number)
 
 static bool is_own_call(const struct agent_thread *thread)
 {
-	uint64_t pc = key_pc(thread->key);
+	uint64_t pc = pc_of(thread->tagged_pc);
 	return !recorder_is_in_allocator(&thread->recorder) &&
 	       (pc < agent.loader.start || pc >= agent.loader.end);
 }
@@ -133,14 +133,14 @@ static uint64_t clone_stub_for(uint64_t return_pc)
 		       CLONE_STUB_COUNT;
 		agent.clone_returns[stub] = return_pc;
 	}
-	return gate_address(AT_CLONE_STUBS) + stub * CLONE_STUB_SIZE + LANDING_PAD_SIZE;
+	return trampoline_address(AT_CLONE_STUBS) + stub * CLONE_STUB_SIZE + LANDING_PAD_SIZE;
 }
 
-unsigned on_syscall(struct agent_thread *thread, uint64_t key)
+unsigned on_syscall(struct agent_thread *thread, uint64_t tagged_pc)
 {
-	thread->key = key;
+	thread->tagged_pc = tagged_pc;
 	if (!supervisor_lives())
-		return go_native(thread, key_pc(key));
+		return go_native(thread, pc_of(tagged_pc));
 	// The thread may sleep or end here, and the others must know what it has done.
 	if (thread->lines.log_used)
 		sum_log(thread);
@@ -163,9 +163,10 @@ unsigned on_syscall(struct agent_thread *thread, uint64_t key)
 	long result;
 	if (agent.owns_gs && intercept(thread, &result))
 		return answer_for_kernel(thread, result);
-	thread->target = is_clone_call(thread->syscall_number)
-				 ? clone_stub_for(key_pc(key) + SYSCALL_LENGTH)
-				 : gate_address(agent.owns_gs ? AT_SYSCALL : AT_INNER_SYSCALL);
+	thread->target =
+		is_clone_call(thread->syscall_number)
+			? clone_stub_for(pc_of(tagged_pc) + SYSCALL_LENGTH)
+			: trampoline_address(agent.owns_gs ? AT_SYSCALL : AT_INNER_SYSCALL);
 	if (agent.owns_gs)
 		return LEAVE_BY_GS;
 	thread->target -= LANDING_PAD_SIZE;
@@ -194,7 +195,7 @@ static void follow_result(struct agent_thread *thread)
 		record_allocator_syscall(&thread->recorder, number, thread->old_break, registers);
 	else if (is_own_call(thread))
 		record_own_syscall(&thread->recorder, number, thread->old_break,
-				   &(struct caller){ key_pc(thread->key) + SYSCALL_LENGTH,
+				   &(struct caller){ pc_of(thread->tagged_pc) + SYSCALL_LENGTH,
 						     registers[GPR_RSP], registers });
 	if (!agent.owns_gs || result >= USER_SPACE_END || number == SYS_brk)
 		return;
@@ -210,7 +211,7 @@ static void follow_result(struct agent_thread *thread)
 unsigned on_syscall_done(struct agent_thread *thread)
 {
 	if (!supervisor_lives())
-		return go_native(thread, key_pc(thread->key) + SYSCALL_LENGTH);
+		return go_native(thread, pc_of(thread->tagged_pc) + SYSCALL_LENGTH);
 	if (thread->awaits_result)
 		follow_result(thread);
 	thread->awaits_result = false;

@@ -22,7 +22,7 @@ struct pool_header {
 	struct bell requests; // For the supervisor: a mailbox holds a request.
 	struct bell records; // For the command: a ring is filling up.
 	// Polling for an answer would only delay it if this is set, or on this processor.
-	uint32_t is_crowded;
+	uint32_t is_contended;
 	uint32_t supervisor_processor;
 	// The command has stalled. A thread that is asked to stop finishes its call without
 	// waiting.
@@ -32,8 +32,9 @@ struct pool_header {
 };
 
 enum request {
-	REQUEST_TRANSLATE, // (key): the code's offset in the cache, or 0 to park.
-	REQUEST_RETRANSLATE, // (key): likewise, for code that has changed.
+	// (tagged pc): the code's offset in the cache, or 0 to wait at the safepoint.
+	REQUEST_TRANSLATE,
+	REQUEST_RETRANSLATE, // (tagged pc): likewise, for code that has changed.
 	REQUEST_UNWIND_RULE, // (frame key): an unwind rule.
 	REQUEST_UNWIND, // (pc, rsp): fills the thread's `frames`; a packed_unwound.
 	REQUEST_CHECK_WALK, // It is the same, but gives 0 if `frames`, ended by NO_ID, is right

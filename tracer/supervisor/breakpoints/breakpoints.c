@@ -14,15 +14,15 @@
 static void destroy_breakpoint(void *pointer)
 {
 	struct breakpoint *breakpoint = pointer;
-	g_clear_pointer(&breakpoint->slot_marks, g_array_unref);
+	g_clear_pointer(&breakpoint->stub_recoveries, g_array_unref);
 	g_free(breakpoint);
 }
 
 static void copy_breakpoint(void *address, void *value, void *table)
 {
 	struct breakpoint *copy = g_memdup2(value, sizeof(*copy));
-	if (copy->slot_marks)
-		g_array_ref(copy->slot_marks);
+	if (copy->stub_recoveries)
+		g_array_ref(copy->stub_recoveries);
 	g_hash_table_insert(table, address, copy);
 }
 
@@ -86,25 +86,25 @@ bool breakpoint_write(struct space *space, struct breakpoint *breakpoint, const 
 	return true;
 }
 
-struct output breakpoint_open_slot(struct breakpoint *breakpoint, uint64_t address)
+struct output breakpoint_open_stub(struct breakpoint *breakpoint, uint64_t address)
 {
-	g_clear_pointer(&breakpoint->slot_marks, g_array_unref);
-	breakpoint->slot_marks = g_array_new(false, false, sizeof(struct mark));
-	return (struct output){ .code = { breakpoint->slot_code,
-					  address - (uintptr_t)breakpoint->slot_code },
+	g_clear_pointer(&breakpoint->stub_recoveries, g_array_unref);
+	breakpoint->stub_recoveries = g_array_new(false, false, sizeof(struct recovery));
+	return (struct output){ .code = { breakpoint->stub_code,
+					  address - (uintptr_t)breakpoint->stub_code },
 				.base = address,
-				.marks = breakpoint->slot_marks };
+				.recoveries = breakpoint->stub_recoveries };
 }
 
-bool breakpoint_fill_slot(struct space *space, struct breakpoint *breakpoint,
+bool breakpoint_fill_stub(struct space *space, struct breakpoint *breakpoint,
 			  const struct output *out)
 {
 	size_t size = output_offset(out);
-	if (space_read(space, out->base, breakpoint->slot_original, size) != size ||
-	    !space_write(space, out->base, breakpoint->slot_code, size))
+	if (space_read(space, out->base, breakpoint->stub_original, size) != size ||
+	    !space_write(space, out->base, breakpoint->stub_code, size))
 		return false;
-	breakpoint->slot = out->base;
-	breakpoint->slot_size = size;
+	breakpoint->stub = out->base;
+	breakpoint->stub_size = size;
 	return true;
 }
 
@@ -183,8 +183,8 @@ void breakpoints_remove_image(struct space *space, const struct image *image)
 	struct breakpoints *breakpoints = space->breakpoints;
 	FOR_EACH_BREAKPOINT(breakpoint, space)
 	{
-		if (image_holds(image, breakpoint->slot))
-			breakpoint->slot = breakpoint->slot_size = 0;
+		if (image_holds(image, breakpoint->stub))
+			breakpoint->stub = breakpoint->stub_size = 0;
 		if (image_holds(image, breakpoint->address)) {
 			map_remove(&breakpoints->cached_hooks, breakpoint->address);
 			g_hash_table_iter_remove(&breakpoint_iterator);
@@ -250,10 +250,10 @@ bool breakpoints_restore(struct space *space)
 			restored = false;
 			continue;
 		}
-		if (breakpoint->slot && space->engine->plants_traps && !space->has_lost_threads)
-			space_write(space, breakpoint->slot, breakpoint->slot_original,
-				    breakpoint->slot_size);
-		breakpoint->slot = breakpoint->slot_size = 0;
+		if (breakpoint->stub && space->engine->plants_traps && !space->has_lost_threads)
+			space_write(space, breakpoint->stub, breakpoint->stub_original,
+				    breakpoint->stub_size);
+		breakpoint->stub = breakpoint->stub_size = 0;
 		breakpoint->armed = false;
 	}
 	map_clear(&space->breakpoints->cached_hooks);
@@ -293,12 +293,12 @@ bool decode_original(const struct space *space, uint64_t address, struct insn *r
 		      ret);
 }
 
-bool breakpoints_mark_at(const struct space *space, uint64_t pc, struct mark *ret)
+bool breakpoints_recovery_at(const struct space *space, uint64_t pc, struct recovery *ret)
 {
 	FOR_EACH_BREAKPOINT(breakpoint, space)
 	{
-		if (pc - breakpoint->slot < breakpoint->slot_size) {
-			*ret = mark_at(breakpoint->slot_marks, pc - breakpoint->slot);
+		if (pc - breakpoint->stub < breakpoint->stub_size) {
+			*ret = recovery_at(breakpoint->stub_recoveries, pc - breakpoint->stub);
 			return true;
 		}
 	}

@@ -8,7 +8,7 @@
 #include "tracer/supervisor/process/state.h"
 #include "tracer/supervisor/translate/output.h"
 
-enum { MAX_SLOT_SIZE = 128 };
+enum { MAX_STUB_SIZE = 128 };
 
 struct breakpoint {
 	uint64_t address;
@@ -23,11 +23,11 @@ struct breakpoint {
 	uint8_t original[JUMP_SIZE];
 	uint8_t replacement[JUMP_SIZE];
 	// Our code for it: a trap's displaced instruction, or the far jump that a patch leads to.
-	uint64_t slot;
-	uint8_t slot_size;
-	uint8_t slot_code[MAX_SLOT_SIZE];
-	uint8_t slot_original[MAX_SLOT_SIZE];
-	GArray *slot_marks;
+	uint64_t stub;
+	uint8_t stub_size;
+	uint8_t stub_code[MAX_STUB_SIZE];
+	uint8_t stub_original[MAX_STUB_SIZE];
+	GArray *stub_recoveries;
 	// For a patch, by the offset of each instruction that it cuts off: see patch_detour().
 	uint64_t detours[JUMP_SIZE];
 	struct insn insn; // Under a trap.
@@ -54,11 +54,11 @@ struct breakpoint *breakpoint_add(struct space *space, uint64_t address);
 // Replaces the first `length` bytes of the code; 0 puts the original back.
 bool breakpoint_write(struct space *space, struct breakpoint *breakpoint, const uint8_t *bytes,
 		      size_t length);
-// Writes the code that was emitted for its slot.
-bool breakpoint_fill_slot(struct space *space, struct breakpoint *breakpoint,
+// Writes the code that was emitted for its stub.
+bool breakpoint_fill_stub(struct space *space, struct breakpoint *breakpoint,
 			  const struct output *out);
-// An output for a slot at `address`.
-struct output breakpoint_open_slot(struct breakpoint *breakpoint, uint64_t address);
+// An output for a stub at `address`.
+struct output breakpoint_open_stub(struct breakpoint *breakpoint, uint64_t address);
 
 #define FOR_EACH_BREAKPOINT(breakpoint, space)                                            \
 	GHashTableIter breakpoint##_iterator;                                             \
@@ -82,8 +82,8 @@ void breakpoints_unmap_islands(struct thread *worker);
 size_t breakpoints_read_original(const struct space *space, uint64_t address, void *buffer,
 				 size_t size);
 bool decode_original(const struct space *space, uint64_t address, struct insn *ret);
-// False unless `pc` lies in a slot.
-bool breakpoints_mark_at(const struct space *space, uint64_t pc, struct mark *ret);
+// False unless `pc` lies in a stub.
+bool breakpoints_recovery_at(const struct space *space, uint64_t pc, struct recovery *ret);
 
 // Returns where the dynamic loader lies, or an empty range.
 struct range find_loader(const struct space *space);

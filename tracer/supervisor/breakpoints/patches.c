@@ -163,7 +163,7 @@ static bool in_reach(uint64_t from, uint64_t to)
 }
 
 // The agent lies far from any module, so a patch leads to a far jump on a page nearby.
-static uint64_t take_island_slot(struct injection *injection, uint64_t near)
+static uint64_t take_island_stub(struct injection *injection, uint64_t near)
 {
 	struct space *space = injection->thread->space;
 	GArray *islands = space->breakpoints->islands;
@@ -190,11 +190,11 @@ static uint32_t emit_bypass(struct output *out, const struct plan *plan)
 	emit_landing_pad(out, plan->breakpoint->address);
 	bool falls_through = true;
 	for (size_t i = 0; i < plan->count; i++) {
-		mark_boundary(out, plan->displaced[i].address);
+		record_boundary(out, plan->displaced[i].address);
 		falls_through = emit_displaced(out, &plan->displaced[i]);
 	}
 	if (falls_through) {
-		mark_boundary(out, insn_end(&plan->displaced[plan->count - 1]));
+		record_boundary(out, insn_end(&plan->displaced[plan->count - 1]));
 		emit_far_jump(&out->code, insn_end(&plan->displaced[plan->count - 1]));
 	}
 	return offset;
@@ -208,7 +208,7 @@ static void emit_detours(struct cache *cache, const struct plan *plan)
 		const struct insn *insn = &plan->displaced[i];
 		breakpoint->detours[insn->address - breakpoint->address] =
 			code_address(&cache->out.code);
-		mark_boundary(&cache->out, make_key(insn->address, FLAVOR_ALLOCATOR));
+		record_boundary(&cache->out, tag_pc(insn->address, CONTEXT_ALLOCATOR));
 		falls_through = emit_displaced_in_allocator(cache, insn);
 	}
 	if (falls_through)
@@ -242,11 +242,11 @@ static uint64_t emit_hook(struct space *space, const struct plan *plan)
 	*map_insert(&space->breakpoints->cached_hooks, cached.hook.address) = offset;
 
 	uint64_t address = code_address(code);
-	mark_boundary(out, cached.hook.address);
-	emit_move_stack(code, -GATE_FRAME_SIZE);
-	mark_stack(out, GATE_FRAME_SIZE);
+	record_boundary(out, cached.hook.address);
+	emit_move_stack(code, -TRAMPOLINE_FRAME);
+	record_stack(out, TRAMPOLINE_FRAME);
 	borrow_register(out, GPR_RCX, ON_STACK);
-	struct mark borrowing = out->state;
+	struct recovery borrowing = out->state;
 	emit_memory(code, OP_LOAD32, GPR_RCX,
 		    based(GPR_RIP_RELATIVE, (int64_t)AGENT_ADDRESS(space->agent, supervised)));
 	uint8_t *unsupervised = emit_short_jump(code, IF_RCX_ZERO);
@@ -257,9 +257,9 @@ static uint64_t emit_hook(struct space *space, const struct plan *plan)
 	emit_jump(code, ALWAYS, out->base + cached.bypass);
 	aim_short(code, supervised);
 	out->state = borrowing;
-	mark_stack(out, GATE_FRAME_SIZE);
+	record_stack(out, TRAMPOLINE_FRAME);
 	return_register(out);
-	allocator_gate(cache, GATE_INNER_HOOK, offset);
+	allocator_trampoline(cache, TO_INNER_HOOK, offset);
 	return address;
 }
 
@@ -277,13 +277,13 @@ static bool apply(struct injection *injection, const struct plan *plan)
 {
 	struct space *space = injection->thread->space;
 	struct breakpoint *breakpoint = plan->breakpoint;
-	uint64_t slot = take_island_slot(injection, breakpoint->address);
-	struct output island = breakpoint_open_slot(breakpoint, slot);
-	mark_boundary(&island, breakpoint->address);
+	uint64_t stub = take_island_stub(injection, breakpoint->address);
+	struct output island = breakpoint_open_stub(breakpoint, stub);
+	record_boundary(&island, breakpoint->address);
 	emit_far_jump(&island.code, emit_hook(space, plan));
 	uint8_t jump[JUMP_SIZE];
-	emit_jump(&(struct code){ jump, breakpoint->address - (uintptr_t)jump }, ALWAYS, slot);
-	breakpoint->armed = slot && breakpoint_fill_slot(space, breakpoint, &island) &&
+	emit_jump(&(struct code){ jump, breakpoint->address - (uintptr_t)jump }, ALWAYS, stub);
+	breakpoint->armed = stub && breakpoint_fill_stub(space, breakpoint, &island) &&
 			    breakpoint_write(space, breakpoint, jump, sizeof(jump));
 	return breakpoint->armed;
 }

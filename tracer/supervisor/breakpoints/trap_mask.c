@@ -20,7 +20,7 @@ struct kernel_sigaction {
 
 void trap_mask_read_action(struct space *space)
 {
-	space->ignores_sigtrap = proc_has_signal(space_witness(space), "SigIgn", SIGTRAP);
+	space->ignores_sigtrap = proc_has_signal(space_live_tid(space), "SigIgn", SIGTRAP);
 }
 
 void trap_mask_restore_action(struct thread *worker)

@@ -48,7 +48,7 @@ void traps_inherit(struct space *child, const struct space *parent)
 	child->ignores_sigtrap = parent->ignores_sigtrap;
 	FOR_EACH_BREAKPOINT(breakpoint, child)
 	{
-		space_write(child, breakpoint->slot, breakpoint->slot_code, breakpoint->slot_size);
+		space_write(child, breakpoint->stub, breakpoint->stub_code, breakpoint->stub_size);
 		space_write(child, breakpoint->address,
 			    breakpoint->length ? breakpoint->replacement : breakpoint->original, 1);
 	}
@@ -139,7 +139,7 @@ static void lift_if_idle(struct space *space, struct breakpoint *breakpoint)
 	breakpoint_write(space, breakpoint, NULL, 0);
 }
 
-static bool fill_slot_after(struct space *space, struct breakpoint *breakpoint,
+static bool fill_stub_after(struct space *space, struct breakpoint *breakpoint,
 			    const struct image *image, uint64_t pc)
 {
 	uint64_t end = image ? module_code_end(image->module, pc - image->bias) : 0;
@@ -147,32 +147,32 @@ static bool fill_slot_after(struct space *space, struct breakpoint *breakpoint,
 		return false;
 	end += image->bias;
 	uint64_t *used = map_insert(&space->breakpoints->slack_used, end);
-	struct output out = breakpoint_open_slot(breakpoint, end + *used);
-	mark_boundary(&out, make_key(breakpoint->address, FLAVOR_ENTERED));
+	struct output out = breakpoint_open_stub(breakpoint, end + *used);
+	record_boundary(&out, tag_pc(breakpoint->address, CONTEXT_ENTERED));
 	struct insn insn = breakpoint->insn, second;
 	bool falls_through = emit_displaced(&out, &insn);
 	// A thread that came back to the byte after the trap would look as if it had just hit it.
 	if (falls_through && insn.length == 1 && decode_original(space, insn_end(&insn), &second) &&
 	    can_displace(&second) && !is_exit(&second)) {
-		mark_boundary(&out, second.address);
+		record_boundary(&out, second.address);
 		insn = second;
 		falls_through = emit_displaced(&out, &insn);
 	}
 	if (falls_through) {
-		mark_boundary(&out, insn_end(&insn));
+		record_boundary(&out, insn_end(&insn));
 		emit_far_jump(&out.code, insn_end(&insn));
 	}
 	if (*used + output_offset(&out) > -end % HEAP_PAGE_SIZE ||
-	    !breakpoint_fill_slot(space, breakpoint, &out))
+	    !breakpoint_fill_stub(space, breakpoint, &out))
 		return false;
 	*used += output_offset(&out);
 	return true;
 }
 
-static bool ensure_slot(struct space *space, struct breakpoint *breakpoint)
+static bool ensure_stub(struct space *space, struct breakpoint *breakpoint)
 {
-	if (breakpoint->slot ||
-	    fill_slot_after(space, breakpoint, layout_image_at(space->layout, breakpoint->address),
+	if (breakpoint->stub ||
+	    fill_stub_after(space, breakpoint, layout_image_at(space->layout, breakpoint->address),
 			    breakpoint->address))
 		return true;
 	size_t count;
@@ -180,7 +180,7 @@ static bool ensure_slot(struct space *space, struct breakpoint *breakpoint)
 	while (count--) {
 		uint64_t pc = mappings[count].end - HEAP_PAGE_SIZE;
 		if (mappings[count].protection & PROT_EXEC &&
-		    fill_slot_after(space, breakpoint, layout_image_at(space->layout, pc), pc))
+		    fill_stub_after(space, breakpoint, layout_image_at(space->layout, pc), pc))
 			return true;
 	}
 	return false;
@@ -256,8 +256,8 @@ static void enter_function(struct thread *thread, const struct breakpoint *break
 static void pass(struct thread *thread, struct breakpoint *breakpoint)
 {
 	struct space *space = thread->space;
-	bool was_entered = thread->key == make_key(breakpoint->address, FLAVOR_ENTERED);
-	thread->key = 0;
+	bool was_entered = thread->tagged_pc == tag_pc(breakpoint->address, CONTEXT_ENTERED);
+	thread->tagged_pc = 0;
 	thread->was_placed_after_trap = false;
 	thread_set_pc(thread, breakpoint->address);
 	if (!thread->recorder || space->gave_up)
@@ -273,8 +273,8 @@ static void pass(struct thread *thread, struct breakpoint *breakpoint)
 		lift_if_idle(space, breakpoint);
 	if (is_exit(&breakpoint->insn))
 		emulate_exit(thread, &breakpoint->insn);
-	else if (ensure_slot(space, breakpoint))
-		thread_set_pc(thread, breakpoint->slot);
+	else if (ensure_stub(space, breakpoint))
+		thread_set_pc(thread, breakpoint->stub);
 	else
 		space_give_up(space, "its code has no room for a displaced instruction");
 }

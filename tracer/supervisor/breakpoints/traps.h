@@ -1,7 +1,7 @@
 // Breakpoints as int3 instructions, handled wholly by the supervisor.
 //
 // A trap is never lifted to step over it, since other threads would slip past. Returns and indirect
-// jumps are emulated; any other instruction runs from a slot in the unused end of a code page. The
+// jumps are emulated; any other instruction runs from a stub in the unused end of a code page. The
 // allocator's returns are found by following its code from each entry when that is first reached.
 #pragma once
 

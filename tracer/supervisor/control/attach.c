@@ -103,7 +103,7 @@ static void survey_ahead(struct space *space)
 	if (memory_fd < 0)
 		return;
 	struct layout *layout = layout_create(space->supervisor->modules);
-	layout_refresh(layout, space_witness(space), memory_fd, NULL);
+	layout_refresh(layout, space_live_tid(space), memory_fd, NULL);
 	size_t count;
 	const struct image *const *images = layout_images(layout, &count);
 	for (size_t i = 0; i < count; i++)
@@ -143,8 +143,9 @@ bool attach_briefly(struct supervisor *supervisor, pid_t pid, unsigned jobs)
 		space_end(space, END_DETACHED, 0);
 		return false;
 	}
-	bool is_ready = !cause && space_open(space) &&
-			layout_refresh(space->layout, space_witness(space), space->memory_fd, NULL);
+	bool is_ready =
+		!cause && space_open(space) &&
+		layout_refresh(space->layout, space_live_tid(space), space->memory_fd, NULL);
 	space_request(space, JOB_DETACH | (is_ready ? jobs : 0));
 	return is_ready;
 }

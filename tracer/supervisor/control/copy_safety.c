@@ -58,7 +58,7 @@ static uint64_t headroom_of(pid_t tid)
 // is locked, pinned or in huge pages of the reserved kind must not come to be shared.
 uint64_t copy_cost(const struct space *space, uint64_t promised)
 {
-	pid_t tid = space_witness(space);
+	pid_t tid = space_live_tid(space);
 	g_autofree char *status = proc_read(tid, "status", NULL);
 	uint64_t size = (text_labelled_number(status, "RssAnon:") +
 			 text_labelled_number(status, "VmSwap:")) *

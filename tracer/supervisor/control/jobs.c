@@ -8,7 +8,7 @@
 #include "tracer/supervisor/control/program.h"
 #include "tracer/supervisor/control/snapshot.h"
 #include "tracer/supervisor/control/space_life.h"
-#include "tracer/supervisor/counters/harvest.h"
+#include "tracer/supervisor/counters/page_readout.h"
 #include "tracer/supervisor/process/agent_link.h"
 #include "tracer/supervisor/process/freeze.h"
 #include "tracer/supervisor/process/space.h"
@@ -37,7 +37,7 @@ static void request_of_all(struct supervisor *supervisor, enum job job)
 		if (is_reported(space) && !skips_leak_check(space))
 			copy_prepare(space);
 		else if (is_reported(space) && job == JOB_REPORT)
-			harvest_accesses(space);
+			read_out_accesses(space);
 	}
 	FOR_EACH_SPACE(space, supervisor)
 	{
@@ -145,7 +145,7 @@ static void run_jobs(struct space *space, struct thread *worker)
 		    postpone(space))
 			return;
 		if (!skips_leak_check(space) || space->jobs & JOB_DETACH)
-			harvest_accesses(space);
+			read_out_accesses(space);
 		if (!space->gave_up)
 			snapshot_take(space);
 		// The snapshot may have been the first to see an allocator that is being loaded.
@@ -165,7 +165,7 @@ static void run_jobs(struct space *space, struct thread *worker)
 
 static void advance(struct space *space)
 {
-	if (space->freezing && (space->vforks || space->anchor))
+	if (space->freezing && (space->vforks || space->held_at_exit))
 		thaw(space);
 	if (!space->jobs) {
 		space->jobs_since = 0;
@@ -215,7 +215,7 @@ void advance_jobs(struct supervisor *supervisor)
 	FOR_EACH_SPACE(space, supervisor)
 	{
 		supervisor->has_jobs |= space->jobs || space->freezing;
-		if (space->jobs && !space->freezing && !space->vforks && !space->anchor)
+		if (space->jobs && !space->freezing && !space->vforks && !space->held_at_exit)
 			wake_at(supervisor, space->postponed_until);
 	}
 }

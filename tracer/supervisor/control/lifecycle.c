@@ -14,15 +14,15 @@
 #include "tracer/supervisor/control/slots.h"
 #include "tracer/supervisor/control/snapshot.h"
 #include "tracer/supervisor/control/space_life.h"
-#include "tracer/supervisor/counters/harvest.h"
+#include "tracer/supervisor/counters/page_readout.h"
 #include "tracer/supervisor/process/await.h"
 #include "tracer/supervisor/process/freeze.h"
 #include "tracer/supervisor/process/space.h"
 #include "tracer/supervisor/process/thread.h"
 
 enum {
-	ANCHOR_PATIENCE = 5 * G_USEC_PER_SEC,
-	ANCHOR_POLL = 20000,
+	HELD_EXIT_PATIENCE = 5 * G_USEC_PER_SEC,
+	HELD_EXIT_POLL = 20000,
 	I386_CLONE = 120,
 	I386_VFORK = 190
 };
@@ -116,8 +116,8 @@ void remove_thread(struct supervisor *supervisor, struct thread *thread)
 		on_vfork_done(thread);
 		agent_drop_thread(thread);
 		thread_close_channel(thread);
-		if (space->anchor == thread)
-			space->anchor = NULL;
+		if (space->held_at_exit == thread)
+			space->held_at_exit = NULL;
 	}
 	thread_destroy(supervisor, thread);
 }
@@ -176,17 +176,17 @@ struct resumption on_exit_stop(struct thread *thread)
 	agent_drop_thread(thread);
 	// An exec waits for the threads that it kills, so those must not be held.
 	bool ends_process = call == SYS_exit_group || WIFSIGNALED(status);
-	if (!space->anchor && space->id != NO_ID && is_alone(thread, ends_process)) {
-		space->anchor = thread;
-		space->anchored_until = g_get_monotonic_time() + ANCHOR_PATIENCE;
+	if (!space->held_at_exit && space->id != NO_ID && is_alone(thread, ends_process)) {
+		space->held_at_exit = thread;
+		space->exit_held_until = g_get_monotonic_time() + HELD_EXIT_PATIENCE;
 	}
-	return space->anchor == thread ? HOLD : RUN;
+	return space->held_at_exit == thread ? HOLD : RUN;
 }
 
-void check_anchor(struct space *space)
+void check_held_exit(struct space *space)
 {
-	struct thread *anchor = space->anchor;
-	if (!anchor)
+	struct thread *held_at_exit = space->held_at_exit;
+	if (!held_at_exit)
 		return;
 	int64_t now = g_get_monotonic_time();
 	// A thread that is killed as it exits makes no stop, and a leader's death is reported last.
@@ -197,16 +197,16 @@ void check_anchor(struct space *space)
 			      (thread->state == THREAD_EXITING ||
 			       (thread->tid == thread->tgid && proc_is_zombie(thread->tid)));
 	}
-	if (!all_stopped && now < space->anchored_until) {
-		wake_at(space->supervisor, now + ANCHOR_POLL);
+	if (!all_stopped && now < space->exit_held_until) {
+		wake_at(space->supervisor, now + HELD_EXIT_POLL);
 		return;
 	}
-	harvest_accesses(space);
+	read_out_accesses(space);
 	if (all_stopped && !space->gave_up && space_is_traced(space))
 		snapshot_take(space);
-	space->anchor = NULL;
+	space->held_at_exit = NULL;
 	space->jobs = 0;
-	thread_resume(anchor, RUN);
+	thread_resume(held_at_exit, RUN);
 }
 
 void on_death(struct supervisor *supervisor, struct thread *thread, int status)
@@ -228,7 +228,7 @@ void on_death(struct supervisor *supervisor, struct thread *thread, int status)
 	}
 	status = space->exit_status;
 	if (space->threads->len)
-		check_anchor(space);
+		check_held_exit(space);
 	else if (WIFSIGNALED(status))
 		space_end(space, END_SIGNAL, WTERMSIG(status));
 	else

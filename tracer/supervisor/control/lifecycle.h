@@ -15,4 +15,4 @@ struct resumption on_exit_stop(struct thread *thread);
 void on_death(struct supervisor *supervisor, struct thread *thread, int status);
 
 // Checks for leaks once the last threads of an exiting process have stopped.
-void check_anchor(struct space *space);
+void check_held_exit(struct space *space);

@@ -4,7 +4,7 @@
 #include "tracer/supervisor/breakpoints/breakpoints.h"
 #include "tracer/supervisor/breakpoints/patches.h"
 #include "tracer/supervisor/control/active_calls.h"
-#include "tracer/supervisor/counters/harvest.h"
+#include "tracer/supervisor/counters/page_readout.h"
 #include "tracer/supervisor/process/agent_link.h"
 #include "tracer/supervisor/process/space.h"
 #include "tracer/supervisor/process/thread.h"
@@ -21,8 +21,8 @@ enum { LAHF_FLAGS = 0xd5, OVERFLOW_FLAG = 0x800 };
 
 PRECEDES(stop, awaits_result);
 PRECEDES(awaits_result, owed_mask);
-PRECEDES(owed_mask, key);
-PRECEDES(key, program_gs);
+PRECEDES(owed_mask, tagged_pc);
+PRECEDES(tagged_pc, program_gs);
 PRECEDES(program_gs, signal_frame_pc);
 PRECEDES(signal_frame_pc, pc_after_signal);
 PRECEDES(pc_after_signal, probed_cells);
@@ -31,15 +31,15 @@ PRECEDES(spill, stop);
 
 enum urgency { AT_A_SAFE_PLACE, HERE_IF_POSSIBLE, FOR_GOOD };
 
-static uint64_t gate(const struct thread *thread, enum gate which)
+static uint64_t trampoline(const struct thread *thread, enum trampoline which)
 {
-	return cache_gate(thread->space->agent->cache, which);
+	return cache_trampoline(thread->space->agent->cache, which);
 }
 
-static bool is_between(const struct thread *thread, enum gate from, enum gate to)
+static bool is_between(const struct thread *thread, enum trampoline from, enum trampoline to)
 {
-	return thread->slot != NO_ID && thread->regs.rip >= gate(thread, from) &&
-	       thread->regs.rip < gate(thread, to);
+	return thread->slot != NO_ID && thread->regs.rip >= trampoline(thread, from) &&
+	       thread->regs.rip < trampoline(thread, to);
 }
 
 bool thread_is_in_agent(const struct thread *thread)
@@ -54,9 +54,9 @@ bool thread_is_on_agent_stack(const struct thread *thread)
 	       thread->regs.rsp - THREAD_ADDRESS(thread, registers) <= THREAD_SIZE;
 }
 
-bool thread_is_parked(const struct thread *thread)
+bool thread_is_at_safepoint(const struct thread *thread)
 {
-	return is_between(thread, AT_PARK, AT_END);
+	return is_between(thread, AT_SAFEPOINT, AT_END);
 }
 
 static void load_flags(struct thread *thread, uint64_t saved)
@@ -71,61 +71,63 @@ static void load_saved_state(struct thread *thread, const struct agent_thread *s
 		*thread_register(thread, reg) = saved->registers[reg];
 	load_flags(thread, saved->flags);
 	thread->regs.orig_rax = -1;
-	thread->key = saved->key;
+	thread->tagged_pc = saved->tagged_pc;
 }
 
-// It would not see a request to park.
-static void leave_quick_gate(struct thread *thread)
+// It would not see a request to stop.
+static void leave_quick_trampoline(struct thread *thread)
 {
-	bool returns = thread->regs.rip >= gate(thread, AT_QUICK_RETURN);
-	if (thread->regs.rip == gate(thread, AT_QUICK_END) - QUICK_EXIT_SIZE)
+	bool returns = thread->regs.rip >= trampoline(thread, AT_QUICK_RETURN);
+	if (thread->regs.rip == trampoline(thread, AT_QUICK_END) - QUICK_EXIT_SIZE)
 		thread->regs.rsp -= 8;
-	thread_set_pc(thread, gate(thread, returns ? AT_SLOW_RETURN : AT_SLOW_JUMP));
+	thread_set_pc(thread, trampoline(thread, returns ? AT_SLOW_RETURN : AT_SLOW_JUMP));
 }
 
 // The one that the thread is at or near, if any.
 static uint64_t syscall_instruction(const struct thread *thread)
 {
-	uint64_t offset = thread->regs.rip - gate(thread, AT_CLONE_STUBS);
+	uint64_t offset = thread->regs.rip - trampoline(thread, AT_CLONE_STUBS);
 	if (offset / CLONE_STUB_SIZE < CLONE_STUB_COUNT)
 		return thread->regs.rip - offset % CLONE_STUB_SIZE + LANDING_PAD_SIZE;
-	return gate(thread, thread->space->engine->copies_all_code ? AT_SYSCALL : AT_INNER_SYSCALL);
+	return trampoline(thread,
+			  thread->space->engine->copies_all_code ? AT_SYSCALL : AT_INNER_SYSCALL);
 }
 
 static bool leave_agent(struct thread *thread, const struct agent_thread *saved)
 {
 	uint64_t pc = thread->regs.rip, syscall = syscall_instruction(thread);
-	bool is_landing = pc == syscall - LANDING_PAD_SIZE && syscall != gate(thread, AT_SYSCALL);
-	if (is_between(thread, AT_QUICK_JUMP, GATE_INNER_RETURN) ||
+	bool is_landing =
+		pc == syscall - LANDING_PAD_SIZE && syscall != trampoline(thread, AT_SYSCALL);
+	if (is_between(thread, AT_QUICK_JUMP, TO_INNER_RETURN) ||
 	    is_between(thread, AT_QUICK_RETURN, AT_QUICK_END)) {
-		leave_quick_gate(thread);
+		leave_quick_trampoline(thread);
 		return false;
 	}
-	if (pc == gate(thread, AT_SIGNAL_RETURN)) {
-		thread->key = make_key(saved->pc_after_signal, FLAVOR_PROGRAM);
+	if (pc == trampoline(thread, AT_SIGNAL_RETURN)) {
+		thread->tagged_pc = tag_pc(saved->pc_after_signal, CONTEXT_PROGRAM);
 		return true;
 	}
 	if (pc == syscall + SYSCALL_LENGTH && !saved->awaits_result)
-		thread->key = saved->key + SYSCALL_LENGTH;
-	else if (pc == syscall || pc == gate(thread, AT_RESUME) ||
-		 pc == gate(thread, AT_INNER_RESUME))
-		thread->key = saved->key;
+		thread->tagged_pc = saved->tagged_pc + SYSCALL_LENGTH;
+	else if (pc == syscall || pc == trampoline(thread, AT_RESUME) ||
+		 pc == trampoline(thread, AT_INNER_RESUME))
+		thread->tagged_pc = saved->tagged_pc;
 	else if (is_landing || is_between(thread, AT_LEAVE, AT_END))
 		load_saved_state(thread, saved);
 	else
 		return false;
 	if (thread->regs.rcx == syscall + SYSCALL_LENGTH)
-		thread->regs.rcx = key_pc(saved->key) + SYSCALL_LENGTH;
+		thread->regs.rcx = pc_of(saved->tagged_pc) + SYSCALL_LENGTH;
 	// It was about to return from a handler, through a frame that the agent has edited.
 	if (saved->signal_frame_pc)
 		space_poke(thread->space, saved->signal_frame_pc, uint64_t, saved->pc_after_signal);
 	return true;
 }
 
-static uint64_t borrowed_value(const struct thread *thread, const struct mark *mark,
+static uint64_t borrowed_value(const struct thread *thread, const struct recovery *recovery,
 			       const struct agent_thread *saved)
 {
-	switch (mark->place) {
+	switch (recovery->place) {
 	case IN_R10:
 		return thread->regs.r10;
 	case IN_R11:
@@ -137,21 +139,23 @@ static uint64_t borrowed_value(const struct thread *thread, const struct mark *m
 	}
 }
 
-static void undo_mark(struct thread *thread, const struct mark *mark,
-		      const struct agent_thread *saved)
+static void apply_recovery(struct thread *thread, const struct recovery *recovery,
+			   const struct agent_thread *saved)
 {
-	thread->key = mark->flags & MARK_PC_IN_R10 ? make_key(thread->regs.r10, FLAVOR_PROGRAM)
-						   : mark->key;
-	thread->regs.rsp += mark->stack;
-	if (mark->borrowed != GPR_NONE)
-		*thread_register(thread, mark->borrowed) = borrowed_value(thread, mark, saved);
-	if (mark->flags & MARK_FLAGS_SPILLED)
+	thread->tagged_pc = recovery->flags & RECOVERY_PC_IN_R10
+				    ? tag_pc(thread->regs.r10, CONTEXT_PROGRAM)
+				    : recovery->tagged_pc;
+	thread->regs.rsp += recovery->stack;
+	if (recovery->borrowed != GPR_NONE)
+		*thread_register(thread, recovery->borrowed) =
+			borrowed_value(thread, recovery, saved);
+	if (recovery->flags & RECOVERY_FLAGS_SPILLED)
 		load_flags(thread, saved->flags);
-	if (key_flavor(thread->key) != FLAVOR_PROGRAM)
+	if (context_of(thread->tagged_pc) != CONTEXT_PROGRAM)
 		return;
-	if (!(mark->flags & MARK_R10_LIVE))
+	if (!(recovery->flags & RECOVERY_R10_LIVE))
 		thread->regs.r10 = saved->registers[GPR_R10];
-	if (!(mark->flags & MARK_R11_LIVE))
+	if (!(recovery->flags & RECOVERY_R11_LIVE))
 		thread->regs.r11 = saved->registers[GPR_R11];
 }
 
@@ -159,27 +163,27 @@ static bool leave_cache(struct thread *thread, const struct agent_thread *saved)
 {
 	const struct agent_link *link = thread->space->agent;
 	uint32_t offset = thread->regs.rip - link->base;
-	g_autoptr(GArray) marks = cache_marks_around(link->cache, offset);
-	struct mark mark = mark_at(marks, offset);
-	if (mark.flags & MARK_UNSETTLED)
-		thread_set_pc(thread, link->base + unsettled_exit(marks, offset));
-	if (mark.flags & (MARK_UNSETTLED | MARK_BUSY))
+	g_autoptr(GArray) recoveries = cache_recoveries_around(link->cache, offset);
+	struct recovery recovery = recovery_at(recoveries, offset);
+	if (recovery.flags & RECOVERY_UNSETTLED)
+		thread_set_pc(thread, link->base + unsettled_exit(recoveries, offset));
+	if (recovery.flags & (RECOVERY_UNSETTLED | RECOVERY_BUSY))
 		return false;
-	if (mark.owes_return_address)
+	if (recovery.owes_return_address)
 		space_poke(thread->space, thread->regs.rsp, uint64_t, thread->regs.r11);
-	if (mark.flags & MARK_COUNTED)
+	if (recovery.flags & RECOVERY_COUNTED)
 		take_back_counts(thread, offset, saved->probed_cells);
-	undo_mark(thread, &mark, saved);
+	apply_recovery(thread, &recovery, saved);
 	return true;
 }
 
-static enum flavor flavor_of_calls(const struct thread *thread)
+static enum code_context context_of_calls(const struct thread *thread)
 {
 	struct call_stack calls;
 	thread_read_calls(thread, &calls);
 	if (calls.depth)
-		return FLAVOR_ALLOCATOR;
-	return thread->space->engine->copies_all_code ? FLAVOR_PROGRAM : FLAVOR_NATIVE;
+		return CONTEXT_ALLOCATOR;
+	return thread->space->engine->copies_all_code ? CONTEXT_PROGRAM : CONTEXT_NATIVE;
 }
 
 static bool leave(struct thread *thread, enum urgency urgency)
@@ -191,23 +195,23 @@ static bool leave(struct thread *thread, enum urgency urgency)
 	memset(&saved, 0, POSITION_SIZE);
 	if (thread->slot != NO_ID)
 		space_read(space, THREAD_ADDRESS(thread, registers), &saved, POSITION_SIZE);
-	struct mark mark;
+	struct recovery recovery;
 	bool left = true;
 	if (thread_is_in_agent(thread)) {
 		left = leave_agent(thread, &saved);
 	} else if (thread->slot != NO_ID && cache_holds(space->agent->cache, thread->regs.rip)) {
 		left = leave_cache(thread, &saved);
-	} else if (breakpoints_mark_at(space, thread->regs.rip, &mark)) {
-		undo_mark(thread, &mark, &saved);
+	} else if (breakpoints_recovery_at(space, thread->regs.rip, &recovery)) {
+		apply_recovery(thread, &recovery, &saved);
 		thread->was_placed_after_trap |=
-			breakpoint_at(space, key_pc(thread->key) - 1) != NULL;
-	} else if (thread->key != make_key(thread->regs.rip, FLAVOR_ENTERED)) {
-		thread->key = make_key(thread->regs.rip, flavor_of_calls(thread));
+			breakpoint_at(space, pc_of(thread->tagged_pc) - 1) != NULL;
+	} else if (thread->tagged_pc != tag_pc(thread->regs.rip, CONTEXT_ENTERED)) {
+		thread->tagged_pc = tag_pc(thread->regs.rip, context_of_calls(thread));
 	}
 	if (!left && urgency != FOR_GOOD)
 		return false;
 	uint64_t detour = urgency == AT_A_SAFE_PLACE && thread->slot != NO_ID
-				  ? patch_detour(space, key_pc(thread->key))
+				  ? patch_detour(space, pc_of(thread->tagged_pc))
 				  : 0;
 	if (detour) {
 		thread_set_pc(thread, detour);
@@ -220,8 +224,8 @@ static bool leave(struct thread *thread, enum urgency urgency)
 		thread->regs.gs_base = saved.program_gs;
 		thread->regs_changed = true;
 	}
-	if (thread->regs.rip != key_pc(thread->key))
-		thread_set_pc(thread, key_pc(thread->key));
+	if (thread->regs.rip != pc_of(thread->tagged_pc))
+		thread_set_pc(thread, pc_of(thread->tagged_pc));
 	thread->state = THREAD_OUTSIDE;
 	// Whatever is changed from now on, the thread no longer depends on it.
 	thread_flush_registers(thread);
@@ -243,28 +247,28 @@ void thread_leave_for_good(struct thread *thread)
 	leave(thread, FOR_GOOD);
 }
 
-static uint64_t key_to_enter(const struct thread *thread)
+static uint64_t tagged_pc_to_enter(const struct thread *thread)
 {
-	enum flavor flavor = flavor_of_calls(thread);
-	bool entered = flavor == FLAVOR_ALLOCATOR &&
-		       thread->key == make_key(thread->regs.rip, FLAVOR_ENTERED);
-	return entered ? thread->key : make_key(thread->regs.rip, flavor);
+	enum code_context code_context = context_of_calls(thread);
+	bool entered = code_context == CONTEXT_ALLOCATOR &&
+		       thread->tagged_pc == tag_pc(thread->regs.rip, CONTEXT_ENTERED);
+	return entered ? thread->tagged_pc : tag_pc(thread->regs.rip, code_context);
 }
 
 // Where the thread's pc goes. The kernel may yet move it back to restart a system call.
-static uint64_t entrance(struct thread *thread, uint64_t *key)
+static uint64_t call_prologue(struct thread *thread, uint64_t *tagged_pc)
 {
 	bool owns_gs = thread->space->engine->copies_all_code;
 	if (restart_is_pending(thread)) {
-		*key -= SYSCALL_LENGTH;
+		*tagged_pc -= SYSCALL_LENGTH;
 		if (!is_clone_call(thread->regs.orig_rax) &&
-		    (uint16_t)space_peek(thread->space, key_pc(*key)) == SYSCALL_OPCODE)
-			return gate(thread, owns_gs ? AT_SYSCALL : AT_INNER_SYSCALL) +
+		    (uint16_t)space_peek(thread->space, pc_of(*tagged_pc)) == SYSCALL_OPCODE)
+			return trampoline(thread, owns_gs ? AT_SYSCALL : AT_INNER_SYSCALL) +
 			       SYSCALL_LENGTH;
 		// It needs a stub of its own, or was made with int $0x80.
 		apply_restart(&thread->regs);
 	}
-	return gate(thread, owns_gs ? AT_RESUME : AT_INNER_RESUME);
+	return trampoline(thread, owns_gs ? AT_RESUME : AT_INNER_RESUME);
 }
 
 void thread_enter(struct thread *thread)
@@ -277,11 +281,11 @@ void thread_enter(struct thread *thread)
 	struct space *space = thread->space;
 	struct agent_thread state;
 	memset(&state, 0, POSITION_SIZE);
-	state.key = key_to_enter(thread);
+	state.tagged_pc = tagged_pc_to_enter(thread);
 	state.program_gs = thread->regs.gs_base;
 	// A program that single-steps itself runs in place.
-	if (key_flavor(state.key) != FLAVOR_NATIVE && !(thread->regs.eflags & TRAP_FLAG))
-		thread_set_pc(thread, entrance(thread, &state.key));
+	if (context_of(state.tagged_pc) != CONTEXT_NATIVE && !(thread->regs.eflags & TRAP_FLAG))
+		thread_set_pc(thread, call_prologue(thread, &state.tagged_pc));
 	size_t first = offsetof(struct agent_thread, stop);
 	space_write(space, THREAD_ADDRESS(thread, stop), (const char *)&state + first,
 		    offsetof(struct agent_thread, pc_after_signal) - first);

@@ -19,4 +19,4 @@ void thread_enter(struct thread *thread);
 bool thread_is_in_agent(const struct thread *thread);
 // Any system call made there is the agent's own.
 bool thread_is_on_agent_stack(const struct thread *thread);
-bool thread_is_parked(const struct thread *thread);
+bool thread_is_at_safepoint(const struct thread *thread);

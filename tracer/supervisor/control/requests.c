@@ -9,7 +9,7 @@
 #include "tracer/protocol/doorbell.h"
 #include "tracer/protocol/pool.h"
 #include "tracer/supervisor/breakpoints/breakpoints.h"
-#include "tracer/supervisor/counters/harvest.h"
+#include "tracer/supervisor/counters/page_readout.h"
 #include "tracer/supervisor/process/agent_link.h"
 #include "tracer/supervisor/process/freeze.h"
 #include "tracer/supervisor/process/inject.h"
@@ -39,16 +39,16 @@ static size_t read_code(void *space, uint64_t page, void *buffer, size_t size)
 	return breakpoints_read_original(space, page, buffer, size);
 }
 
-static uint64_t serve_translation(struct thread *thread, uint64_t key, bool changed)
+static uint64_t serve_translation(struct thread *thread, uint64_t tagged_pc, bool changed)
 {
 	struct space *space = thread->space;
 	struct agent_link *link = space->agent;
-	if (key_flavor(key) < FLAVOR_PROGRAM || key_flavor(key) > FLAVOR_ENTERED)
+	if (context_of(tagged_pc) < CONTEXT_PROGRAM || context_of(tagged_pc) > CONTEXT_ENTERED)
 		return 0;
-	struct region *region = regions_find(space, key_pc(key));
+	struct region *region = regions_find(space, pc_of(tagged_pc));
 	if (!agent_make_room(space))
 		return 0;
-	struct translation_context context = {
+	struct translator translator = {
 		.cache = link->cache,
 		.decoder = space->supervisor->decoder,
 		.reader = { read_code, space },
@@ -59,11 +59,11 @@ static uint64_t serve_translation(struct thread *thread, uint64_t key, bool chan
 		.tracks_lines = link->tracks_lines,
 		.counts_thread_locals = link->counts_thread_locals,
 	};
-	uint32_t offset = region ? translate(&context, region, key, changed) : 0;
+	uint32_t offset = region ? translate(&translator, region, tagged_pc, changed) : 0;
 	if (!offset) {
 		// The instruction may run on into the next page.
-		space_refresh_part(space,
-				   (struct range){ key_pc(key), key_pc(key) + INSN_MAX_LENGTH });
+		space_refresh_part(space, (struct range){ pc_of(tagged_pc),
+							  pc_of(tagged_pc) + INSN_MAX_LENGTH });
 		thread->needs |= NEEDS_STEP;
 		thread_interrupt(thread);
 	}
@@ -149,7 +149,7 @@ static uint64_t serve(struct thread *thread, enum request request, uint64_t firs
 		break;
 	case REQUEST_EXEC:
 		if (thread->tgid == space->pid)
-			harvest_accesses(space);
+			read_out_accesses(space);
 		break;
 	case REQUEST_FILTER:
 		if (second || !new_filter_allows_agent(thread, first))
@@ -172,7 +172,7 @@ static uint64_t serve(struct thread *thread, enum request request, uint64_t firs
 static void note_processors(struct space *space, const struct mailbox *mailbox)
 {
 	uint32_t processor = current_processor();
-	space->supervisor->crowding.shares_processor = processor == mailbox->processor;
+	space->supervisor->contention.shares_processor = processor == mailbox->processor;
 	if (space->pool->header->supervisor_processor != processor)
 		store_release(&space->pool->header->supervisor_processor, processor);
 }
@@ -304,8 +304,8 @@ void set_polling(struct supervisor *supervisor, bool polling)
 	FOR_EACH(const struct pool *, pool, supervisor->pools)
 	{
 		struct pool_header *header = pool->header;
-		if (header->is_crowded != supervisor->crowding.is_crowded)
-			store_release(&header->is_crowded, supervisor->crowding.is_crowded);
+		if (header->is_contended != supervisor->contention.is_contended)
+			store_release(&header->is_contended, supervisor->contention.is_contended);
 		if (load_acquire(&header->requests.watched) != polling)
 			__atomic_store_n(&header->requests.watched, polling, __ATOMIC_SEQ_CST);
 	}

@@ -102,17 +102,17 @@ static bool is_stuck(struct thread *thread)
 void safepoint_follow(struct thread *thread, bool at_event_stop)
 {
 	struct seeking *seeking = &thread->seeking;
-	bool parked = thread_is_parked(thread);
-	if (parked && seeking->held.si_signo) {
+	bool at_safepoint = thread_is_at_safepoint(thread);
+	if (at_safepoint && seeking->held.si_signo) {
 		if (!seeking->placeholder_sent) {
 			thread_set_mask(thread, ~(MEMORY_FAULTS | signal_bit(PLACEHOLDER)));
 			seeking->placeholder_sent = !tgkill(thread->tgid, thread->tid, PLACEHOLDER);
 		}
-	} else if (!parked && !is_stuck(thread)) {
+	} else if (!at_safepoint && !is_stuck(thread)) {
 		return;
 	} else if (!at_event_stop) {
 		thread_interrupt(thread);
-	} else if (parked) {
+	} else if (at_safepoint) {
 		end_seeking(thread);
 		thread_leave_for_good(thread);
 	} else {

@@ -1,7 +1,7 @@
 // Runs a thread on to a safepoint when it has stopped where its own state cannot be rebuilt.
 //
-// The thread runs with its signals blocked until the agent parks it. The agent is told the real
-// mask first, and puts it back itself should the supervisor die.
+// The thread runs with its signals blocked until the agent holds it at its safepoint. The agent is
+// told the real mask first, and puts it back itself should the supervisor die.
 #pragma once
 
 #include "tracer/supervisor/process/thread.h"

@@ -83,7 +83,7 @@ static struct resumption deliver(struct thread *thread, siginfo_t *info)
 	crash_note_signal(thread, info);
 	thread->needs &= ~NEEDS_STEP;
 	// In its own code, with nothing of ours in force, the thread needs no further stop.
-	if (!space->engine->plants_traps && key_flavor(thread->key) == FLAVOR_NATIVE)
+	if (!space->engine->plants_traps && context_of(thread->tagged_pc) == CONTEXT_NATIVE)
 		thread_enter(thread);
 	else
 		thread->stack_at_signal = thread->regs.rsp;

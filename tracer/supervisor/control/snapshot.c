@@ -166,7 +166,7 @@ static void note_missing_allocators(struct space *space)
 
 void snapshot_note_start(struct space *space)
 {
-	pid_t tid = space_witness(space);
+	pid_t tid = space_live_tid(space);
 	g_autofree char *status = proc_read(tid, "status", NULL);
 	space->rss_at_start = text_labelled_number(status, "VmRSS:") * 1024;
 	if (!space->agent)
@@ -227,9 +227,9 @@ static void describe(struct space *space, int uses)
 	}
 	add_mappings(space, mappings);
 	struct snapshot snapshot = {
-		.tid = space_witness(space),
+		.tid = space_live_tid(space),
 		.memory_fd = space->memory_fd,
-		.pagemap_fd = proc_open(space_witness(space), "pagemap", O_RDONLY),
+		.pagemap_fd = proc_open(space_live_tid(space), "pagemap", O_RDONLY),
 		.mappings = (const struct mapping *)(void *)mappings->data,
 		.mapping_count = mappings->len,
 		.threads = (const struct thread_snapshot *)(void *)threads->data,
@@ -258,7 +258,7 @@ void snapshot_take(struct space *space)
 	note_unseen_entries(space);
 	bool checks = !space->supervisor->options->skips_leak_check;
 	describe(space, SNAPSHOT_MEASURED | (checks ? SNAPSHOT_CHECKED : 0) |
-				(checks || space->anchor ? SNAPSHOT_HELD : 0));
+				(checks || space->held_at_exit ? SNAPSHOT_HELD : 0));
 }
 
 // What it called must lie where the allocator does: a trapped free may have returned unseen.

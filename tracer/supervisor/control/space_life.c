@@ -73,7 +73,7 @@ struct space *space_create(struct supervisor *supervisor, pid_t pid, enum proces
 
 bool space_open(struct space *space)
 {
-	pid_t tid = space_witness(space);
+	pid_t tid = space_live_tid(space);
 	space->memory_fd = space_open_memory(space);
 	if (space->memory_fd >= 0)
 		space->unwinder = unwinder_create(space->layout, tid, space->memory_fd);
@@ -130,7 +130,7 @@ void space_announce(struct space *space)
 	struct supervisor *supervisor = space->supervisor;
 	const struct tracing_options *options = supervisor->options;
 	size_t size = 0, count;
-	g_autofree char *command = proc_read(space_witness(space), "cmdline", &size);
+	g_autofree char *command = proc_read(space_live_tid(space), "cmdline", &size);
 	space->id = supervisor->process_count++;
 	struct process_info info = {
 		.id = space->id,

@@ -124,7 +124,7 @@ static void handle_stop(struct supervisor *supervisor, struct thread *thread, in
 	if (resumption.kind == RESUME_DETACH)
 		remove_thread(supervisor, thread);
 	else if (event == PTRACE_EVENT_EXIT && thread->space)
-		check_anchor(thread->space);
+		check_held_exit(thread->space);
 }
 
 static void on_unknown(struct supervisor *supervisor, pid_t tid, int status)

@@ -20,7 +20,7 @@
 #include "tracer/supervisor/control/signal_flood.h"
 #include "tracer/supervisor/control/stall.h"
 #include "tracer/supervisor/control/stops.h"
-#include "tracer/supervisor/counters/harvest.h"
+#include "tracer/supervisor/counters/page_readout.h"
 #include "tracer/supervisor/process/registry.h"
 #include "tracer/supervisor/process/uplink.h"
 
@@ -87,7 +87,7 @@ static void take_checkpoint(struct supervisor *supervisor, int64_t now)
 	if (now >= supervisor->next_checkpoint) {
 		FOR_EACH_SPACE(space, supervisor)
 		{
-			harvest_accesses(space);
+			read_out_accesses(space);
 		}
 		supervisor->next_checkpoint =
 			now + CLAMP(now - supervisor->start_time, FIRST_CHECKPOINT,
@@ -103,10 +103,10 @@ static void run_timers(struct supervisor *supervisor, int64_t now)
 	copies_advance(supervisor);
 	if (supervisor->options->streaming)
 		take_checkpoint(supervisor, now);
-	harvest_heat_if_due(supervisor, now);
+	read_out_heat_if_due(supervisor, now);
 	FOR_EACH_SPACE(space, supervisor)
 	{
-		check_anchor(space);
+		check_held_exit(space);
 		FOR_EACH_THREAD(thread, space)
 		{
 			restart_check_deadline(thread, now);
@@ -154,7 +154,7 @@ static void wait_for_work(struct supervisor *supervisor, int signal_fd, int64_t 
 
 static bool poll_requests(struct supervisor *supervisor)
 {
-	int polls = crowding_allows_polling(&supervisor->crowding) ? POLLS_PER_WAIT : 1;
+	int polls = contention_allows_polling(&supervisor->contention) ? POLLS_PER_WAIT : 1;
 	for (int i = 0; i < polls && supervisor->options->mode != MODE_NO_AGENT; i++) {
 		if (serve_requests(supervisor))
 			return true;
@@ -177,11 +177,11 @@ static void run(struct supervisor *supervisor, int signal_fd)
 		stall_check(supervisor, now);
 		advance_jobs(supervisor);
 		if (worked) {
-			crowding_update(&supervisor->crowding, now);
+			contention_update(&supervisor->contention, now);
 			last_work = now;
 		}
 		bool is_idle = !worked &&
-			       (!crowding_allows_polling(&supervisor->crowding) ||
+			       (!contention_allows_polling(&supervisor->contention) ||
 				now - last_work >= POLLING_TIME) &&
 			       !supervisor->deferred->len && !supervisor->has_stops &&
 			       !supervisor->uplink->orders->len;
@@ -216,7 +216,7 @@ void supervise(const struct tracing_options *options, struct link_ends ends, con
 		.pools = g_ptr_array_new(),
 		.has_stops = true,
 		.program = &program,
-		.crowding = crowding_start(),
+		.contention = contention_start(),
 		.start_time = g_get_monotonic_time(),
 	};
 	bool can_trace = program_can_be_found(&supervisor);

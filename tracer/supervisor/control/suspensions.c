@@ -14,9 +14,9 @@ void suspend_calls(struct thread *thread)
 	thread->stack_at_signal = 0;
 	if (!handler_began || !thread_is_outside(thread))
 		return;
-	struct suspension suspension = { thread->regs.rsp, thread->key, { 0 } };
+	struct suspension suspension = { thread->regs.rsp, thread->tagged_pc, { 0 } };
 	thread_read_calls(thread, &suspension.calls);
-	thread->key = 0;
+	thread->tagged_pc = 0;
 	if (!suspension.calls.depth)
 		return;
 	if (thread->suspensions->len == MAX_SUSPENSIONS)
@@ -34,7 +34,7 @@ void follow_suspensions(struct thread *thread, bool at_entry)
 		// The handler may have sent the thread somewhere else.
 		if (thread->regs.rsp <= last->calls.calls[0].stack_pointer)
 			thread_write_calls(thread, &last->calls);
-		thread->key = last->key;
+		thread->tagged_pc = last->tagged_pc;
 		g_array_set_size(suspensions, suspensions->len - 1);
 	}
 	thread->returning_to_call = false;

@@ -199,7 +199,7 @@ void agent_link_destroy(struct agent_link *link)
 	g_free(link);
 }
 
-static bool holds_anchor(const struct agent_link *link, const struct mapping *mapping)
+static bool holds_known_address(const struct agent_link *link, const struct mapping *mapping)
 {
 	const uint64_t offsets[] = { -AGENT_DATA_SIZE, POOL_OFFSET, CELLS_OFFSET, ARENA_OFFSET };
 	for (size_t i = 0; i < G_N_ELEMENTS(offsets); i++) {
@@ -218,9 +218,9 @@ GArray *agent_spans(const struct space *space)
 	size_t count;
 	const struct mapping *mappings = layout_mappings(space->layout, &count);
 	for (size_t first = 0, last = 0; space->agent && first < count; first = ++last) {
-		bool ours = holds_anchor(space->agent, &mappings[first]);
+		bool ours = holds_known_address(space->agent, &mappings[first]);
 		while (last + 1 < count && mappings[last + 1].start == mappings[last].end)
-			ours |= holds_anchor(space->agent, &mappings[++last]);
+			ours |= holds_known_address(space->agent, &mappings[++last]);
 		if (ours)
 			g_array_append_vals(
 				spans, &(struct range){ mappings[first].start, mappings[last].end },
@@ -287,7 +287,7 @@ bool agent_make_room(struct space *space)
 	FOR_EACH_SPACE(other, space->supervisor)
 	{
 		if (other->agent && other->agent->cache == cache &&
-		    other->agent->cache_window < cache->size && !other->anchor) {
+		    other->agent->cache_window < cache->size && !other->held_at_exit) {
 			space_request(other, JOB_GROW_CACHE);
 			limit = MIN(limit, other->agent->cache_window);
 		}

@@ -9,7 +9,8 @@ enum { STALL_CHECK_INTERVAL = 250000, STALL_PATIENCE = 5 * G_USEC_PER_SEC };
 // A thread that waits for its vfork child would never stop while the child is frozen.
 static bool can_freeze(const struct space *space)
 {
-	return !space->vforks && !space->anchor && g_get_monotonic_time() >= space->postponed_until;
+	return !space->vforks && !space->held_at_exit &&
+	       g_get_monotonic_time() >= space->postponed_until;
 }
 
 void begin_freeze(struct space *space)

@@ -46,7 +46,7 @@ struct registry *registry_create(void)
 
 static void announce_module(struct space *space, struct module *module, uint32_t id)
 {
-	int root = proc_open(space_witness(space), "root", O_PATH | O_DIRECTORY);
+	int root = proc_open(space_live_tid(space), "root", O_PATH | O_DIRECTORY);
 	struct module_info info = { id, module_path(module), .build_id = module_build_id(module) };
 	uplink_send(space->supervisor->uplink,
 		    (struct message){ MESSAGE_EVENT, .event = { EVENT_MODULE, .module = info },
@@ -216,7 +216,7 @@ void registry_name_generated_code(struct space *space)
 	struct generated_code *code = space->generated_code;
 	if (!code || !code->nameless->len)
 		return;
-	perf_map_update(code->names, space_witness(space));
+	perf_map_update(code->names, space_live_tid(space));
 	for (size_t i = code->nameless->len; i--;) {
 		struct frame_info frame = g_array_index(code->nameless, struct frame_info, i);
 		if (find_name(code, &frame)) {
@@ -232,7 +232,7 @@ static uint64_t *generated_entry(struct space *space, uint64_t pc, bool exact)
 	struct frame_info frame = { .module = NO_ID, .offset = pc, .exact = exact };
 	if (!map_find(&code->by_address, key_of(&frame))) {
 		map_insert(&code->by_address, key_of(&frame));
-		perf_map_update(code->names, space_witness(space));
+		perf_map_update(code->names, space_live_tid(space));
 	}
 	if (!find_name(code, &frame))
 		return entry_by_address(space, frame);

@@ -9,7 +9,7 @@
 // Returns false if it had to read everything.
 static bool refresh_part(struct space *space, struct range range)
 {
-	if (!layout_refresh_part(space->layout, space_witness(space), space->memory_fd,
+	if (!layout_refresh_part(space->layout, space_live_tid(space), space->memory_fd,
 				 &range.start, &range.end, &space->observer)) {
 		space_refresh(space);
 		return false;
@@ -43,7 +43,7 @@ void space_find_code(struct space *space, uint64_t pc)
 void space_follow_loader(struct space *space)
 {
 	if (space->engine->copies_all_code ||
-	    !layout_follow_loader(space->layout, space_witness(space), space->memory_fd,
+	    !layout_follow_loader(space->layout, space_live_tid(space), space->memory_fd,
 				  &space->observer))
 		space_refresh(space);
 }

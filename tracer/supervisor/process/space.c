@@ -46,10 +46,10 @@ void space_note_unseen_frees(struct space *space, char *text)
 	add_note(space, text, NOTE_IS_BLIND | NOTE_MISSES_FREES);
 }
 
-pid_t space_witness(const struct space *space)
+pid_t space_live_tid(const struct space *space)
 {
-	if (space->anchor)
-		return space->anchor->tid;
+	if (space->held_at_exit)
+		return space->held_at_exit->tid;
 	FOR_EACH_THREAD(thread, space)
 	{
 		if (thread->state != THREAD_EXITING)
@@ -60,13 +60,13 @@ pid_t space_witness(const struct space *space)
 
 int space_open_memory(const struct space *space)
 {
-	pid_t tid = space_witness(space);
+	pid_t tid = space_live_tid(space);
 	return proc_is_traced_by_us(tid) ? proc_open(tid, "mem", O_RDWR) : -1;
 }
 
 bool space_refresh(struct space *space)
 {
-	bool read = layout_refresh(space->layout, space_witness(space), space->memory_fd,
+	bool read = layout_refresh(space->layout, space_live_tid(space), space->memory_fd,
 				   &space->observer);
 	if (read && space->engine->copies_all_code)
 		regions_publish_code(space);

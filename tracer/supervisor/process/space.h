@@ -11,7 +11,7 @@ void space_note_unseen_frees(struct space *space, char *text);
 void space_send_notes(struct space *space);
 
 // A thread through which /proc still shows the memory.
-pid_t space_witness(const struct space *space);
+pid_t space_live_tid(const struct space *space);
 // A descriptor of the memory; -1 if it is denied, or /proc does not show our tracee there.
 int space_open_memory(const struct space *space);
 // Reads the mappings again, and follows the modules that came and went. False if it cannot.

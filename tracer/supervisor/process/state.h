@@ -12,7 +12,7 @@
 #include "tracer/agent/abi.h"
 #include "tracer/base/map.h"
 #include "tracer/protocol/tracing_options.h"
-#include "tracer/supervisor/process/crowding.h"
+#include "tracer/supervisor/process/contention.h"
 #include "tracer/supervisor/process/engine.h"
 #include "unwind/layout.h"
 
@@ -29,7 +29,7 @@ enum job {
 // An allocator call that a signal handler has interrupted.
 struct suspension {
 	uint64_t frame; // The handler's first stack pointer.
-	uint64_t key;
+	uint64_t tagged_pc;
 	struct call_stack calls;
 };
 
@@ -64,8 +64,8 @@ struct seeking {
 //	any --> LOST, EXITING
 enum thread_state {
 	THREAD_RUNNING, // It is under its engine, so its registers may hold our addresses.
-	THREAD_SEEKING, // It runs, with signals blocked, until the agent parks it.
-	// In these three, its registers are the program's own, and `key` is its pc.
+	THREAD_SEEKING, // It runs, with signals blocked, until the agent holds it at its safepoint.
+	// In these three, its registers are the program's own, and `tagged_pc` is its pc.
 	THREAD_OUTSIDE, // It enters its engine at its next PTRACE_EVENT_STOP.
 	THREAD_STEPPING, // It runs one original instruction.
 	THREAD_FROZEN, // It is held for a job.
@@ -93,7 +93,7 @@ struct thread {
 
 	struct user_regs_struct regs; // At the latest stop.
 	bool regs_changed;
-	uint64_t key;
+	uint64_t tagged_pc;
 	uint64_t own_mask; // While it seeks or steps.
 	struct seeking seeking;
 	bool step_is_uncounted;
@@ -168,10 +168,11 @@ struct space {
 	unsigned postponements;
 	int64_t postponed_until;
 
-	struct thread *anchor; // Held at its exit, to keep the memory alive for the leak check.
+	// Held at its exit, to keep the memory alive for the leak check.
+	struct thread *held_at_exit;
 	int exit_status;
 	struct fault latest_fault;
-	int64_t anchored_until;
+	int64_t exit_held_until;
 	GArray *past_threads; // Of struct thread_snapshot.
 	GArray *past_registers; // Of the threads that the process's exit has killed.
 
@@ -213,7 +214,7 @@ struct supervisor {
 	int64_t report_deadline; // 0 unless a report is being gathered.
 	bool detaching;
 	struct program *program;
-	struct crowding crowding;
+	struct contention contention;
 	int64_t start_time;
 	int64_t next_checkpoint;
 	int64_t next_heat_reading;

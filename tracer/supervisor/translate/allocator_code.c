@@ -7,7 +7,7 @@ static void move_stack(struct output *out, int distance)
 	if (distance == out->state.stack)
 		return;
 	emit_move_stack(&out->code, out->state.stack - distance);
-	mark_stack(out, distance);
+	record_stack(out, distance);
 }
 
 // Stores at `offset` from the program's rsp. That is one store, since the load that follows could
@@ -36,39 +36,40 @@ static void store_constant(struct output *out, int32_t offset, uint64_t value)
 //	lea	160(%rsp), %rsp
 void allocator_push(struct output *out, uint64_t return_address)
 {
-	move_stack(out, return_address <= INT32_MAX ? 8 : GATE_FRAME_SIZE);
+	move_stack(out, return_address <= INT32_MAX ? 8 : TRAMPOLINE_FRAME);
 	store_constant(out, -8, return_address);
 	move_stack(out, 8);
 }
 
 //	lea	-168(%rsp), %rsp
 //	movq	$argument, (%rsp)
-//	jmp	gate
-void allocator_gate(struct cache *cache, enum gate gate, uint64_t argument)
+//	jmp	trampoline
+void allocator_trampoline(struct cache *cache, enum trampoline trampoline, uint64_t argument)
 {
 	struct output *out = &cache->out;
-	move_stack(out, GATE_FRAME_SIZE);
-	store_constant(out, -GATE_FRAME_SIZE, argument);
-	emit_jump(&out->code, ALWAYS, cache_gate(cache, gate));
+	move_stack(out, TRAMPOLINE_FRAME);
+	store_constant(out, -TRAMPOLINE_FRAME, argument);
+	emit_jump(&out->code, ALWAYS, cache_trampoline(cache, trampoline));
 }
 
 void allocator_exit(struct cache *cache, uint64_t pc)
 {
-	mark_boundary(&cache->out, make_key(pc, FLAVOR_ALLOCATOR));
-	allocator_gate(cache, GATE_INNER_JUMP, pc);
+	record_boundary(&cache->out, tag_pc(pc, CONTEXT_ALLOCATOR));
+	allocator_trampoline(cache, TO_INNER_JUMP, pc);
 }
 
 //	lea	168(%rsp), %rsp
-void emit_landing_pad(struct output *out, uint64_t key)
+void emit_landing_pad(struct output *out, uint64_t tagged_pc)
 {
-	mark_boundary(out, key);
-	mark_stack(out, GATE_FRAME_SIZE);
+	record_boundary(out, tagged_pc);
+	record_stack(out, TRAMPOLINE_FRAME);
 	move_stack(out, 0);
 }
 
 // For the few instructions that use rsp themselves, such as the push in a PLT, the borrowed
 // register has to lie below rsp.
-static void emit_rebased_with_stack(struct output *out, const struct insn *insn, uint64_t next_key)
+static void emit_rebased_with_stack(struct output *out, const struct insn *insn,
+				    uint64_t next_tagged)
 {
 	struct code *code = &out->code;
 	enum gpr base = spare_base(insn);
@@ -81,14 +82,14 @@ static void emit_rebased_with_stack(struct output *out, const struct insn *insn,
 	// The saved register must come back while its place is still known.
 	if (stack_pointer_update(insn)) {
 		emit_memory(code, OP_LOAD, base, based(base, 0));
-		emit_memory(code, OP_STORE, base, based(GPR_RSP, -GATE_FRAME_SIZE));
+		emit_memory(code, OP_STORE, base, based(GPR_RSP, -TRAMPOLINE_FRAME));
 		return_register(out);
 		emit_memory(code, stack_pointer_update(insn), GPR_RSP,
-			    based(GPR_RSP, -GATE_FRAME_SIZE));
+			    based(GPR_RSP, -TRAMPOLINE_FRAME));
 		return;
 	}
 	emit_rebased(code, insn, base);
-	mark_done(out, next_key);
+	record_done(out, next_tagged);
 	return_register(out);
 }
 
@@ -100,12 +101,12 @@ static void emit_rebased_with_stack(struct output *out, const struct insn *insn,
 //	(the instruction, on (%rsi))
 //	mov	8(%rsp), %rsi
 //	lea	168(%rsp), %rsp
-static void emit_plain(struct output *out, const struct insn *insn, uint64_t next_key)
+static void emit_plain(struct output *out, const struct insn *insn, uint64_t next_tagged)
 {
 	struct code *code = &out->code;
 	if (!is_rip_relative(insn) || code_reaches(code, insn->memory[0].displacement)) {
-		if (out->state.key + insn->length == next_key)
-			mark_flags(out, MARK_VERBATIM, 0);
+		if (out->state.tagged_pc + insn->length == next_tagged)
+			record_flags(out, RECOVERY_VERBATIM, 0);
 		emit_copy(code, insn);
 		return;
 	}
@@ -117,21 +118,21 @@ static void emit_plain(struct output *out, const struct insn *insn, uint64_t nex
 		return;
 	}
 	if (may_use_stack_pointer(insn)) {
-		emit_rebased_with_stack(out, insn, next_key);
+		emit_rebased_with_stack(out, insn, next_tagged);
 		return;
 	}
 	enum gpr base = spare_base(insn);
-	move_stack(out, GATE_FRAME_SIZE);
+	move_stack(out, TRAMPOLINE_FRAME);
 	borrow_register(out, base, ON_STACK);
 	emit_constant(code, base, address);
 	emit_rebased(code, insn, base);
-	mark_done(out, next_key);
+	record_done(out, next_tagged);
 	return_register(out);
 	move_stack(out, 0);
 }
 
-// Leaves rsp at a gate's frame with the target as its argument, and the rest of the transfer done:
-// the program's rsp is then GATE_FRAME_SIZE above. For a return:
+// Leaves rsp at a trampoline's frame with the target as its argument, and the rest of the transfer
+// done: the program's rsp is then TRAMPOLINE_FRAME above. For a return:
 //
 //	lea	-168(%rsp), %rsp
 //	mov	%rax, 8(%rsp)
@@ -141,8 +142,8 @@ static void emit_plain(struct output *out, const struct insn *insn, uint64_t nex
 static void stage_transfer(struct output *out, const struct insn *insn, int stack_change)
 {
 	struct code *code = &out->code;
-	int distance = GATE_FRAME_SIZE - stack_change;
-	move_stack(out, MAX(distance, GATE_FRAME_SIZE));
+	int distance = TRAMPOLINE_FRAME - stack_change;
+	move_stack(out, MAX(distance, TRAMPOLINE_FRAME));
 	borrow_register(out, GPR_RAX, ON_STACK);
 	struct memory_operand source =
 		insn->flow == FLOW_RETURN ? based(GPR_RSP, 0) : insn->memory[0];
@@ -179,20 +180,20 @@ static void emit_indirect_transfer(struct cache *cache, const struct insn *insn)
 	bool plain_return = insn->flow == FLOW_RETURN && !insn->pop_bytes;
 	stage_transfer(&cache->out, insn, plain_return ? 0 : stack_change_of(insn));
 	emit_jump(&cache->out.code, ALWAYS,
-		  cache_gate(cache, plain_return ? GATE_INNER_RETURN : GATE_INNER_JUMP));
+		  cache_trampoline(cache, plain_return ? TO_INNER_RETURN : TO_INNER_JUMP));
 }
 
 void allocator_node(struct unit *unit, const struct node *node)
 {
-	struct cache *cache = unit->context->cache;
+	struct cache *cache = unit->translator->cache;
 	const struct insn *insn = &node->insn;
 	if (node->kind == NODE_HOOK) {
-		allocator_gate(cache, GATE_INNER_HOOK, node->hook);
+		allocator_trampoline(cache, TO_INNER_HOOK, node->hook);
 	} else if (insn->flow == FLOW_SYSCALL) {
-		allocator_gate(cache, GATE_INNER_SYSCALL,
-			       key_from(node, insn_end(insn) - SYSCALL_LENGTH));
+		allocator_trampoline(cache, TO_INNER_SYSCALL,
+				     tag_from(node, insn_end(insn) - SYSCALL_LENGTH));
 	} else if (falls_through(node)) {
-		emit_plain(unit->out, insn, key_from(node, insn_end(insn)));
+		emit_plain(unit->out, insn, tag_from(node, insn_end(insn)));
 	} else {
 		emit_indirect_transfer(cache, insn);
 	}
@@ -227,7 +228,7 @@ static bool displace(struct output *out, struct cache *cache, const struct insn 
 	} else {
 		// Only `ret $160` takes the target and drops the frame in one step.
 		stage_transfer(out, insn, stack_change_of(insn));
-		emit_integer(code, 0xc2 | (GATE_FRAME_SIZE - 8) << 8, 3);
+		emit_integer(code, 0xc2 | (TRAMPOLINE_FRAME - 8) << 8, 3);
 	}
 	return insn->flow == FLOW_NEXT;
 }

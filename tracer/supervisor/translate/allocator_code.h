@@ -7,9 +7,9 @@
 // Any node but a direct jump or call.
 void allocator_node(struct unit *unit, const struct node *node);
 void allocator_push(struct output *out, uint64_t return_address);
-void allocator_gate(struct cache *cache, enum gate gate, uint64_t argument);
-// Where a stack gate sends a thread that is to go on at `key`; its code comes next.
-void emit_landing_pad(struct output *out, uint64_t key);
+void allocator_trampoline(struct cache *cache, enum trampoline trampoline, uint64_t argument);
+// Where a stack trampoline sends a thread that is to go on at `tagged_pc`; its code comes next.
+void emit_landing_pad(struct output *out, uint64_t tagged_pc);
 
 // Emits `insn` to run at another address; its jumps go to the original targets. Returns whether it
 // falls through.

@@ -87,8 +87,8 @@ static void release(void *pointer)
 	if (cache->memory != MAP_FAILED)
 		munmap(cache->memory, cache->size);
 	close(cache->fd);
-	g_array_unref(cache->out.marks);
-	mark_store_clear(&cache->marks);
+	g_array_unref(cache->out.recoveries);
+	recovery_store_clear(&cache->recoveries);
 	g_array_unref(cache->probes);
 	g_hash_table_unref(cache->changing_pages);
 }
@@ -99,8 +99,8 @@ struct cache *cache_create(int fd, uint64_t base)
 	cache->fd = fd;
 	cache->size = FIRST_CACHE_SIZE;
 	cache->out.base = base;
-	cache->out.marks = g_array_new(false, false, sizeof(struct mark));
-	mark_store_init(&cache->marks);
+	cache->out.recoveries = g_array_new(false, false, sizeof(struct recovery));
+	recovery_store_init(&cache->recoveries);
 	cache->probes = g_array_new(false, false, sizeof(struct probe));
 	cache->changing_pages =
 		g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)region_unref);
@@ -118,7 +118,7 @@ struct cache *cache_create(int fd, uint64_t base)
 	reserve(cache, AGENT_CODE_SIZE + HEADER_SIZE, 1);
 	hold_lifeline(cache);
 	publish_table(cache, add_table(cache, FIRST_LOG_ENTRIES));
-	mark_boundary(&cache->out, 0);
+	record_boundary(&cache->out, 0);
 	return cache;
 }
 
@@ -152,9 +152,9 @@ bool cache_has_room(const struct cache *cache, uint64_t limit)
 	       limit;
 }
 
-uint64_t cache_gate(const struct cache *cache, enum gate gate)
+uint64_t cache_trampoline(const struct cache *cache, enum trampoline trampoline)
 {
-	return cache->out.base + agent_image[gate];
+	return cache->out.base + agent_image[trampoline];
 }
 
 bool cache_holds(const struct cache *cache, uint64_t address)
@@ -162,11 +162,11 @@ bool cache_holds(const struct cache *cache, uint64_t address)
 	return address - cache->out.base < output_offset(&cache->out);
 }
 
-GArray *cache_marks_around(struct cache *cache, uint32_t offset)
+GArray *cache_recoveries_around(struct cache *cache, uint32_t offset)
 {
 	// Not all code is emitted as part of a unit.
-	mark_store_add(&cache->marks, cache->out.marks);
-	return mark_store_unpack(&cache->marks, offset);
+	recovery_store_add(&cache->recoveries, cache->out.recoveries);
+	return recovery_store_unpack(&cache->recoveries, offset);
 }
 
 uint32_t cache_add_data(struct cache *cache, const void *data, size_t size)
@@ -177,23 +177,23 @@ uint32_t cache_add_data(struct cache *cache, const void *data, size_t size)
 }
 
 // The slot that holds this entry, or the empty one where it belongs.
-static struct entry *slot_for(const struct cache *cache, uint32_t packed, uint64_t key,
+static struct entry *slot_for(const struct cache *cache, uint32_t packed, uint64_t tagged_pc,
 			      uint32_t region)
 {
 	unsigned log_length = packed % TABLE_ALIGNMENT;
 	struct entry *table = entries(cache, packed);
-	uint32_t i = entry_home(key, log_length);
+	uint32_t i = entry_home(tagged_pc, log_length);
 	uint32_t mask = (1U << log_length) - 1;
-	for (uint32_t tried = 0;
-	     tried < mask && table[i].key && (table[i].key != key || table[i].region != region);
+	for (uint32_t tried = 0; tried < mask && table[i].tagged_pc &&
+				 (table[i].tagged_pc != tagged_pc || table[i].region != region);
 	     tried++)
 		i = (i + 1) & mask;
 	return &table[i];
 }
 
-uint32_t cache_find_entry(const struct cache *cache, uint64_t key, uint32_t region)
+uint32_t cache_find_entry(const struct cache *cache, uint64_t tagged_pc, uint32_t region)
 {
-	return slot_for(cache, cache->entries, key, region)->offset;
+	return slot_for(cache, cache->entries, tagged_pc, region)->offset;
 }
 
 static void grow_entries(struct cache *cache)
@@ -201,8 +201,8 @@ static void grow_entries(struct cache *cache)
 	uint32_t larger = add_table(cache, log_entries(cache) + 1);
 	const struct entry *old = entries(cache, cache->entries);
 	for (uint32_t i = 0; i < 1U << log_entries(cache); i++) {
-		if (old[i].key)
-			*slot_for(cache, larger, old[i].key, old[i].region) = old[i];
+		if (old[i].tagged_pc)
+			*slot_for(cache, larger, old[i].tagged_pc, old[i].region) = old[i];
 	}
 	publish_table(cache, larger);
 }
@@ -211,10 +211,10 @@ void cache_add_entry(struct cache *cache, struct entry entry)
 {
 	if (cache->entry_count >= (5U << log_entries(cache)) / 8)
 		grow_entries(cache);
-	struct entry *slot = slot_for(cache, cache->entries, entry.key, entry.region);
-	cache->entry_count += !slot->key;
+	struct entry *slot = slot_for(cache, cache->entries, entry.tagged_pc, entry.region);
+	cache->entry_count += !slot->tagged_pc;
 	slot->region = entry.region;
 	slot->is_return_site = entry.is_return_site;
 	store_release(&slot->offset, entry.offset);
-	store_release(&slot->key, entry.key);
+	store_release(&slot->tagged_pc, entry.tagged_pc);
 }

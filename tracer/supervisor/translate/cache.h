@@ -6,7 +6,7 @@
 
 #include "disasm/instruction_bytes.h"
 #include "tracer/base/map.h"
-#include "tracer/supervisor/translate/mark_store.h"
+#include "tracer/supervisor/translate/recovery_store.h"
 #include "unwind/module.h"
 
 enum { MAX_UPDATES = 8 };
@@ -35,7 +35,7 @@ struct cache {
 	uint8_t *memory;
 	struct cache_header *header;
 	struct output out; // Its base is the agent's address in the targets.
-	struct mark_store marks; // Those of `out` come here as each unit is finished.
+	struct recovery_store recoveries; // Those of `out` come here as each unit is finished.
 	uint32_t entries; // As in the header, which is not trusted.
 	uint32_t entry_count;
 	uint32_t region_count;
@@ -53,18 +53,18 @@ bool cache_grow(struct cache *cache);
 // Whether one more unit of code, and the entries to it, are sure to fit within `limit` bytes.
 bool cache_has_room(const struct cache *cache, uint64_t limit);
 
-uint64_t cache_gate(const struct cache *cache, enum gate gate);
+uint64_t cache_trampoline(const struct cache *cache, enum trampoline trampoline);
 // Whether `address` lies in the agent or in translated code.
 bool cache_holds(const struct cache *cache, uint64_t address);
 
-// The marks around `offset`, as an array of struct mark.
-GArray *cache_marks_around(struct cache *cache, uint32_t offset);
+// The recovery records around `offset`, as an array of struct recovery.
+GArray *cache_recoveries_around(struct cache *cache, uint32_t offset);
 
 // Appends 8-byte-aligned data, and returns its offset.
 uint32_t cache_add_data(struct cache *cache, const void *data, size_t size);
 
 // 0 if there is none.
-uint32_t cache_find_entry(const struct cache *cache, uint64_t key, uint32_t region);
+uint32_t cache_find_entry(const struct cache *cache, uint64_t tagged_pc, uint32_t region);
 // The code must be complete: threads may enter at once. Replaces an older entry.
 void cache_add_entry(struct cache *cache, struct entry entry);
 

@@ -5,21 +5,21 @@
 #include "tracer/supervisor/translate/program_code.h"
 #include "tracer/supervisor/translate/transfer.h"
 
-// Edges of one kind to one key share a stub. The kind goes above the key's flavor.
+// Edges of one kind to one tagged pc share a stub. The kind goes above the tagged pc's context.
 enum { EDGE_KIND_SHIFT = 62 };
 
-void emit_lookup(struct unit *unit, uint64_t key)
+void emit_lookup(struct unit *unit, uint64_t tagged_pc)
 {
-	mark_boundary(unit->out, key);
-	if (in_program(key))
-		program_exit(unit, key_pc(key));
+	record_boundary(unit->out, tagged_pc);
+	if (in_program(tagged_pc))
+		program_exit(unit, pc_of(tagged_pc));
 	else
-		allocator_gate(unit->context->cache, GATE_INNER_JUMP, key_pc(key));
+		allocator_trampoline(unit->translator->cache, TO_INNER_JUMP, pc_of(tagged_pc));
 }
 
 static void aim_offset(struct unit *unit, uint32_t displacement, uint32_t target)
 {
-	aim(&unit->out->code, unit->context->cache->memory + displacement,
+	aim(&unit->out->code, unit->translator->cache->memory + displacement,
 	    unit->out->base + target);
 }
 
@@ -27,19 +27,20 @@ static void aim_offset(struct unit *unit, uint32_t displacement, uint32_t target
 //
 //	mov	%r11, (%rsp)
 //	jmp	copy
-static uint32_t entrance_to(struct unit *unit, uint64_t key, uint32_t offset, bool has_entrance)
+static uint32_t call_prologue_to(struct unit *unit, uint64_t tagged_pc, uint32_t offset,
+				 bool has_call_prologue)
 {
-	if (has_entrance)
-		return offset - ENTRANCE_SIZE;
-	uint32_t entrance = output_offset(unit->out);
-	emit_entrance(unit->out, key);
+	if (has_call_prologue)
+		return offset - CALL_PROLOGUE_SIZE;
+	uint32_t call_prologue = output_offset(unit->out);
+	emit_call_prologue(unit->out, tagged_pc);
 	emit_jump(&unit->out->code, ALWAYS, unit->out->base + offset);
-	return entrance;
+	return call_prologue;
 }
 
 static void wait_for_label(struct region *region, const struct edge *edge)
 {
-	uint64_t *first = map_insert(&region->pending, edge->key);
+	uint64_t *first = map_insert(&region->pending, edge->tagged_pc);
 	struct link link = { edge->displacement, *first, edge->kind == EDGE_CALL };
 	g_array_append_val(region->links, link);
 	*first = region->links->len;
@@ -48,15 +49,15 @@ static void wait_for_label(struct region *region, const struct edge *edge)
 static void emit_stub(struct unit *unit, const struct edge *edge, bool can_link)
 {
 	if (edge->kind == EDGE_CALL)
-		emit_entrance(unit->out, edge->key);
+		emit_call_prologue(unit->out, edge->tagged_pc);
 	if (edge->kind == EDGE_INDIRECT_CALL)
-		finish_indirect_call(unit, node_at(unit, edge->key));
+		finish_indirect_call(unit, node_at(unit, edge->tagged_pc));
 	else if (edge->kind == EDGE_STALE)
-		program_stale_exit(unit, edge->key);
-	else if (can_link || !in_program(edge->key))
-		emit_lookup(unit, edge->key);
+		program_stale_exit(unit, edge->tagged_pc);
+	else if (can_link || !in_program(edge->tagged_pc))
+		emit_lookup(unit, edge->tagged_pc);
 	else
-		emit_far_edge(unit->out, edge->key);
+		emit_far_edge(unit->out, edge->tagged_pc);
 }
 
 // Where an edge goes for now: to the copy of its target, or to a stub that this emits.
@@ -64,19 +65,22 @@ static uint32_t destination(struct unit *unit, const struct edge *edge, struct m
 {
 	struct region *region = unit->region;
 	bool is_direct = edge->kind == EDGE_JUMP || edge->kind == EDGE_CALL;
-	bool can_link = is_direct && region_holds(region, key_pc(edge->key)) && !region->can_change;
-	const struct node *node = is_direct ? node_at(unit, edge->key) : NULL;
-	const struct label *label = !node && can_link ? region_label(region, edge->key) : NULL;
+	bool can_link =
+		is_direct && region_holds(region, pc_of(edge->tagged_pc)) && !region->can_change;
+	const struct node *node = is_direct ? node_at(unit, edge->tagged_pc) : NULL;
+	const struct label *label =
+		!node && can_link ? region_label(region, edge->tagged_pc) : NULL;
 	if (node || label) {
 		uint32_t offset = node ? node->offset : label->offset;
-		return edge->kind == EDGE_JUMP
-			       ? offset
-			       : entrance_to(unit, edge->key, offset,
-					     node ? node->has_entrance : label->has_entrance);
+		return edge->kind == EDGE_JUMP ? offset
+					       : call_prologue_to(unit, edge->tagged_pc, offset,
+								  node ? node->has_call_prologue
+								       : label->has_call_prologue);
 	}
 	if (can_link)
 		wait_for_label(region, edge);
-	uint64_t *stub = map_insert(stubs, edge->key | (uint64_t)edge->kind << EDGE_KIND_SHIFT);
+	uint64_t *stub =
+		map_insert(stubs, edge->tagged_pc | (uint64_t)edge->kind << EDGE_KIND_SHIFT);
 	if (!*stub) {
 		*stub = output_offset(unit->out);
 		emit_stub(unit, edge, can_link);
@@ -87,19 +91,20 @@ static uint32_t destination(struct unit *unit, const struct edge *edge, struct m
 static void publish_label(struct unit *unit, const struct node *node)
 {
 	struct region *region = unit->region;
-	region_add_label(region, node->key, node->offset, node->has_entrance);
-	const uint64_t *first = map_find(&region->pending, node->key);
+	region_add_label(region, node->tagged_pc, node->offset, node->has_call_prologue);
+	const uint64_t *first = map_find(&region->pending, node->tagged_pc);
 	if (!first)
 		return;
-	uint32_t entrance = 0;
+	uint32_t call_prologue = 0;
 	for (uint32_t i = *first; i;) {
 		const struct link *link = &g_array_index(region->links, struct link, i - 1);
-		if (link->is_call && !entrance)
-			entrance = entrance_to(unit, node->key, node->offset, node->has_entrance);
-		aim_offset(unit, link->displacement, link->is_call ? entrance : node->offset);
+		if (link->is_call && !call_prologue)
+			call_prologue = call_prologue_to(unit, node->tagged_pc, node->offset,
+							 node->has_call_prologue);
+		aim_offset(unit, link->displacement, link->is_call ? call_prologue : node->offset);
 		i = link->next;
 	}
-	map_remove(&region->pending, node->key);
+	map_remove(&region->pending, node->tagged_pc);
 }
 
 void link_unit(struct unit *unit)
@@ -114,23 +119,23 @@ void link_unit(struct unit *unit)
 		if (node->is_label && !unit->region->can_change)
 			publish_label(unit, node);
 		if (node->is_entry)
-			cache_add_entry(unit->context->cache,
-					(struct entry){ node->key, entry_offset(node),
+			cache_add_entry(unit->translator->cache,
+					(struct entry){ node->tagged_pc, entry_offset(node),
 							unit->region->id, node->is_return_site });
 	}
 }
 
-uint32_t link_entry(struct unit *unit, uint64_t key, uint32_t label)
+uint32_t link_entry(struct unit *unit, uint64_t tagged_pc, uint32_t label)
 {
-	if (in_program(key))
-		emit_entry_head(unit->out, key);
+	if (in_program(tagged_pc))
+		emit_entry_head(unit->out, tagged_pc);
 	uint32_t offset = output_offset(unit->out);
-	if (!in_program(key)) {
-		emit_landing_pad(unit->out, key);
-		mark_boundary(unit->out, key);
+	if (!in_program(tagged_pc)) {
+		emit_landing_pad(unit->out, tagged_pc);
+		record_boundary(unit->out, tagged_pc);
 	}
 	emit_jump(&unit->out->code, ALWAYS, unit->out->base + label);
-	cache_add_entry(unit->context->cache,
-			(struct entry){ key, offset, unit->region->id, false });
+	cache_add_entry(unit->translator->cache,
+			(struct entry){ tagged_pc, offset, unit->region->id, false });
 	return offset;
 }

@@ -3,10 +3,10 @@
 
 #include "tracer/supervisor/translate/unit.h"
 
-// Emits a jump to the agent, which looks `key` up or asks for it.
-void emit_lookup(struct unit *unit, uint64_t key);
+// Emits a jump to the agent, which looks `tagged_pc` up or asks for it.
+void emit_lookup(struct unit *unit, uint64_t tagged_pc);
 
 // Call once all nodes are emitted. Threads may enter the unit from then on.
 void link_unit(struct unit *unit);
 // For code that is translated already, but that only direct jumps lead to. Returns its offset.
-uint32_t link_entry(struct unit *unit, uint64_t key, uint32_t label);
+uint32_t link_entry(struct unit *unit, uint64_t tagged_pc, uint32_t label);

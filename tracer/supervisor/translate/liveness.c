@@ -8,21 +8,22 @@ enum fate { READ, OVERWRITTEN, CALLED_WITH, TAIL_CALLED_WITH, RETURNED, UNKNOWN 
 
 struct outlook {
 	enum fate fate;
-	// With CALLED_WITH, as keys. An indirect call has no callee.
+	// With CALLED_WITH, as tagged pcs. An indirect call has no callee.
 	uint64_t callee;
 	uint64_t return_site;
 };
 
 // Reads it into *spare if need be. NULL if it cannot be known.
-static const struct node *node_ahead(const struct unit *unit, uint64_t key, struct node *spare)
+static const struct node *node_ahead(const struct unit *unit, uint64_t tagged_pc,
+				     struct node *spare)
 {
 	// What follows in changing code may be different by the time that it runs.
-	if (unit->region->can_change || !region_holds(unit->region, key_pc(key)))
+	if (unit->region->can_change || !region_holds(unit->region, pc_of(tagged_pc)))
 		return NULL;
-	const struct node *node = node_at(unit, key);
+	const struct node *node = node_at(unit, tagged_pc);
 	if (node)
 		return node;
-	read_node(unit, key, spare);
+	read_node(unit, tagged_pc, spare);
 	return spare;
 }
 
@@ -31,8 +32,8 @@ static struct outlook end_of_path(const struct node *node)
 	const struct insn *insn = &node->insn;
 	if (is_call(node))
 		return (struct outlook){ CALLED_WITH,
-					 insn->flow == FLOW_CALL ? key_from(node, insn->target) : 0,
-					 key_from(node, insn_end(insn)) };
+					 insn->flow == FLOW_CALL ? tag_from(node, insn->target) : 0,
+					 tag_from(node, insn_end(insn)) };
 	// A jump through a global, as in the PLT.
 	if (insn->flow == FLOW_JUMP_INDIRECT && is_rip_relative(insn))
 		return (struct outlook){ .fate = TAIL_CALLED_WITH };
@@ -49,22 +50,22 @@ static struct outlook look_from(const struct unit *unit, const struct node *node
 		if (insn->flow != FLOW_NEXT && insn->flow != FLOW_JUMP)
 			return end_of_path(node);
 		uint64_t next = insn->flow == FLOW_JUMP ? insn->target : insn_end(insn);
-		node = node_ahead(unit, key_from(node, next), &spare);
+		node = node_ahead(unit, tag_from(node, next), &spare);
 	}
 	return (struct outlook){ .fate = node && node->kind == NODE_HOOK ? OVERWRITTEN : UNKNOWN };
 }
 
-static struct outlook look_from_key(const struct unit *unit, uint64_t key)
+static struct outlook look_from_pc(const struct unit *unit, uint64_t tagged_pc)
 {
 	struct node spare;
-	return look_from(unit, node_ahead(unit, key, &spare));
+	return look_from(unit, node_ahead(unit, tagged_pc, &spare));
 }
 
 // Whether the flags are read once the calls that come next, or else this function, have returned.
 static bool is_read_after_return(const struct unit *unit, struct outlook outlook)
 {
 	for (int i = 0; i < CALLS_PASSED && outlook.fate == CALLED_WITH; i++)
-		outlook = look_from_key(unit, outlook.return_site);
+		outlook = look_from_pc(unit, outlook.return_site);
 	bool leaves = outlook.fate == RETURNED || outlook.fate == TAIL_CALLED_WITH;
 	return outlook.fate == READ || (leaves && unit->returns_flags);
 }
@@ -72,16 +73,16 @@ static bool is_read_after_return(const struct unit *unit, struct outlook outlook
 // Whether it reads the flags that it is called with, or hands them straight back.
 static bool is_kept_by_callee(const struct unit *unit, struct outlook outlook)
 {
-	enum fate fate = outlook.callee ? look_from_key(unit, outlook.callee).fate : UNKNOWN;
+	enum fate fate = outlook.callee ? look_from_pc(unit, outlook.callee).fate : UNKNOWN;
 	return fate == READ || fate == RETURNED;
 }
 
 void find_flag_returners(struct unit *unit)
 {
 	struct map *returners = &unit->region->flag_returners;
-	unit->returns_flags = map_find(returners, key_pc(unit->nodes[0].key)) ||
+	unit->returns_flags = map_find(returners, pc_of(unit->nodes[0].tagged_pc)) ||
 			      map_find(returners, unit->function.start);
-	for (size_t i = 0; in_program(unit->nodes[0].key) && i < unit->node_count; i++) {
+	for (size_t i = 0; in_program(unit->nodes[0].tagged_pc) && i < unit->node_count; i++) {
 		const struct node *node = &unit->nodes[i];
 		enum flow flow = node->kind == NODE_INSTRUCTION ? node->insn.flow : FLOW_NEXT;
 		if (flow == FLOW_CALL

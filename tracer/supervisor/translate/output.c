@@ -3,57 +3,58 @@
 
 #include "tracer/base/bisect.h"
 
-static struct mark *last_mark(const struct output *out)
+static struct recovery *last_recovery(const struct output *out)
 {
-	return out->marks->len ? &g_array_index(out->marks, struct mark, out->marks->len - 1)
-			       : NULL;
+	return out->recoveries->len
+		       ? &g_array_index(out->recoveries, struct recovery, out->recoveries->len - 1)
+		       : NULL;
 }
 
 static void record_state(struct output *out)
 {
 	out->state.at = output_offset(out);
-	struct mark *last = last_mark(out);
+	struct recovery *last = last_recovery(out);
 	if (last && last->at == out->state.at) {
-		out->marks->len--;
-		last = last_mark(out);
+		out->recoveries->len--;
+		last = last_recovery(out);
 	}
-	// One mark serves a whole run of copied instructions.
-	if (last && last->flags == MARK_VERBATIM && out->state.flags == MARK_VERBATIM &&
-	    out->state.key - last->key == out->state.at - last->at)
+	// One recovery record serves a whole run of copied instructions.
+	if (last && last->flags == RECOVERY_VERBATIM && out->state.flags == RECOVERY_VERBATIM &&
+	    out->state.tagged_pc - last->tagged_pc == out->state.at - last->at)
 		return;
-	g_array_append_val(out->marks, out->state);
+	g_array_append_val(out->recoveries, out->state);
 }
 
-void mark_boundary(struct output *out, uint64_t key)
+void record_boundary(struct output *out, uint64_t tagged_pc)
 {
-	out->state = (struct mark){ .key = key, .borrowed = GPR_NONE };
+	out->state = (struct recovery){ .tagged_pc = tagged_pc, .borrowed = GPR_NONE };
 	record_state(out);
 }
 
-void mark_done(struct output *out, uint64_t key)
+void record_done(struct output *out, uint64_t tagged_pc)
 {
-	out->state.key = key;
-	mark_flags(out, 0, MARK_VERBATIM | MARK_COUNTED | MARK_UNSETTLED);
+	out->state.tagged_pc = tagged_pc;
+	record_flags(out, 0, RECOVERY_VERBATIM | RECOVERY_COUNTED | RECOVERY_UNSETTLED);
 }
 
-void mark_flags(struct output *out, enum mark_flags add, enum mark_flags remove)
+void record_flags(struct output *out, enum recovery_flags add, enum recovery_flags remove)
 {
 	out->state.flags = (out->state.flags | add) & ~remove;
 	record_state(out);
 }
 
-void mark_stack(struct output *out, int distance)
+void record_stack(struct output *out, int distance)
 {
 	out->state.stack = (int16_t)distance;
 	record_state(out);
 }
 
-void mark_jumping(struct output *out)
+void record_jumping(struct output *out)
 {
-	mark_flags(out, MARK_PC_IN_R10, MARK_VERBATIM | MARK_COUNTED);
+	record_flags(out, RECOVERY_PC_IN_R10, RECOVERY_VERBATIM | RECOVERY_COUNTED);
 }
 
-void mark_owed_return_address(struct output *out, bool owed)
+void record_owed_return_address(struct output *out, bool owed)
 {
 	out->state.owes_return_address = owed;
 	record_state(out);
@@ -87,20 +88,21 @@ void return_register(struct output *out)
 	record_state(out);
 }
 
-static const struct mark *find_mark(const GArray *marks, uint32_t offset)
+static const struct recovery *find_recovery(const GArray *recoveries, uint32_t offset)
 {
-	return &g_array_index(marks, struct mark, LAST_UP_TO(marks, struct mark, at, offset));
+	return &g_array_index(recoveries, struct recovery,
+			      LAST_UP_TO(recoveries, struct recovery, at, offset));
 }
 
-struct mark mark_at(const GArray *marks, uint32_t offset)
+struct recovery recovery_at(const GArray *recoveries, uint32_t offset)
 {
-	struct mark mark = *find_mark(marks, offset);
-	if (mark.flags & MARK_VERBATIM)
-		mark.key += offset - mark.at;
-	return mark;
+	struct recovery recovery = *find_recovery(recoveries, offset);
+	if (recovery.flags & RECOVERY_VERBATIM)
+		recovery.tagged_pc += offset - recovery.at;
+	return recovery;
 }
 
-uint32_t unsettled_exit(const GArray *marks, uint32_t offset)
+uint32_t unsettled_exit(const GArray *recoveries, uint32_t offset)
 {
-	return find_mark(marks, offset)[2].at;
+	return find_recovery(recoveries, offset)[2].at;
 }

@@ -1,7 +1,8 @@
-// Emitted code, with the marks that lead back from any point in it to the program's own state.
+// Emitted code, with the recovery records that lead back from any point in it to the program's own
+// state.
 //
-// A thread can be stopped between any two of our instructions. The mark in force there says which
-// original instruction is next, and what we have done to the registers meanwhile.
+// A thread can be stopped between any two of our instructions. The recovery record in force there
+// says which original instruction is next, and what we have done to the registers meanwhile.
 #pragma once
 
 #include <glib.h>
@@ -9,26 +10,27 @@
 #include "disasm/relocate.h"
 #include "tracer/agent/abi.h"
 
-enum mark_flags {
-	MARK_VERBATIM = 1, // The code is a plain copy: the pc advances with it.
-	MARK_R10_LIVE = 2, // The program's r10 is in the register, not yet in memory.
-	MARK_R11_LIVE = 4,
-	MARK_FLAGS_SPILLED = 8, // The program's flags are in the thread's `flags`.
-	MARK_PC_IN_R10 = 16,
-	MARK_COUNTED = 32, // The instruction's accesses have been counted, but it has not run.
-	MARK_UNSETTLED = 64, // It has run in part, and nothing is counted: see unsettled_exit().
-	MARK_BUSY = 128, // It has run, and the thread is on its way to the agent.
+enum recovery_flags {
+	RECOVERY_VERBATIM = 1, // The code is a plain copy: the pc advances with it.
+	RECOVERY_R10_LIVE = 2, // The program's r10 is in the register, not yet in memory.
+	RECOVERY_R11_LIVE = 4,
+	RECOVERY_FLAGS_SPILLED = 8, // The program's flags are in the thread's `flags`.
+	RECOVERY_PC_IN_R10 = 16,
+	RECOVERY_COUNTED = 32, // The instruction's accesses have been counted, but it has not run.
+	// It has run in part, and nothing is counted: see unsettled_exit().
+	RECOVERY_UNSETTLED = 64,
+	RECOVERY_BUSY = 128, // It has run, and the thread is on its way to the agent.
 };
 
 // Where the program's value of a borrowed register is.
 enum save_place { IN_R10, IN_R11, IN_SPILL, ON_STACK };
 
-// ON_STACK, from the program's rsp: below the red zone, inside a gate's frame. The real rsp must
-// be at or below it, or a signal could overwrite it once the supervisor has died.
-enum { BORROW_OFFSET = 8 - GATE_FRAME_SIZE };
+// ON_STACK, from the program's rsp: below the red zone, inside a trampoline's frame. The real rsp
+// must be at or below it, or a signal could overwrite it once the supervisor has died.
+enum { BORROW_OFFSET = 8 - TRAMPOLINE_FRAME };
 
-struct mark {
-	uint64_t key;
+struct recovery {
+	uint64_t tagged_pc;
 	uint32_t at; // An offset from the output's base.
 	int16_t stack; // The program's rsp minus the real one.
 	uint8_t flags;
@@ -41,8 +43,8 @@ struct mark {
 struct output {
 	struct code code;
 	uint64_t base;
-	GArray *marks; // In order of `at`.
-	struct mark state; // What holds before the next instruction to be emitted.
+	GArray *recoveries; // In order of `at`.
+	struct recovery state; // What holds before the next instruction to be emitted.
 };
 
 static inline uint32_t output_offset(const struct output *out)
@@ -60,22 +62,23 @@ static inline struct memory_operand saved_register(enum gpr reg)
 	return thread_field(THREAD_FIELD(registers) + 8 * (int32_t)reg);
 }
 
-// From here on the instruction at `key` is next, and nothing is out of place.
-void mark_boundary(struct output *out, uint64_t key);
-// The current instruction has run; the one at `key` is next.
-void mark_done(struct output *out, uint64_t key);
-void mark_flags(struct output *out, enum mark_flags add, enum mark_flags remove);
-void mark_stack(struct output *out, int distance);
+// From here on the instruction at `tagged_pc` is next, and nothing is out of place.
+void record_boundary(struct output *out, uint64_t tagged_pc);
+// The current instruction has run; the one at `tagged_pc` is next.
+void record_done(struct output *out, uint64_t tagged_pc);
+void record_flags(struct output *out, enum recovery_flags add, enum recovery_flags remove);
+void record_stack(struct output *out, int distance);
 // The current instruction has run, and the next one's pc is in r10.
-void mark_jumping(struct output *out);
-void mark_owed_return_address(struct output *out, bool owed);
+void record_jumping(struct output *out);
+void record_owed_return_address(struct output *out, bool owed);
 
-// Emit the saving and the restoring of a register, with their marks.
+// Emit the saving and the restoring of a register, with their recovery records.
 void borrow_register(struct output *out, enum gpr reg, enum save_place place);
 void return_register(struct output *out);
 
-// The mark in force at `offset`, with its key advanced to there. There must be one.
-struct mark mark_at(const GArray *marks, uint32_t offset);
-// Where a thread goes from a MARK_UNSETTLED instruction at `offset`: the code of the second mark
-// after it, which counts the finished part.
-uint32_t unsettled_exit(const GArray *marks, uint32_t offset);
+// The recovery record in force at `offset`, with its tagged pc advanced to there. There must be
+// one.
+struct recovery recovery_at(const GArray *recoveries, uint32_t offset);
+// Where a thread goes from a RECOVERY_UNSETTLED instruction at `offset`: the code of the second
+// recovery record after it, which counts the finished part.
+uint32_t unsettled_exit(const GArray *recoveries, uint32_t offset);

@@ -14,14 +14,14 @@ static bool can_reach_heap(const struct unit *unit, const struct insn *insn,
 			   const struct memory_operand *operand)
 {
 	const struct region *region = unit->region;
-	if (!unit->context->counts_accesses || (!operand->load && !operand->store) ||
+	if (!unit->translator->counts_accesses || (!operand->load && !operand->store) ||
 	    operand->base == GPR_RSP || operand->base == GPR_RIP_RELATIVE)
 		return false;
 	// A constant offset from FS, such as the stack protector's, stays in the thread's own
 	// storage.
 	if (operand->segment == SEGMENT_FS && operand->base == GPR_NONE &&
 	    operand->index == GPR_NONE)
-		return unit->context->counts_thread_locals;
+		return unit->translator->counts_thread_locals;
 	return operand->base != GPR_RBP || !region->module ||
 	       !module_has_frame_pointer(region->module, insn->address - region->bias);
 }
@@ -39,21 +39,21 @@ static struct probe *add_probe(struct unit *unit, const struct insn *insn, unsig
 		.load = operand->load,
 		.store = operand->store,
 		.is_repeated = insn->special == SPECIAL_REPEAT,
-		.counts_fields = unit->context->counts_fields,
-		.tracks_lines = unit->context->tracks_lines,
+		.counts_fields = unit->translator->counts_fields,
+		.tracks_lines = unit->translator->tracks_lines,
 		.instruction.length = insn->length,
 	};
 	memcpy(probe.instruction.bytes, insn->bytes, insn->length);
-	GArray *probes = g_array_append_val(unit->context->cache->probes, probe);
+	GArray *probes = g_array_append_val(unit->translator->cache->probes, probe);
 	return &g_array_index(probes, struct probe, probes->len - 1);
 }
 
 size_t probe_updates(const struct probe *probe, uint32_t accessor,
 		     struct counter_update ret[MAX_UPDATES])
 {
-	const struct access_tally one = tally_of_one(probe->width);
-	const struct cell_counters added = { probe->load ? one : (struct access_tally){ 0 },
-					     probe->store ? one : (struct access_tally){ 0 } };
+	const struct weighted_count one = weigh_one(probe->width);
+	const struct cell_counters added = { probe->load ? one : (struct weighted_count){ 0 },
+					     probe->store ? one : (struct weighted_count){ 0 } };
 	int64_t amounts[sizeof(added) / sizeof(int64_t)];
 	memcpy(amounts, &added, sizeof(added));
 	size_t count = 0;
@@ -76,18 +76,18 @@ size_t probe_updates(const struct probe *probe, uint32_t accessor,
 
 // Emits the updates that follow the accessor's, or else those up to it.
 //
-//	addq	$4, %gs:offset(%r11)		# One to four of these; see tally_of_one().
+//	addq	$4, %gs:offset(%r11)		# One to four of these; see weighted count_of_one().
 //	incq	%gs:accessor
 static void emit_updates(struct unit *unit, struct probe *probe, bool of_layout)
 {
 	struct code *code = &unit->out->code;
 	struct counter_update updates[MAX_UPDATES];
-	size_t count = probe_updates(probe, unit->context->cache->probes->len - 1, updates);
+	size_t count = probe_updates(probe, unit->translator->cache->probes->len - 1, updates);
 	size_t first_of_layout = 1;
 	while (updates[first_of_layout - 1].owner == OF_CELL)
 		first_of_layout++;
 	if (!of_layout)
-		mark_flags(unit->out, MARK_COUNTED, 0);
+		record_flags(unit->out, RECOVERY_COUNTED, 0);
 	for (size_t i = of_layout ? first_of_layout : 0; i < (of_layout ? count : first_of_layout);
 	     i++) {
 		int32_t amount = updates[i].amount;
@@ -141,7 +141,7 @@ static void emit_hidden_index(struct output *out, const struct insn *insn)
 static bool can_recompute(const struct unit *unit, const struct insn *insn, unsigned index)
 {
 	struct memory_operand operand = insn->memory[index];
-	return !unit->context->tracks_lines && !has_hidden_index(insn) &&
+	return !unit->translator->tracks_lines && !has_hidden_index(insn) &&
 	       operand.segment == SEGMENT_NONE &&
 	       operand.displacement == (int32_t)operand.displacement &&
 	       !((1U << operand.base | 1U << operand.index) & (R10_BIT | R11_BIT));
@@ -181,7 +181,7 @@ static void emit_low_address(struct unit *unit, const struct insn *insn, unsigne
 static struct probe *emit_probe(struct unit *unit, const struct insn *insn, unsigned index)
 {
 	struct code *code = &unit->out->code;
-	bool keeps_place = unit->context->counts_fields;
+	bool keeps_place = unit->translator->counts_fields;
 	emit_operand_address(unit->out, insn, insn->memory[index]);
 	if (has_hidden_index(insn))
 		emit_hidden_index(unit->out, insn);
@@ -263,7 +263,8 @@ static void emit_field_probe(struct unit *unit, const struct insn *insn, struct 
 {
 	enum { OPERAND_SIZE_PREFIX = 0x66 };
 	struct code *code = &unit->out->code;
-	uint32_t accessor = unit->context->cache->probes->len - 1, width = width_bit(probe->width);
+	uint32_t accessor = unit->translator->cache->probes->len - 1,
+		 width = width_bit(probe->width);
 	emit_registers(code, OP_TEST, GPR_R11, GPR_R11);
 	uint8_t *no_cell = probe->tracks_lines ? emit_jump(code, IF_ZERO, code_address(code))
 					       : emit_short_jump(code, IF_ZERO);
@@ -300,7 +301,7 @@ static void emit_log_check(struct unit *unit, const struct node *node, uint32_t 
 {
 	struct output *out = unit->out;
 	struct code *code = &out->code;
-	struct cache *cache = unit->context->cache;
+	struct cache *cache = unit->translator->cache;
 	emit_with_constant(code, OP_COMPARE32_LARGE, thread_field(THREAD_FIELD(lines.log_used)),
 			   LOG_LENGTH * sizeof(struct logged_access));
 	uint8_t *has_room = emit_short_jump(code, IF_BELOW);
@@ -308,13 +309,13 @@ static void emit_log_check(struct unit *unit, const struct node *node, uint32_t 
 		restore_flags(out);
 	emit_constant(code, GPR_R10, 0);
 	uint8_t *argument = code->next - sizeof(uint32_t);
-	emit_jump(code, ALWAYS, cache_gate(cache, GATE_COUNT));
+	emit_jump(code, ALWAYS, cache_trampoline(cache, TO_COUNT));
 	struct log_pause pause = { node->insn.address, restart };
 	uint32_t offset = cache_add_data(cache, &pause, sizeof(pause)) + COUNT_LOG;
 	memcpy(argument, &offset, sizeof(offset));
 	aim_short(code, has_room);
 	if (spilled)
-		mark_flags(out, MARK_FLAGS_SPILLED, 0);
+		record_flags(out, RECOVERY_FLAGS_SPILLED, 0);
 }
 
 bool needs_count_after(const struct unit *unit, const struct insn *insn)
@@ -328,7 +329,7 @@ void emit_probes(struct unit *unit, const struct node *node, bool r11_is_needed)
 {
 	const struct insn *insn = &node->insn;
 	struct output *out = unit->out;
-	bool spilled = false, needs_log_check = unit->context->tracks_lines;
+	bool spilled = false, needs_log_check = unit->translator->tracks_lines;
 	uint32_t start = output_offset(out);
 	if (insn->special == SPECIAL_REPEAT || insn->special == SPECIAL_GATHER)
 		return;
@@ -367,17 +368,18 @@ static void emit_gather_mask(struct code *code, const struct insn *insn, int whi
 		emit_store_vector(code, insn->vector.mask, 32, offset);
 }
 
-// Returns where the gate's argument goes.
-static uint8_t *emit_count_gate(struct unit *unit, const struct insn *insn, uint64_t key)
+// Returns where the trampoline's argument goes.
+static uint8_t *emit_count_trampoline(struct unit *unit, const struct insn *insn,
+				      uint64_t tagged_pc)
 {
 	struct output *out = unit->out;
-	mark_boundary(out, key);
-	mark_flags(out, MARK_BUSY, 0);
+	record_boundary(out, tagged_pc);
+	record_flags(out, RECOVERY_BUSY, 0);
 	if (insn->special == SPECIAL_GATHER)
 		emit_gather_mask(&out->code, insn, 1);
 	emit_constant(&out->code, GPR_R10, 0);
 	uint8_t *argument = out->code.next - 4;
-	emit_jump(&out->code, ALWAYS, cache_gate(unit->context->cache, GATE_COUNT));
+	emit_jump(&out->code, ALWAYS, cache_trampoline(unit->translator->cache, TO_COUNT));
 	return argument;
 }
 
@@ -393,7 +395,7 @@ static uint8_t *emit_count_gate(struct unit *unit, const struct insn *insn, uint
 void emit_counted_after(struct unit *unit, const struct node *node)
 {
 	const struct insn *insn = &node->insn;
-	struct cache *cache = unit->context->cache;
+	struct cache *cache = unit->translator->cache;
 	struct code *code = &unit->out->code;
 	struct counted_insn counted = {
 		.memory = { insn->memory[0], insn->memory[1] },
@@ -416,10 +418,10 @@ void emit_counted_after(struct unit *unit, const struct node *node)
 	} else {
 		emit_memory(code, OP_STORE, GPR_RCX, thread_field(THREAD_FIELD(count_before)));
 	}
-	mark_flags(unit->out, MARK_UNSETTLED, 0);
+	record_flags(unit->out, RECOVERY_UNSETTLED, 0);
 	emit_copy(code, insn);
-	uint8_t *finished = emit_count_gate(unit, insn, key_from(node, insn_end(insn)));
-	uint8_t *unfinished = emit_count_gate(unit, insn, node->key);
+	uint8_t *finished = emit_count_trampoline(unit, insn, tag_from(node, insn_end(insn)));
+	uint8_t *unfinished = emit_count_trampoline(unit, insn, node->tagged_pc);
 	uint32_t offset = cache_add_data(cache, &counted, sizeof(counted));
 	((struct counted_insn *)(cache->memory + offset))->continuation = output_offset(unit->out);
 	memcpy(finished, &offset, sizeof(offset));

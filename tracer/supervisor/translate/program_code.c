@@ -8,15 +8,15 @@
 
 //	mov	$argument, %r10
 //	jmp	trampoline
-static void emit_gate(struct unit *unit, enum gate gate, uint64_t argument)
+static void emit_trampoline(struct unit *unit, enum trampoline trampoline, uint64_t argument)
 {
 	emit_constant(&unit->out->code, GPR_R10, argument);
-	emit_jump(&unit->out->code, ALWAYS, cache_gate(unit->context->cache, gate));
+	emit_jump(&unit->out->code, ALWAYS, cache_trampoline(unit->translator->cache, trampoline));
 }
 
 void program_exit(struct unit *unit, uint64_t pc)
 {
-	emit_gate(unit, GATE_JUMP, pc);
+	emit_trampoline(unit, TO_JUMP, pc);
 }
 
 //	(the flags are spilled)
@@ -25,11 +25,11 @@ void program_exit(struct unit *unit, uint64_t pc)
 //	cmp	offset(%r11), %r10
 //	jne	stale_exit
 //	(the flags are restored)
-void program_check(struct unit *unit, uint64_t key, const uint8_t *bytes, size_t size)
+void program_check(struct unit *unit, uint64_t tagged_pc, const uint8_t *bytes, size_t size)
 {
 	struct code *code = &unit->out->code;
 	spill_flags(unit->out);
-	emit_constant(code, GPR_R11, key_pc(key));
+	emit_constant(code, GPR_R11, pc_of(tagged_pc));
 	size_t width = size >= 8 ? 8 : size >= 4 ? 4 : 1;
 	for (size_t next = 0; next < size; next += width) {
 		size_t at = MIN(next, size - width);
@@ -45,21 +45,21 @@ void program_check(struct unit *unit, uint64_t key, const uint8_t *bytes, size_t
 			emit_integer(code, expected, width);
 		}
 		emit_jump(code, IF_NOT_ZERO, 0);
-		add_edge(unit, EDGE_STALE, key);
+		add_edge(unit, EDGE_STALE, tagged_pc);
 	}
 	restore_flags(unit->out);
 }
 
-void program_stale_exit(struct unit *unit, uint64_t key)
+void program_stale_exit(struct unit *unit, uint64_t tagged_pc)
 {
 	struct output *out = unit->out;
-	mark_boundary(out, key);
-	mark_flags(out, MARK_FLAGS_SPILLED, 0);
+	record_boundary(out, tagged_pc);
+	record_flags(out, RECOVERY_FLAGS_SPILLED, 0);
 	restore_flags(out);
-	emit_gate(unit, GATE_STALE, 0);
-	// The key is placed after this code, so its offset is known only now.
+	emit_trampoline(unit, TO_STALE, 0);
+	// The tagged pc is placed after this code, so its offset is known only now.
 	uint8_t *argument = out->code.next - JUMP_SIZE - 4;
-	uint32_t offset = cache_add_data(unit->context->cache, &key, sizeof(key));
+	uint32_t offset = cache_add_data(unit->translator->cache, &tagged_pc, sizeof(tagged_pc));
 	memcpy(argument, &offset, sizeof(offset));
 }
 
@@ -69,7 +69,7 @@ static void emit_load(struct unit *unit, const struct node *node, enum opcode op
 {
 	emit_memory(&unit->out->code, opcode, node->insn.reg, source);
 	store_program_registers(unit->out, 1U << node->insn.reg,
-				key_from(node, insn_end(&node->insn)));
+				tag_from(node, insn_end(&node->insn)));
 }
 
 // An operand that is relative to the program's GS, or to its RIP, which is out of reach, gets a
@@ -84,7 +84,7 @@ static void emit_with_new_base(struct unit *unit, const struct node *node)
 {
 	const struct insn *insn = &node->insn;
 	struct output *out = unit->out;
-	uint64_t next = key_from(node, insn_end(insn));
+	uint64_t next = tag_from(node, insn_end(insn));
 	if (insn->special == SPECIAL_LEA && insn->reg_width == 8) {
 		emit_constant(&out->code, insn->reg, insn->memory[0].displacement);
 		store_program_registers(out, 1U << insn->reg, next);
@@ -136,19 +136,19 @@ static void emit_plain(struct unit *unit, const struct node *node)
 		return;
 	}
 	if (!out->state.flags)
-		mark_flags(out, MARK_VERBATIM, 0);
+		record_flags(out, RECOVERY_VERBATIM, 0);
 	emit_copy(&out->code, insn);
 	if (insn->high_written & (R10_BIT | R11_BIT))
-		store_program_registers(out, insn->high_written, key_from(node, insn_end(insn)));
+		store_program_registers(out, insn->high_written, tag_from(node, insn_end(insn)));
 }
 
 void program_node(struct unit *unit, const struct node *node)
 {
 	if (node->kind == NODE_HOOK)
-		emit_gate(unit, GATE_HOOK, node->hook);
+		emit_trampoline(unit, TO_HOOK, node->hook);
 	else if (node->insn.flow == FLOW_SYSCALL)
-		emit_gate(unit, GATE_SYSCALL,
-			  key_from(node, insn_end(&node->insn) - SYSCALL_LENGTH));
+		emit_trampoline(unit, TO_SYSCALL,
+				tag_from(node, insn_end(&node->insn) - SYSCALL_LENGTH));
 	else if (falls_through(node))
 		emit_plain(unit, node);
 	else

@@ -14,6 +14,6 @@ void program_exit(struct unit *unit, uint64_t pc);
 
 enum { MAX_CHECKED_BYTES = 96 };
 
-// Checks that the original at `key` still has these bytes. If not, it takes a stale exit.
-void program_check(struct unit *unit, uint64_t key, const uint8_t *bytes, size_t size);
-void program_stale_exit(struct unit *unit, uint64_t key);
+// Checks that the original at `tagged_pc` still has these bytes. If not, it takes a stale exit.
+void program_check(struct unit *unit, uint64_t tagged_pc, const uint8_t *bytes, size_t size);
+void program_stale_exit(struct unit *unit, uint64_t tagged_pc);

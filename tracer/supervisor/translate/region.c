@@ -67,24 +67,25 @@ void region_forget_bytes(struct region *region)
 		g_clear_pointer(&region->chunks[i], g_free);
 }
 
-const struct label *region_label(const struct region *region, uint64_t key)
+const struct label *region_label(const struct region *region, uint64_t tagged_pc)
 {
-	const uint64_t *number = map_find(&region->pages, key_pc(key) / CODE_CHUNK_SIZE);
+	const uint64_t *number = map_find(&region->pages, pc_of(tagged_pc) / CODE_CHUNK_SIZE);
 	const struct page_labels *labels = number ? region->labels->pdata[*number - 1] : NULL;
-	uint16_t place = key % CODE_CHUNK_SIZE;
+	uint16_t place = tagged_pc % CODE_CHUNK_SIZE;
 	if (!labels || !(labels->present[place / 8] >> place % 8 & 1))
 		return NULL;
 	for (size_t i = 0; i < labels->list->len; i++) {
 		const struct label *label = &g_array_index(labels->list, struct label, i);
-		if (label->place == place && label->flavor == key_flavor(key))
+		if (label->place == place && label->code_context == context_of(tagged_pc))
 			return label;
 	}
 	return NULL;
 }
 
-void region_add_label(struct region *region, uint64_t key, uint32_t offset, bool has_entrance)
+void region_add_label(struct region *region, uint64_t tagged_pc, uint32_t offset,
+		      bool has_call_prologue)
 {
-	uint64_t *number = map_insert(&region->pages, key_pc(key) / CODE_CHUNK_SIZE);
+	uint64_t *number = map_insert(&region->pages, pc_of(tagged_pc) / CODE_CHUNK_SIZE);
 	if (!*number) {
 		struct page_labels empty = { .list = g_array_new(false, false,
 								 sizeof(struct label)) };
@@ -92,7 +93,8 @@ void region_add_label(struct region *region, uint64_t key, uint32_t offset, bool
 		*number = region->labels->len;
 	}
 	struct page_labels *labels = region->labels->pdata[*number - 1];
-	struct label label = { offset, key % CODE_CHUNK_SIZE, key_flavor(key), has_entrance };
+	struct label label = { offset, tagged_pc % CODE_CHUNK_SIZE, context_of(tagged_pc),
+			       has_call_prologue };
 	labels->present[label.place / 8] |= 1 << label.place % 8;
 	g_array_append_val(labels->list, label);
 }

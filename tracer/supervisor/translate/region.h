@@ -19,7 +19,8 @@ struct region {
 	struct module *module; // NULL outside modules.
 	uint32_t module_id;
 	uint64_t bias;
-	struct map pending; // From a key to the first of the `links` that wait for it, plus one.
+	// From a tagged pc to the first of the `links` that wait for it, plus one.
+	struct map pending;
 	GArray *links;
 	struct map flag_returners; // Functions whose callers read the flags that they leave.
 	struct map pages; // From a page number to its index in `labels`, plus one.
@@ -67,10 +68,11 @@ void region_forget_bytes(struct region *region);
 struct label {
 	uint32_t offset;
 	uint16_t place; // Of the original, in its page.
-	uint8_t flavor;
-	bool has_entrance; // For calls; see transfer.h.
+	uint8_t code_context;
+	bool has_call_prologue; // For calls; see transfer.h.
 };
 
 // NULL if there is none. It lasts until the next is added.
-const struct label *region_label(const struct region *region, uint64_t key);
-void region_add_label(struct region *region, uint64_t key, uint32_t offset, bool has_entrance);
+const struct label *region_label(const struct region *region, uint64_t tagged_pc);
+void region_add_label(struct region *region, uint64_t tagged_pc, uint32_t offset,
+		      bool has_call_prologue);

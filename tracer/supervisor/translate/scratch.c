@@ -14,13 +14,13 @@ void load_program_registers(struct output *out, unsigned registers)
 
 //	mov	%r10, %gs:r10
 //	mov	%r11, %gs:r11
-void store_program_registers(struct output *out, unsigned registers, uint64_t next_key)
+void store_program_registers(struct output *out, unsigned registers, uint64_t next_tagged)
 {
-	mark_done(out, next_key);
-	mark_flags(out,
-		   (registers & R10_BIT ? MARK_R10_LIVE : 0) |
-			   (registers & R11_BIT ? MARK_R11_LIVE : 0),
-		   0);
+	record_done(out, next_tagged);
+	record_flags(out,
+		     (registers & R10_BIT ? RECOVERY_R10_LIVE : 0) |
+			     (registers & R11_BIT ? RECOVERY_R11_LIVE : 0),
+		     0);
 	for (enum gpr reg = GPR_R10; reg <= GPR_R11; reg++) {
 		if (registers & 1U << reg)
 			emit_memory(&out->code, OP_STORE, reg, saved_register(reg));
@@ -37,7 +37,7 @@ void spill_flags(struct output *out)
 	borrow_register(out, GPR_RAX, IN_R10);
 	emit_flags_to_ax(&out->code);
 	emit_memory(&out->code, OP_STORE32, GPR_RAX, thread_field(THREAD_FIELD(flags)));
-	out->state.flags |= MARK_FLAGS_SPILLED;
+	out->state.flags |= RECOVERY_FLAGS_SPILLED;
 	return_register(out);
 }
 
@@ -51,7 +51,7 @@ void restore_flags(struct output *out)
 	borrow_register(out, GPR_RAX, IN_R10);
 	emit_memory(&out->code, OP_LOAD32, GPR_RAX, thread_field(THREAD_FIELD(flags)));
 	emit_flags_from_ax(&out->code);
-	out->state.flags &= ~MARK_FLAGS_SPILLED;
+	out->state.flags &= ~RECOVERY_FLAGS_SPILLED;
 	return_register(out);
 }
 

@@ -8,7 +8,7 @@ enum { R10_BIT = 1 << GPR_R10, R11_BIT = 1 << GPR_R11 };
 // Loads the program's values of those of r10 and r11 whose bits are in `registers`.
 void load_program_registers(struct output *out, unsigned registers);
 // After an instruction that wrote them.
-void store_program_registers(struct output *out, unsigned registers, uint64_t next_key);
+void store_program_registers(struct output *out, unsigned registers, uint64_t next_tagged);
 
 // Both change r10.
 void spill_flags(struct output *out);

@@ -29,7 +29,7 @@ static void emit_slot_number(struct code *code, enum gpr to, bool is_return)
 	emit_registers(code, OP_ZERO_EXTEND16, to, is_return ? GPR_R10 : to);
 }
 
-// The next two look-ups turn the pc in r10 into its entry, or else the agent's gate, in r11.
+// The next two look-ups turn the pc in r10 into its entry, or else the agent's trampoline, in r11.
 
 //	(the slot's number goes to r11)
 //	shl	$3, %r11d
@@ -45,7 +45,7 @@ static void emit_quick_lookup(struct output *out, bool is_return)
 	emit_memory(code, OP_ADD, GPR_R11, AGENT_FIELD(out, jumps_address));
 	emit_memory(code, OP_LOAD, GPR_R11, based(GPR_R11, 0));
 	emit_memory(code, OP_COMPARE, GPR_R10, based(GPR_R11, -TAG_DISTANCE));
-	emit_memory(code, OP_LOAD_IF_NOT_ZERO, GPR_R11, AGENT_FIELD(out, jump_gate));
+	emit_memory(code, OP_LOAD_IF_NOT_ZERO, GPR_R11, AGENT_FIELD(out, jump_trampoline));
 }
 
 //	mov	%rcx, %gs:spill
@@ -69,7 +69,7 @@ static void emit_lookup_keeping_flags(struct output *out, bool is_return)
 	emit_registers(code, OP_NOT, NO_REGISTER, GPR_RCX);
 	emit_memory(code, OP_LEA, GPR_RCX, indexed(GPR_RCX, GPR_R10, 1, 1));
 	uint8_t *matches = emit_short_jump(code, IF_RCX_ZERO);
-	emit_memory(code, OP_LOAD, GPR_R11, AGENT_FIELD(out, jump_gate));
+	emit_memory(code, OP_LOAD, GPR_R11, AGENT_FIELD(out, jump_trampoline));
 	aim_short(code, matches);
 	return_register(out);
 }
@@ -82,9 +82,9 @@ static void emit_lookup_keeping_flags(struct output *out, bool is_return)
 //	ret
 static void emit_dispatch(struct output *out, bool is_return, bool keeps_flags)
 {
-	mark_jumping(out);
+	record_jumping(out);
 	if (is_return)
-		mark_stack(out, 8);
+		record_stack(out, 8);
 	(keeps_flags ? emit_lookup_keeping_flags : emit_quick_lookup)(out, is_return);
 	if (is_return) {
 		emit_memory(&out->code, OP_STORE, GPR_R11, based(GPR_RSP, 0));
@@ -125,7 +125,7 @@ static void load_target(struct unit *unit, const struct node *node)
 // A return or a jump loads its target and dispatches. A call, once it has its target, is:
 //
 //	movabs	$return_address, %r11		# The constant is also the return site's tag.
-//	call	entrance
+//	call	prologue
 //	(the copy of the return site)
 void emit_transfer(struct unit *unit, const struct node *node)
 {
@@ -143,46 +143,46 @@ void emit_transfer(struct unit *unit, const struct node *node)
 	emit_wide_constant(code, GPR_R11, insn_end(insn));
 	emit_call(code, 0);
 	if (insn->flow == FLOW_CALL)
-		add_edge(unit, EDGE_CALL, key_from(node, insn->target));
+		add_edge(unit, EDGE_CALL, tag_from(node, insn->target));
 	else
-		add_edge(unit, EDGE_INDIRECT_CALL, node->key);
+		add_edge(unit, EDGE_INDIRECT_CALL, node->tagged_pc);
 }
 
 //	mov	%r11, (%rsp)
 static void store_return_address(struct output *out)
 {
-	mark_owed_return_address(out, true);
+	record_owed_return_address(out, true);
 	emit_memory(&out->code, OP_STORE, GPR_R11, based(GPR_RSP, 0));
-	mark_owed_return_address(out, false);
+	record_owed_return_address(out, false);
 }
 
 void finish_indirect_call(struct unit *unit, const struct node *node)
 {
-	mark_boundary(unit->out, node->key);
-	mark_jumping(unit->out);
+	record_boundary(unit->out, node->tagged_pc);
+	record_jumping(unit->out);
 	store_return_address(unit->out);
 	emit_dispatch(unit->out, false, transfer_keeps_flags(unit, node));
 }
 
-void emit_entrance(struct output *out, uint64_t key)
+void emit_call_prologue(struct output *out, uint64_t tagged_pc)
 {
-	mark_boundary(out, key);
+	record_boundary(out, tagged_pc);
 	store_return_address(out);
 }
 
 //	.quad	pc				# The tag.
 //	.byte	0
-//	mov	%r11, (%rsp)			# The entrance.
-void emit_entry_head(struct output *out, uint64_t key)
+//	mov	%r11, (%rsp)			# The call prologue.
+void emit_entry_head(struct output *out, uint64_t tagged_pc)
 {
-	emit_integer(&out->code, key_pc(key), sizeof(uint64_t));
-	emit_integer(&out->code, 0, TAG_DISTANCE - sizeof(uint64_t) - ENTRANCE_SIZE);
-	emit_entrance(out, key);
+	emit_integer(&out->code, pc_of(tagged_pc), sizeof(uint64_t));
+	emit_integer(&out->code, 0, TAG_DISTANCE - sizeof(uint64_t) - CALL_PROLOGUE_SIZE);
+	emit_call_prologue(out, tagged_pc);
 }
 
-void emit_far_edge(struct output *out, uint64_t key)
+void emit_far_edge(struct output *out, uint64_t tagged_pc)
 {
-	mark_boundary(out, key);
-	emit_constant(&out->code, GPR_R10, key_pc(key));
+	record_boundary(out, tagged_pc);
+	emit_constant(&out->code, GPR_R10, pc_of(tagged_pc));
 	emit_dispatch(out, false, true);
 }

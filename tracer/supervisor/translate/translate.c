@@ -18,22 +18,22 @@ static void emit_direct_flow(struct unit *unit, const struct node *node)
 {
 	const struct insn *insn = &node->insn;
 	struct output *out = unit->out;
-	uint64_t target = key_from(node, insn->target);
+	uint64_t target = tag_from(node, insn->target);
 	if (insn->flow == FLOW_BRANCH) {
 		emit_edge(unit, insn->condition, target);
 		return;
 	}
 	if (insn->flow == FLOW_COUNT_BRANCH) {
 		uint8_t *taken = emit_count_branch(&out->code, insn);
-		mark_boundary(out, key_from(node, insn_end(insn)));
+		record_boundary(out, tag_from(node, insn_end(insn)));
 		uint8_t *not_taken = emit_short_jump(&out->code, ALWAYS);
 		aim_short(&out->code, taken);
-		mark_boundary(out, target);
+		record_boundary(out, target);
 		emit_edge(unit, ALWAYS, target);
 		aim_short(&out->code, not_taken);
 		return;
 	}
-	if (insn->flow == FLOW_CALL && in_program(node->key)) {
+	if (insn->flow == FLOW_CALL && in_program(node->tagged_pc)) {
 		emit_transfer(unit, node);
 		return;
 	}
@@ -42,7 +42,7 @@ static void emit_direct_flow(struct unit *unit, const struct node *node)
 		emit_constant(&out->code, GPR_RAX, 0);
 	else if (insn->flow == FLOW_CALL)
 		allocator_push(out, insn_end(insn));
-	mark_boundary(out, target);
+	record_boundary(out, target);
 	emit_edge(unit, ALWAYS, target);
 }
 
@@ -50,10 +50,10 @@ static void emit_node(struct unit *unit, const struct node *node)
 {
 	enum flow flow = node->insn.flow;
 	if (node->kind == NODE_UNSUPPORTED)
-		emit_lookup(unit, node->key);
+		emit_lookup(unit, node->tagged_pc);
 	else if (node->kind == NODE_INSTRUCTION && flow >= FLOW_JUMP && flow <= FLOW_CALL)
 		emit_direct_flow(unit, node);
-	else if (in_program(node->key))
+	else if (in_program(node->tagged_pc))
 		program_node(unit, node);
 	else
 		allocator_node(unit, node);
@@ -61,8 +61,8 @@ static void emit_node(struct unit *unit, const struct node *node)
 
 static int by_address(const void *left, const void *right)
 {
-	uint64_t a = key_pc((*(struct node *const *)left)->key),
-		 b = key_pc((*(struct node *const *)right)->key);
+	uint64_t a = pc_of((*(struct node *const *)left)->tagged_pc),
+		 b = pc_of((*(struct node *const *)right)->tagged_pc);
 	return (a > b) - (a < b);
 }
 
@@ -89,7 +89,7 @@ static size_t sort_nodes(const struct unit *unit, struct node **nodes)
 static bool follows(const struct node *previous, const struct node *node)
 {
 	return previous && falls_through(previous) && !node->is_entry &&
-	       key_from(previous, insn_end(&previous->insn)) == node->key;
+	       tag_from(previous, insn_end(&previous->insn)) == node->tagged_pc;
 }
 
 // Where the original runs on after `node` but its copy cannot, emits a jump.
@@ -97,8 +97,8 @@ static void leave_node(struct unit *unit, const struct node *node)
 {
 	if (!node || !falls_through(node))
 		return;
-	uint64_t next = key_from(node, insn_end(&node->insn));
-	mark_boundary(unit->out, next);
+	uint64_t next = tag_from(node, insn_end(&node->insn));
+	record_boundary(unit->out, next);
 	emit_edge(unit, ALWAYS, next);
 }
 
@@ -129,7 +129,7 @@ static size_t emit_check(struct unit *unit, struct node **nodes, size_t count)
 		size += node->insn.length;
 	}
 	if (size)
-		program_check(unit, nodes[0]->key, bytes, size);
+		program_check(unit, nodes[0]->tagged_pc, bytes, size);
 	return checked;
 }
 
@@ -144,20 +144,21 @@ static void emit_nodes(struct unit *unit)
 		if (!follows(previous, node))
 			leave_node(unit, previous);
 		bool follows_call = previous && is_call(previous) &&
-				    insn_end(&previous->insn) == key_pc(node->key);
-		node->has_entrance = node->is_entry && in_program(node->key) && !follows_call;
-		if (node->has_entrance)
-			emit_entry_head(unit->out, node->key);
-		else if (node->is_entry && !in_program(node->key))
-			emit_landing_pad(unit->out, node->key);
+				    insn_end(&previous->insn) == pc_of(node->tagged_pc);
+		node->has_call_prologue =
+			node->is_entry && in_program(node->tagged_pc) && !follows_call;
+		if (node->has_call_prologue)
+			emit_entry_head(unit->out, node->tagged_pc);
+		else if (node->is_entry && !in_program(node->tagged_pc))
+			emit_landing_pad(unit->out, node->tagged_pc);
 		node->offset = output_offset(unit->out);
-		mark_boundary(unit->out, node->key);
-		if (unit->region->can_change && in_program(node->key) && i >= checked_until)
+		record_boundary(unit->out, node->tagged_pc);
+		if (unit->region->can_change && in_program(node->tagged_pc) && i >= checked_until)
 			checked_until = i + emit_check(unit, nodes + i, count - i);
 		emit_node(unit, node);
 		// If it sets the trap flag, the first trap comes here, before anything is done.
 		if (node->kind == NODE_INSTRUCTION && pops_flags(&node->insn)) {
-			mark_boundary(unit->out, key_from(node, insn_end(&node->insn)));
+			record_boundary(unit->out, tag_from(node, insn_end(&node->insn)));
 			emit_move(&unit->out->code, GPR_RAX, GPR_RAX);
 		}
 	}
@@ -177,21 +178,21 @@ static uint32_t translate_unit(struct unit *unit, const struct node *root)
 	return entry_offset(nodes);
 }
 
-uint32_t translate(const struct translation_context *context, struct region *region, uint64_t key,
+uint32_t translate(const struct translator *translator, struct region *region, uint64_t tagged_pc,
 		   bool changed)
 {
-	uint32_t offset = changed ? 0 : cache_find_entry(context->cache, key, region->id);
+	uint32_t offset = changed ? 0 : cache_find_entry(translator->cache, tagged_pc, region->id);
 	if (offset)
 		return offset;
 	if (region->can_change)
 		region_forget_bytes(region);
-	struct unit unit = { context, region, .out = &context->cache->out };
+	struct unit unit = { translator, region, .out = &translator->cache->out };
 	struct node root;
-	read_node(&unit, key, &root);
+	read_node(&unit, tagged_pc, &root);
 	if (root.kind == NODE_UNSUPPORTED)
 		return 0;
-	const struct label *label = region_label(region, key);
-	offset = label ? link_entry(&unit, key, label->offset) : translate_unit(&unit, &root);
-	mark_store_add(&context->cache->marks, unit.out->marks);
+	const struct label *label = region_label(region, tagged_pc);
+	offset = label ? link_entry(&unit, tagged_pc, label->offset) : translate_unit(&unit, &root);
+	recovery_store_add(&translator->cache->recoveries, unit.out->recoveries);
 	return offset;
 }

@@ -20,13 +20,13 @@ static bool is_supported(const struct unit *unit, const struct node *node)
 	const struct insn *insn = &node->insn;
 	if (insn->flow == FLOW_FAR || (is_rip_relative(insn) && insn->address32))
 		return false;
-	if (!unit->context->owns_gs)
+	if (!unit->translator->owns_gs)
 		return true;
 	if (insn->special == SPECIAL_READ_GS_BASE || insn->special == SPECIAL_WRITE_GS_BASE)
-		return in_program(node->key) && insn->reg_width == 8;
+		return in_program(node->tagged_pc) && insn->reg_width == 8;
 	if (uses_gs(insn))
-		return in_program(node->key) && insn->flow == FLOW_NEXT && insn->modrm_offset &&
-		       insn->memory_count == 1 && !is_rip_relative(insn) &&
+		return in_program(node->tagged_pc) && insn->flow == FLOW_NEXT &&
+		       insn->modrm_offset && insn->memory_count == 1 && !is_rip_relative(insn) &&
 		       (insn->special == SPECIAL_NONE || insn->special == SPECIAL_LOAD);
 	return !loads_gs_selector(insn);
 }
@@ -36,7 +36,7 @@ static bool is_supported(const struct unit *unit, const struct node *node)
 static bool see_through_uprobe(const struct unit *unit, struct insn *insn)
 {
 	static const uint8_t nop[JUMP_SIZE] = { 0x0f, 0x1f, 0x44, 0, 0 };
-	const struct translation_context *context = unit->context;
+	const struct translator *translator = unit->translator;
 	const struct region *region = unit->region;
 	uint8_t bytes[INSN_MAX_LENGTH], byte;
 	bool calls_out = insn->flow == FLOW_CALL && !region_holds(region, insn->target);
@@ -44,53 +44,53 @@ static bool see_through_uprobe(const struct unit *unit, struct insn *insn)
 		return true;
 	size_t size =
 		module_read(region->module, insn->address - region->bias, bytes, sizeof(bytes));
-	if (!size ||
-	    (calls_out && (size < sizeof(nop) || memcmp(bytes, nop, sizeof(nop)) != 0 ||
-			   context->reader.read(context->reader.context, insn->target, &byte, 1))))
+	if (!size || (calls_out && (size < sizeof(nop) || memcmp(bytes, nop, sizeof(nop)) != 0 ||
+				    translator->reader.read(translator->reader.context,
+							    insn->target, &byte, 1))))
 		return true;
-	return decode(context->decoder, bytes, size, insn->address, insn);
+	return decode(translator->decoder, bytes, size, insn->address, insn);
 }
 
-void read_node(const struct unit *unit, uint64_t key, struct node *ret)
+void read_node(const struct unit *unit, uint64_t tagged_pc, struct node *ret)
 {
-	const struct translation_context *context = unit->context;
-	uint64_t pc = key_pc(key);
-	ret->key = key;
-	ret->is_label = ret->is_entry = ret->is_return_site = ret->has_entrance = false;
+	const struct translator *translator = unit->translator;
+	uint64_t pc = pc_of(tagged_pc);
+	ret->tagged_pc = tagged_pc;
+	ret->is_label = ret->is_entry = ret->is_return_site = ret->has_call_prologue = false;
 	const uint64_t *hook =
-		key_flavor(key) == FLAVOR_ENTERED ? NULL : map_find(context->hooks, pc);
+		context_of(tagged_pc) == CONTEXT_ENTERED ? NULL : map_find(translator->hooks, pc);
 	if (hook) {
 		ret->kind = NODE_HOOK;
 		ret->hook = *hook;
 		return;
 	}
-	const struct code_chunk *chunk = region_chunk(unit->region, pc, &context->reader);
+	const struct code_chunk *chunk = region_chunk(unit->region, pc, &translator->reader);
 	size_t skip = pc - chunk->start;
-	bool decoded = skip < chunk->size && decode(context->decoder, chunk->bytes + skip,
+	bool decoded = skip < chunk->size && decode(translator->decoder, chunk->bytes + skip,
 						    chunk->size - skip, pc, &ret->insn);
 	ret->kind = decoded && see_through_uprobe(unit, &ret->insn) && is_supported(unit, ret)
 			    ? NODE_INSTRUCTION
 			    : NODE_UNSUPPORTED;
 }
 
-// Where the node at `key` is listed, or would be.
-static size_t slot_of(const struct unit *unit, uint64_t key)
+// Where the node at `tagged_pc` is listed, or would be.
+static size_t slot_of(const struct unit *unit, uint64_t tagged_pc)
 {
-	size_t slot = key % NODE_SLOTS;
-	while (unit->slots[slot] && unit->nodes[unit->slots[slot] - 1].key != key)
+	size_t slot = tagged_pc % NODE_SLOTS;
+	while (unit->slots[slot] && unit->nodes[unit->slots[slot] - 1].tagged_pc != tagged_pc)
 		slot = (slot + 1) % NODE_SLOTS;
 	return slot;
 }
 
-struct node *node_at(const struct unit *unit, uint64_t key)
+struct node *node_at(const struct unit *unit, uint64_t tagged_pc)
 {
-	uint16_t number = unit->slots[slot_of(unit, key)];
+	uint16_t number = unit->slots[slot_of(unit, tagged_pc)];
 	return number ? &unit->nodes[number - 1] : NULL;
 }
 
-uint64_t key_from(const struct node *node, uint64_t pc)
+uint64_t tag_from(const struct node *node, uint64_t pc)
 {
-	return make_key(pc, in_program(node->key) ? FLAVOR_PROGRAM : FLAVOR_ALLOCATOR);
+	return tag_pc(pc, in_program(node->tagged_pc) ? CONTEXT_PROGRAM : CONTEXT_ALLOCATOR);
 }
 
 bool falls_through(const struct node *node)
@@ -111,20 +111,21 @@ bool is_call(const struct node *node)
 bool continues_run(const struct unit *unit, const struct node *node)
 {
 	return node > unit->nodes && node[-1].kind == NODE_INSTRUCTION &&
-	       insn_end(&node[-1].insn) == key_pc(node->key);
+	       insn_end(&node[-1].insn) == pc_of(node->tagged_pc);
 }
 
 // NULL if it is in this unit already, or is to be in another.
-static struct node *add_node(struct unit *unit, uint64_t key)
+static struct node *add_node(struct unit *unit, uint64_t tagged_pc)
 {
 	size_t limit = unit->region->can_change ? MAX_CHANGING_UNIT_LENGTH : MAX_UNIT_LENGTH;
-	size_t slot = slot_of(unit, key);
-	if (unit->slots[slot] || unit->node_count == limit || key_pc(key) < unit->function.start ||
-	    key_pc(key) >= unit->function.end || region_label(unit->region, key))
+	size_t slot = slot_of(unit, tagged_pc);
+	if (unit->slots[slot] || unit->node_count == limit ||
+	    pc_of(tagged_pc) < unit->function.start || pc_of(tagged_pc) >= unit->function.end ||
+	    region_label(unit->region, tagged_pc))
 		return NULL;
 	struct node *node = &unit->nodes[unit->node_count++];
 	unit->slots[slot] = unit->node_count;
-	read_node(unit, key, node);
+	read_node(unit, tagged_pc, node);
 	return node;
 }
 
@@ -135,11 +136,11 @@ static void extend_run(struct unit *unit, struct node *node, GArray *targets)
 		const struct insn *insn = &node->insn;
 		if (insn->flow == FLOW_JUMP || insn->flow == FLOW_BRANCH ||
 		    insn->flow == FLOW_COUNT_BRANCH || insn->flow == FLOW_TRANSACTION) {
-			uint64_t target = key_from(node, insn->target);
+			uint64_t target = tag_from(node, insn->target);
 			g_array_append_val(targets, target);
 		}
 		bool returns_here = is_call(node) || insn->flow == FLOW_SYSCALL;
-		uint64_t next = key_from(node, insn_end(insn));
+		uint64_t next = tag_from(node, insn_end(insn));
 		if (insn->flow == FLOW_HALT || (!returns_here && !falls_through(node)))
 			return;
 		node = add_node(unit, next);
@@ -166,40 +167,40 @@ static void find_function(struct unit *unit, uint64_t pc)
 	unit->function.start = CLAMP(bounds.start + region->bias, region->start, pc);
 	unit->function.end = CLAMP(bounds.end + region->bias, pc + 1, region->end);
 	unit->is_compiled =
-		unit->context->owns_gs && module_has_cfi(region->module, pc - region->bias);
+		unit->translator->owns_gs && module_has_cfi(region->module, pc - region->bias);
 }
 
 void discover(struct unit *unit, const struct node *root)
 {
 	g_autoptr(GArray) targets = g_array_sized_new(false, false, sizeof(uint64_t), 64);
-	find_function(unit, key_pc(root->key));
+	find_function(unit, pc_of(root->tagged_pc));
 	unit->nodes[0] = *root;
 	unit->nodes[0].is_entry = unit->nodes[0].is_label = true;
-	unit->slots[slot_of(unit, root->key)] = unit->node_count = 1;
+	unit->slots[slot_of(unit, root->tagged_pc)] = unit->node_count = 1;
 	extend_run(unit, unit->nodes, targets);
 	for (size_t i = 0; i < targets->len; i++) {
-		uint64_t key = g_array_index(targets, uint64_t, i);
-		struct node *node = add_node(unit, key);
+		uint64_t tagged_pc = g_array_index(targets, uint64_t, i);
+		struct node *node = add_node(unit, tagged_pc);
 		if (node)
 			extend_run(unit, node, targets);
 		else
-			node = node_at(unit, key);
+			node = node_at(unit, tagged_pc);
 		if (node)
 			node->is_label = true;
 	}
 }
 
-void add_edge(struct unit *unit, enum edge_kind kind, uint64_t key)
+void add_edge(struct unit *unit, enum edge_kind kind, uint64_t tagged_pc)
 {
-	struct edge edge = { key, output_offset(unit->out) - 4, kind };
+	struct edge edge = { tagged_pc, output_offset(unit->out) - 4, kind };
 	g_array_append_val(unit->edges, edge);
 }
 
-void emit_edge(struct unit *unit, enum condition condition, uint64_t key)
+void emit_edge(struct unit *unit, enum condition condition, uint64_t tagged_pc)
 {
 	struct code *code = &unit->out->code;
-	if (!node_at(unit, key))
+	if (!node_at(unit, tagged_pc))
 		emit_live_padding(code, condition == ALWAYS ? JUMP_SIZE : BRANCH_SIZE);
 	emit_jump(code, condition, 0);
-	add_edge(unit, EDGE_JUMP, key);
+	add_edge(unit, EDGE_JUMP, tagged_pc);
 }

@@ -6,7 +6,7 @@
 #include "tracer/supervisor/translate/region.h"
 
 // What the translator needs to know of the process.
-struct translation_context {
+struct translator {
 	struct cache *cache;
 	struct decoder *decoder;
 	struct code_reader reader;
@@ -26,7 +26,7 @@ enum node_kind {
 };
 
 struct node {
-	uint64_t key;
+	uint64_t tagged_pc;
 	struct insn insn;
 	uint32_t hook; // The offset of its cached_hook.
 	uint32_t offset; // Of its translation.
@@ -34,18 +34,18 @@ struct node {
 	bool is_label; // Something jumps here.
 	bool is_entry; // The agent may send a thread here.
 	bool is_return_site; // It follows a call or a system call.
-	bool has_entrance; // For calls; see transfer.h.
+	bool has_call_prologue; // For calls; see transfer.h.
 };
 
 enum edge_kind {
 	EDGE_JUMP,
-	EDGE_CALL, // To an entrance.
-	EDGE_INDIRECT_CALL, // To its second half; the key is the call's own.
-	EDGE_STALE, // Taken when the code at `key` has changed.
+	EDGE_CALL, // To a call prologue.
+	EDGE_INDIRECT_CALL, // To its second half; the tagged pc is the call's own.
+	EDGE_STALE, // Taken when the code at `tagged_pc` has changed.
 };
 
 struct edge {
-	uint64_t key;
+	uint64_t tagged_pc;
 	uint32_t displacement; // An offset in the cache.
 	enum edge_kind kind;
 };
@@ -53,7 +53,7 @@ struct edge {
 enum { NODE_SLOTS = 2 * MAX_UNIT_LENGTH };
 
 struct unit {
-	const struct translation_context *context;
+	const struct translator *translator;
 	struct region *region;
 	struct output *out;
 	struct range function; // The most that the unit may cover.
@@ -65,26 +65,26 @@ struct unit {
 	uint16_t slots[NODE_SLOTS]; // A hash table of indexes in `nodes`, plus one.
 };
 
-static inline bool in_program(uint64_t key)
+static inline bool in_program(uint64_t tagged_pc)
 {
-	return key_flavor(key) == FLAVOR_PROGRAM;
+	return context_of(tagged_pc) == CONTEXT_PROGRAM;
 }
 
 // Where the agent sends a thread to an entry.
 static inline uint32_t entry_offset(const struct node *node)
 {
-	return node->offset - (in_program(node->key) ? 0 : LANDING_PAD_SIZE);
+	return node->offset - (in_program(node->tagged_pc) ? 0 : LANDING_PAD_SIZE);
 }
 
-// Reads the node at `key`, without adding it.
-void read_node(const struct unit *unit, uint64_t key, struct node *ret);
+// Reads the node at `tagged_pc`, without adding it.
+void read_node(const struct unit *unit, uint64_t tagged_pc, struct node *ret);
 // Adds `root` and what it reaches.
 void discover(struct unit *unit, const struct node *root);
 
 // NULL if it is not in this unit.
-struct node *node_at(const struct unit *unit, uint64_t key);
-// The key of the instruction at `pc` when control passes there from `node`.
-uint64_t key_from(const struct node *node, uint64_t pc);
+struct node *node_at(const struct unit *unit, uint64_t tagged_pc);
+// The tagged pc of the instruction at `pc` when control passes there from `node`.
+uint64_t tag_from(const struct node *node, uint64_t pc);
 bool falls_through(const struct node *node);
 bool is_call(const struct node *node);
 // Whether it accesses memory through GS.
@@ -93,6 +93,6 @@ bool uses_gs(const struct insn *insn);
 bool continues_run(const struct unit *unit, const struct node *node);
 
 // The jump or call just emitted is to be aimed later.
-void add_edge(struct unit *unit, enum edge_kind kind, uint64_t key);
-// Emits a jump to the translation of `key`.
-void emit_edge(struct unit *unit, enum condition condition, uint64_t key);
+void add_edge(struct unit *unit, enum edge_kind kind, uint64_t tagged_pc);
+// Emits a jump to the translation of `tagged_pc`.
+void emit_edge(struct unit *unit, enum condition condition, uint64_t tagged_pc);

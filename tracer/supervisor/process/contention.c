@@ -1,5 +1,5 @@
 // Measures how long the supervisor waits for a processor.
-#include "tracer/supervisor/process/crowding.h"
+#include "tracer/supervisor/process/contention.h"
 
 #include <glib.h>
 #include <sched.h>
@@ -25,24 +25,25 @@ static bool has_one_processor(void)
 	       CPU_COUNT(&processors) == 1;
 }
 
-struct crowding crowding_start(void)
+struct contention contention_start(void)
 {
-	return has_one_processor() ? (struct crowding){ .is_crowded = true, .next_look = INT64_MAX }
-				   : (struct crowding){ 0 };
+	return has_one_processor()
+		       ? (struct contention){ .is_contended = true, .next_look = INT64_MAX }
+		       : (struct contention){ 0 };
 }
 
 // Only polling shows whether there is room for it, so each rest ends in a trial.
-void crowding_update(struct crowding *crowding, int64_t now)
+void contention_update(struct contention *contention, int64_t now)
 {
-	if (now < crowding->next_look)
+	if (now < contention->next_look)
 		return;
 	int64_t waited = time_waited();
-	bool failed =
-		!crowding->is_crowded && 3 * (waited - crowding->waited) > now - crowding->since;
-	if (!crowding->is_crowded)
-		crowding->rest = failed ? CLAMP(2 * crowding->rest, TRIAL, LONGEST_REST) : 0;
-	crowding->is_crowded = failed;
-	crowding->since = now;
-	crowding->waited = waited;
-	crowding->next_look = now + (failed ? crowding->rest : TRIAL);
+	bool failed = !contention->is_contended &&
+		      3 * (waited - contention->waited) > now - contention->since;
+	if (!contention->is_contended)
+		contention->rest = failed ? CLAMP(2 * contention->rest, TRIAL, LONGEST_REST) : 0;
+	contention->is_contended = failed;
+	contention->since = now;
+	contention->waited = waited;
+	contention->next_look = now + (failed ? contention->rest : TRIAL);
 }

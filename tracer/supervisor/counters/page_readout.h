@@ -4,9 +4,9 @@
 #include "tracer/supervisor/process/state.h"
 
 // Sends the command all accesses so far, if they are counted. Exact if no thread is running.
-void harvest_accesses(struct space *space);
+void read_out_accesses(struct space *space);
 // Sends each process's span of heat if one has ended, without stopping it, and sets the timer.
-void harvest_heat_if_due(struct supervisor *supervisor, int64_t now);
+void read_out_heat_if_due(struct supervisor *supervisor, int64_t now);
 
 // The thread is stopped at `offset` in the cache, where its instruction has been counted in part or
 // in full but has not run. It will be counted again if it does run.

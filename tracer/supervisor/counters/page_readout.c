@@ -1,6 +1,6 @@
 // Reads the access counters out of a target and sends them to the command, and takes back the
 // counts of an instruction that has not run.
-#include "tracer/supervisor/counters/harvest.h"
+#include "tracer/supervisor/counters/page_readout.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -23,7 +23,7 @@ enum {
 	TIME_PER_READING_TIME = 100
 };
 
-struct harvest {
+struct page_readout {
 	struct space *space;
 	int pagemap_fd;
 	const struct agent_generation *generation;
@@ -40,99 +40,99 @@ struct harvest {
 	struct cell_records records;
 };
 
-static void list_cell(struct harvest *harvest, uint64_t id, struct access_counts counts)
+static void list_cell(struct page_readout *read_out, uint64_t id, struct access_counts counts)
 {
-	const struct cell_records *records = &harvest->records;
-	if (harvest->records_group != id / CELL_GROUP) {
-		harvest->records_group = id / CELL_GROUP;
-		space_read(harvest->space,
-			   harvest->space->agent->base + CELLS_OFFSET +
-				   harvest->records_group * sizeof(*records),
-			   &harvest->records, sizeof(*records));
+	const struct cell_records *records = &read_out->records;
+	if (read_out->records_group != id / CELL_GROUP) {
+		read_out->records_group = id / CELL_GROUP;
+		space_read(read_out->space,
+			   read_out->space->agent->base + CELLS_OFFSET +
+				   read_out->records_group * sizeof(*records),
+			   &read_out->records, sizeof(*records));
 	}
 	uint64_t member = id % CELL_GROUP;
 	bool in_group = records->keys[0].is_group;
 	union cell_key key = records->keys[in_group ? 0 : member];
 	struct page_accesses row = {
 		.page = ((uint64_t)key.page + (in_group ? member : 0)) * HEAP_PAGE_SIZE,
-		.site = id < harvest->generation->first_cell ? NO_ID
-							     : (uint32_t)key.site_plus_one - 1,
+		.site = id < read_out->generation->first_cell ? NO_ID
+							      : (uint32_t)key.site_plus_one - 1,
 		.counts = counts,
 	};
-	if (harvest->pages.bytes)
-		page_rows_add(key.is_mapping ? &harvest->mapped_pages : &harvest->pages, row);
+	if (read_out->pages.bytes)
+		page_rows_add(key.is_mapping ? &read_out->mapped_pages : &read_out->pages, row);
 	if (key.is_mapping)
 		return;
 	// A running thread may have added to the discount since its counters were read.
 	uint64_t accesses = counts.loads + counts.stores;
-	uint64_t discount = MIN(discount_of(records->discounts[member], harvest->generation->seed),
+	uint64_t discount = MIN(discount_of(records->discounts[member], read_out->generation->seed),
 				accesses - 1);
-	page_heat_add(harvest->heat, row.page, accesses - discount);
-	if (discount && harvest->discounts)
-		g_array_append_vals(harvest->discounts,
+	page_heat_add(read_out->heat, row.page, accesses - discount);
+	if (discount && read_out->discounts)
+		g_array_append_vals(read_out->discounts,
 				    &(struct page_discount){ row.page, discount, row.site }, 1);
 }
 
 static void add_to_sums(void *context, int64_t gs_offset, const uint64_t *words, size_t count)
 {
-	struct harvest *harvest = context;
-	if (!harvest->sums)
-		harvest->sums = g_new0(struct cell_counters, CELLS_AT_ONCE);
+	struct page_readout *read_out = context;
+	if (!read_out->sums)
+		read_out->sums = g_new0(struct cell_counters, CELLS_AT_ONCE);
 	uint64_t *sums =
-		(uint64_t *)harvest->sums + (gs_offset - harvest->sums_offset) / sizeof(*sums);
+		(uint64_t *)read_out->sums + (gs_offset - read_out->sums_offset) / sizeof(*sums);
 	for (size_t i = 0; i < count; i++)
 		sums[i] += words[i];
 }
 
-static void list_sums(struct harvest *harvest)
+static void list_sums(struct page_readout *read_out)
 {
-	g_autofree struct cell_counters *sums = g_steal_pointer(&harvest->sums);
+	g_autofree struct cell_counters *sums = g_steal_pointer(&read_out->sums);
 	for (size_t i = 0; sums && i < CELLS_AT_ONCE; i++) {
-		struct access_counts counts = { .loads = tally_count(sums[i].loads),
-						.stores = tally_count(sums[i].stores),
-						.bytes_loaded = tally_bytes(sums[i].loads),
-						.bytes_stored = tally_bytes(sums[i].stores) };
+		struct access_counts counts = { .loads = weighted_accesses(sums[i].loads),
+						.stores = weighted_accesses(sums[i].stores),
+						.bytes_loaded = weighted_bytes(sums[i].loads),
+						.bytes_stored = weighted_bytes(sums[i].stores) };
 		if (counts.loads || counts.stores)
-			list_cell(harvest, harvest->sums_offset / sizeof(*sums) + i, counts);
+			list_cell(read_out, read_out->sums_offset / sizeof(*sums) + i, counts);
 	}
 }
 
-static void read_cells(struct harvest *harvest)
+static void read_cells(struct page_readout *read_out)
 {
-	const struct agent_link *link = harvest->space->agent;
+	const struct agent_link *link = read_out->space->agent;
 	const int64_t step = CELLS_AT_ONCE * sizeof(struct cell_counters);
-	uint32_t cell_count = space_peek(harvest->space, AGENT_ADDRESS(link, cell_count));
+	uint32_t cell_count = space_peek(read_out->space, AGENT_ADDRESS(link, cell_count));
 	int64_t end = (int64_t)MIN(cell_count * sizeof(struct cell_counters), THREAD_STRIDE);
 	uint8_t is_field_area[MAX_FIELD_AREAS] = { 0 };
-	space_read(harvest->space, AGENT_ADDRESS(link, is_field_area), is_field_area,
+	space_read(read_out->space, AGENT_ADDRESS(link, is_field_area), is_field_area,
 		   sizeof(is_field_area));
 	for (int64_t from = 0; from < end; from += step) {
 		uint64_t area = from / sizeof(struct cell_counters) / CELLS_PER_AREA;
 		if (area < MAX_FIELD_AREAS && is_field_area[area])
 			continue;
-		harvest->sums_offset = from;
-		visit_counters(harvest->space, harvest->pagemap_fd, from, MIN(from + step, end),
-			       add_to_sums, harvest);
-		list_sums(harvest);
+		read_out->sums_offset = from;
+		visit_counters(read_out->space, read_out->pagemap_fd, from, MIN(from + step, end),
+			       add_to_sums, read_out);
+		list_sums(read_out);
 	}
 }
 
 static void add_accessors(void *context, int64_t gs_offset, const uint64_t *words, size_t count)
 {
-	struct harvest *harvest = context;
+	struct page_readout *read_out = context;
 	for (size_t i = 0; i < count; i++) {
 		size_t accessor = (accessor_offset(0) - gs_offset) / sizeof(*words) - i;
-		if (words[i] && accessor < harvest->space->agent->cache->probes->len)
-			harvest->accessor_counts[accessor] += words[i];
+		if (words[i] && accessor < read_out->space->agent->cache->probes->len)
+			read_out->accessor_counts[accessor] += words[i];
 	}
 }
 
-static void read_accessors(struct harvest *harvest)
+static void read_accessors(struct page_readout *read_out)
 {
-	const struct agent_link *link = harvest->space->agent;
+	const struct agent_link *link = read_out->space->agent;
 	int64_t lowest = accessor_offset(link->cache->probes->len) & -HEAP_PAGE_SIZE;
-	visit_counters(harvest->space, harvest->pagemap_fd, lowest, SHADOW_DIRECTORY, add_accessors,
-		       harvest);
+	visit_counters(read_out->space, read_out->pagemap_fd, lowest, SHADOW_DIRECTORY,
+		       add_accessors, read_out);
 }
 
 // Memory that has vanished meanwhile has read as zeros, which must not be reported.
@@ -153,20 +153,20 @@ static void send_layout(struct space *space, int pagemap_fd,
 	field_readout_clear(&fields);
 }
 
-static GArray *list_accessors(struct harvest *harvest)
+static GArray *list_accessors(struct page_readout *read_out)
 {
-	const GArray *probes = harvest->space->agent->cache->probes;
+	const GArray *probes = read_out->space->agent->cache->probes;
 	GArray *accessors = g_array_new(false, false, sizeof(struct accessor));
 	g_autofree uint64_t *counts = g_new0(uint64_t, probes->len + 1);
-	harvest->accessor_counts = counts;
-	read_accessors(harvest);
-	harvest->accessor_counts = NULL;
+	read_out->accessor_counts = counts;
+	read_accessors(read_out);
+	read_out->accessor_counts = NULL;
 	for (size_t i = 0; i < probes->len; i++) {
 		const struct probe *probe = &g_array_index(probes, struct probe, i);
 		if (!counts[i])
 			continue;
 		struct accessor accessor = {
-			frame_of_accessor(harvest->space, i + 1),
+			frame_of_accessor(read_out->space, i + 1),
 			probe->load ? counts[i] : 0,
 			probe->store ? counts[i] : 0,
 			probe->instruction,
@@ -177,22 +177,22 @@ static GArray *list_accessors(struct harvest *harvest)
 	return accessors;
 }
 
-static void send_accesses(struct harvest *harvest)
+static void send_accesses(struct page_readout *read_out)
 {
 	g_autoptr(GString) pages = g_string_new(NULL);
 	g_autoptr(GString) mapped_pages = g_string_new(NULL);
 	g_autoptr(GArray) discounts = g_array_new(false, false, sizeof(struct page_discount));
-	harvest->pages.bytes = pages;
-	harvest->mapped_pages.bytes = mapped_pages;
-	harvest->discounts = discounts;
-	read_cells(harvest);
-	g_autoptr(GArray) accessors = list_accessors(harvest);
+	read_out->pages.bytes = pages;
+	read_out->mapped_pages.bytes = mapped_pages;
+	read_out->discounts = discounts;
+	read_cells(read_out);
+	g_autoptr(GArray) accessors = list_accessors(read_out);
 	struct accesses accesses = {
-		page_rows_of(&harvest->pages),	      (void *)accessors->data, accessors->len,
-		page_rows_of(&harvest->mapped_pages), (void *)discounts->data, discounts->len
+		page_rows_of(&read_out->pages),	       (void *)accessors->data, accessors->len,
+		page_rows_of(&read_out->mapped_pages), (void *)discounts->data, discounts->len
 	};
-	send_if_whole(harvest->space,
-		      (struct event){ EVENT_ACCESSES, harvest->space->id, .accesses = accesses });
+	send_if_whole(read_out->space,
+		      (struct event){ EVENT_ACCESSES, read_out->space->id, .accesses = accesses });
 }
 
 static void send_heat(struct space *space, struct page_heat *heat)
@@ -212,20 +212,22 @@ static void read_out(struct space *space, bool only_heat)
 	    space_read(space, AGENT_ADDRESS(link, generation), &generation, sizeof(generation)) !=
 		    sizeof(generation))
 		return;
-	struct harvest harvest = { space, proc_open(space_witness(space), "pagemap", O_RDONLY),
-				   &generation, page_heat_new(), .records_group = UINT64_MAX };
+	struct page_readout read_out = { space,
+					 proc_open(space_live_tid(space), "pagemap", O_RDONLY),
+					 &generation, page_heat_new(),
+					 .records_group = UINT64_MAX };
 	if (only_heat)
-		read_cells(&harvest);
+		read_cells(&read_out);
 	else
-		send_accesses(&harvest);
-	send_heat(space, harvest.heat);
+		send_accesses(&read_out);
+	send_heat(space, read_out.heat);
 	if (!only_heat && space->supervisor->options->counts_fields)
-		send_layout(space, harvest.pagemap_fd, &generation);
-	if (harvest.pagemap_fd >= 0)
-		close(harvest.pagemap_fd);
+		send_layout(space, read_out.pagemap_fd, &generation);
+	if (read_out.pagemap_fd >= 0)
+		close(read_out.pagemap_fd);
 }
 
-void harvest_accesses(struct space *space)
+void read_out_accesses(struct space *space)
 {
 	read_out(space, false);
 	registry_name_generated_code(space);
@@ -239,7 +241,7 @@ static int64_t own_processor_time(void)
 }
 
 // A large heap is read less often, so that the readings take a small and fixed share of the time.
-void harvest_heat_if_due(struct supervisor *supervisor, int64_t now)
+void read_out_heat_if_due(struct supervisor *supervisor, int64_t now)
 {
 	if (supervisor->options->mode != MODE_WATCH)
 		return;

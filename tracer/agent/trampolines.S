@@ -1,4 +1,4 @@
-// The ways into and out of the agent. A gate saves the program's registers in its struct
+// The ways into and out of the agent. A trampoline saves the program's registers in its struct
 // agent_thread, calls a handler on the agent's own stack, and leaves as the handler says.
 
 #include <asm/prctl.h>
@@ -18,7 +18,7 @@
 #define R10 80
 #define R11 88
 
-// The words of a stack gate's frame.
+// The words of a stack trampoline's frame.
 #define ARGUMENT 0(%rsp)
 #define OLD_RAX 8(%rsp)
 #define OLD_R11 16(%rsp)
@@ -70,7 +70,7 @@
 	jmp leave_agent
 .endm
 
-.macro gs_gate handler
+.macro gs_trampoline handler
 	mov SLOT(THREAD_SELF), %r11
 	save RAX, %rax
 	flags_to_ax
@@ -79,10 +79,10 @@
 	run \handler
 .endm
 
-.macro native_gs_gate handler
+.macro native_gs_trampoline handler
 	mov %r10, SLOT(R10)
 	mov %r11, SLOT(R11)
-	gs_gate \handler
+	gs_trampoline \handler
 .endm
 
 // From the FS base in rax to the address of its entry in threads_by_fs.
@@ -140,7 +140,7 @@
 .endm
 
 // The frame is filled.
-.macro finish_stack_gate handler
+.macro finish_stack_trampoline handler
 	look_up_thread 4f
 	mov OLD_RAX, %rax
 	save RAX, %rax
@@ -148,7 +148,7 @@
 	save R11, %rax
 	mov OLD_FLAGS, %rax
 	save THREAD_FLAGS, %rax
-	lea GATE_FRAME_SIZE(%rsp), %rax
+	lea TRAMPOLINE_FRAME(%rsp), %rax
 	save RSP, %rax
 	save R10, %r10
 	mov ARGUMENT, %r10
@@ -169,18 +169,18 @@
 	jmp 2b
 .endm
 
-.macro stack_gate handler
+.macro stack_trampoline handler
 	fill_frame
-	finish_stack_gate \handler
+	finish_stack_trampoline \handler
 .endm
 
 // Takes a jump that stays inside the allocator and has been taken before. Only its last
 // instruction, QUICK_EXIT_SIZE bytes long, runs with rsp moved.
-.macro quick_gate slow, popped
+.macro quick_trampoline slow, popped
 	look_up_thread \slow
 	cmpl $0, THREAD_STOP(%r11)
 	jne \slow
-	lea GATE_FRAME_SIZE + \popped(%rsp), %rax
+	lea TRAMPOLINE_FRAME + \popped(%rsp), %rax
 	cmp THREAD_CALL_LIMIT(%r11), %rax
 .if \popped
 	jbe 9f
@@ -190,7 +190,7 @@
 	jz \slow
 	movl $0, (%rax)
 	restore_from_frame
-	ret $GATE_FRAME_SIZE
+	ret $TRAMPOLINE_FRAME
 9:
 .else
 	ja \slow
@@ -213,12 +213,12 @@
 	jmp *32 - \popped(%rsp)
 .endm
 
-.macro stack_gate_frame
-	lea -GATE_FRAME_SIZE(%rsp), %rsp
+.macro stack_trampoline_frame
+	lea -TRAMPOLINE_FRAME(%rsp), %rsp
 .endm
 
 .macro landing_pad
-0:	lea GATE_FRAME_SIZE(%rsp), %rsp
+0:	lea TRAMPOLINE_FRAME(%rsp), %rsp
 .if . - 0b != LANDING_PAD_SIZE
 .error "LANDING_PAD_SIZE"
 .endif
@@ -250,61 +250,61 @@
 	restore RSP, %rsp
 .endm
 
-	.section .text.gates, "ax"
+	.section .text.trampolines, "ax"
 	.globl agent_code
 	.hidden agent_code
 agent_code:
-#define GATE(name, label) .long label - agent_code
-#include "tracer/agent/gate_list.h"
+#define TRAMPOLINE(name, label) .long label - agent_code
+#include "tracer/agent/trampoline_list.h"
 
 	.p2align 4
 jump:
-	gs_gate on_jump
+	gs_trampoline on_jump
 hook:
-	gs_gate on_hook
+	gs_trampoline on_hook
 system_call:
-	gs_gate on_syscall
+	gs_trampoline on_syscall
 count:
-	gs_gate on_count
+	gs_trampoline on_count
 stale:
-	gs_gate on_stale
+	gs_trampoline on_stale
 resume:
-	native_gs_gate on_resume
+	native_gs_trampoline on_resume
 signal_return:
-	native_gs_gate on_signal_return
+	native_gs_trampoline on_signal_return
 at_syscall:
 	syscall
 after_syscall:
-	native_gs_gate on_syscall_done
+	native_gs_trampoline on_syscall_done
 
 	.p2align 4
 inner_hook:
-	stack_gate on_hook
+	stack_trampoline on_hook
 	.p2align 4
 inner_jump:
 	fill_frame
 quick_jump:
-	quick_gate slow_jump, 0
+	quick_trampoline slow_jump, 0
 inner_return:
 	fill_frame
 quick_return:
-	quick_gate slow_return, 8
+	quick_trampoline slow_return, 8
 quick_end:
 slow_return:
-	finish_stack_gate on_inner_return
+	finish_stack_trampoline on_inner_return
 slow_jump:
-	finish_stack_gate on_inner_jump
+	finish_stack_trampoline on_inner_jump
 inner_system_call:
-	stack_gate on_syscall
+	stack_trampoline on_syscall
 inner_resume:
-	stack_gate_frame
-	stack_gate on_resume
+	stack_trampoline_frame
+	stack_trampoline on_resume
 	landing_pad
 at_inner_syscall:
 	syscall
 after_inner_syscall:
-	stack_gate_frame
-	stack_gate on_syscall_done
+	stack_trampoline_frame
+	stack_trampoline on_syscall_done
 
 // The supervisor moves a child out of here before it runs. One that does run has no state of its
 // own, and must not touch its parent's.
@@ -355,7 +355,7 @@ unknown_thread:
 leave_agent:
 	cmpl $0, THREAD_STOP(%rbx)
 leaving:
-	jne park
+	jne safepoint
 	cmp $LEAVE_BY_STACK, %eax
 	jb leave_by_gs
 	je leave_by_stack
@@ -380,15 +380,15 @@ leave_by_gs:
 	jmp *SLOT(THREAD_TARGET)
 leave_by_stack:
 	restore_all
-	stack_gate_frame
+	stack_trampoline_frame
 	restore THREAD_TARGET, %r11
 	mov %r11, ARGUMENT
 	restore R11, %r11
 	restore RBX, %rbx
 	jmp *ARGUMENT
 leave_rarely:
-	cmp $LEAVE_PARKED, %eax
-	je park
+	cmp $LEAVE_TO_SAFEPOINT, %eax
+	je safepoint
 	// Signals are unblocked only on the program's stack, where their handlers belong.
 	restore_all
 	lea -RED_ZONE(%rsp), %rsp
@@ -406,7 +406,7 @@ leave_rarely:
 	ret $RED_ZONE
 
 // The supervisor takes the thread from this sleep.
-park:
+safepoint:
 	lea THREAD_SIZE - 16(%rbx), %r10
 	movq $0, (%r10)
 	movq $50000000, 8(%r10)
@@ -417,7 +417,7 @@ park:
 	syscall
 	lea THREAD_SIZE(%rbx), %rsp
 	mov %rbx, %rdi
-	call on_parked
+	call on_safepoint
 	jmp leave_agent
 end:
 

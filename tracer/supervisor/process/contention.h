@@ -8,8 +8,8 @@
 #include <stdint.h>
 
 // Times are in microseconds.
-struct crowding {
-	bool is_crowded;
+struct contention {
+	bool is_contended;
 	bool shares_processor; // With the thread that was last answered.
 	int64_t since;
 	int64_t next_look;
@@ -17,11 +17,11 @@ struct crowding {
 	int64_t rest; // How long we last went without polling.
 };
 
-struct crowding crowding_start(void);
+struct contention contention_start(void);
 // Call while there is work.
-void crowding_update(struct crowding *crowding, int64_t now);
+void contention_update(struct contention *contention, int64_t now);
 
-static inline bool crowding_allows_polling(const struct crowding *crowding)
+static inline bool contention_allows_polling(const struct contention *contention)
 {
-	return !crowding->is_crowded && !crowding->shares_processor;
+	return !contention->is_contended && !contention->shares_processor;
 }
