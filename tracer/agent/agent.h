@@ -57,6 +57,22 @@ HOT bool strings_run_down(void)
 	return flags & DIRECTION_FLAG;
 }
 
+// The compiler copies and clears structures with string instructions, which must run upwards.
+// Returns whether the program's run down.
+HOT bool run_strings_up(void)
+{
+	bool ran_down = strings_run_down();
+	if (ran_down)
+		__asm__ volatile("cld" : : : "memory");
+	return ran_down;
+}
+
+HOT void restore_direction(bool ran_down)
+{
+	if (ran_down)
+		__asm__ volatile("std" : : : "memory");
+}
+
 // kernel.c
 
 long kernel_call(long number, uint64_t first, uint64_t second, uint64_t third, uint64_t fourth);

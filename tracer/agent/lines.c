@@ -197,22 +197,6 @@ HOT void add_access(struct agent_thread *thread, const struct logged_access *acc
 		claim_line(thread, use);
 }
 
-// The compiler copies and clears structures with string instructions, which must run upwards.
-// Returns whether the program's run down.
-HOT bool run_strings_up(void)
-{
-	bool ran_down = strings_run_down();
-	if (ran_down)
-		__asm__ volatile("cld" : : : "memory");
-	return ran_down;
-}
-
-HOT void restore_direction(bool ran_down)
-{
-	if (ran_down)
-		__asm__ volatile("std" : : : "memory");
-}
-
 // A forked child inherits its parent's sums, which it must not report.
 static void forget_parent(struct line_tracker *lines)
 {

@@ -38,15 +38,16 @@ static bool is_worth_polling(const struct mailbox *mailbox)
 	       mailbox->processor != load_acquire(&pool()->supervisor_processor);
 }
 
-static void announce(const struct mailbox *mailbox)
+static void announce(const struct ring_writer *writer)
 {
-	flag_request(pool(), mailbox->number);
+	flag_request(pool(), writer->channel_number);
 	sound_bell(&pool()->requests, false);
 }
 
-static bool await_answer(struct mailbox *mailbox)
+static bool await_answer(const struct ring_writer *writer)
 {
-	announce(mailbox);
+	struct mailbox *mailbox = &writer->channel->mailbox;
+	announce(writer);
 	for (uint32_t i = 0; i < POLLS && is_worth_polling(mailbox); i++) {
 		if (load_acquire(&mailbox->state) == MAILBOX_IDLE)
 			return true;
@@ -61,7 +62,7 @@ static bool await_answer(struct mailbox *mailbox)
 		doze(&mailbox->state, MAILBOX_ASLEEP);
 		// The program may have overwritten the flag.
 		if (load_acquire(&mailbox->state) != MAILBOX_IDLE)
-			announce(mailbox);
+			announce(writer);
 	}
 	return true;
 }
@@ -77,7 +78,7 @@ COLD uint64_t ask(struct agent_thread *thread, enum request request, uint64_t fi
 	mailbox->arguments[0] = first;
 	mailbox->arguments[1] = second;
 	store_release(&mailbox->state, MAILBOX_ASKED);
-	if (!await_answer(mailbox))
+	if (!await_answer(&thread->recorder.ring))
 		return 0;
 	if (mailbox->forget_end) {
 		lock();

@@ -54,7 +54,7 @@ HOT uint32_t value_at(uint64_t page_entry, uint64_t address)
 
 HOT void fill(uint32_t *values, uint32_t count, uint32_t value)
 {
-	// The direction flag is clear at an allocator's entry and return, where alone this runs.
+	// The direction flag is clear at an allocator's entry and return, and see run_strings_up().
 	if (count >= WORTH_REP) {
 		uint64_t left = count;
 		__asm__ volatile("rep stosl" : "+D"(values), "+c"(left) : "a"(value) : "memory");

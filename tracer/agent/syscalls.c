@@ -148,9 +148,12 @@ unsigned on_syscall(struct agent_thread *thread, uint64_t tagged_pc)
 	thread->awaits_result = changes_mappings(thread->syscall_number);
 	if (thread->syscall_number == SYS_brk)
 		thread->old_break = kernel_call(SYS_brk, 0, 0, 0, 0);
-	if (thread->awaits_result && is_own_call(thread))
+	if (thread->awaits_result && is_own_call(thread)) {
+		bool ran_down = run_strings_up();
 		record_before_own_syscall(&thread->recorder, thread->syscall_number,
 					  thread->registers);
+		restore_direction(ran_down);
+	}
 	// Made through syscall(), it never returns there.
 	if (thread->syscall_number == SYS_rt_sigreturn)
 		thread->recorder.stack.depth = 0;
@@ -212,8 +215,11 @@ unsigned on_syscall_done(struct agent_thread *thread)
 {
 	if (!supervisor_lives())
 		return go_native(thread, pc_of(thread->tagged_pc) + SYSCALL_LENGTH);
-	if (thread->awaits_result)
+	if (thread->awaits_result) {
+		bool ran_down = run_strings_up();
 		follow_result(thread);
+		restore_direction(ran_down);
+	}
 	thread->awaits_result = false;
 	return continue_after(thread);
 }

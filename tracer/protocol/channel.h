@@ -63,7 +63,6 @@ struct mailbox {
 	uint32_t state; // A futex.
 	uint32_t request;
 	uint32_t processor; // That it was asked on.
-	uint32_t number; // Of its channel in the pool.
 	uint64_t arguments[2];
 	uint64_t answer;
 	// With the answer to a request before REQUEST_MAP: what was learnt about this code is void.

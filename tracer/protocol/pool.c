@@ -85,7 +85,6 @@ struct pool_channel *pool_open_channel(struct pool *pool, void *owner)
 		struct pool_channel *channel = pool->channels->pdata[i];
 		if (!channel->owner && load_acquire(&channel->shared->released)) {
 			memset(channel->shared, 0, sizeof(*channel->shared));
-			channel->shared->mailbox.number = i;
 			channel->owner = owner;
 			return channel;
 		}
@@ -98,7 +97,7 @@ struct pool_channel *pool_open_channel(struct pool *pool, void *owner)
 	channel.shared = extend(pool, channel_size(channel.words));
 	if (!channel.shared)
 		return NULL;
-	channel.shared->mailbox.number = pool->channels->len;
+	channel.number = pool->channels->len;
 	g_ptr_array_add(pool->channels, g_memdup2(&channel, sizeof(channel)));
 	return pool->channels->pdata[pool->channels->len - 1];
 }

@@ -10,6 +10,7 @@ struct pool_channel {
 	struct channel *shared;
 	uint64_t offset;
 	uint64_t words;
+	uint32_t number; // Its index in `channels`.
 	void *owner; // NULL once it has been given back.
 };
 

@@ -258,7 +258,7 @@ static bool serve_mailbox(struct thread *thread)
 	enum request request = load_acquire(&mailbox->request);
 	if (request == REQUEST_DEBUGGER &&
 	    !make_way_for_debugger(thread, (pid_t)mailbox->arguments[0])) {
-		flag_request(thread->space->pool->header, mailbox->number);
+		flag_request(thread->space->pool->header, thread->channel->number);
 		return true;
 	}
 	if (request >= REQUEST_LOCK_MEMORY && request <= REQUEST_DISCARD) {

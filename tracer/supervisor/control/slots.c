@@ -62,7 +62,9 @@ bool agent_add_thread(struct thread *thread)
 	slot_set(thread, shares_fs, false);
 	slot_set(thread, fs, thread->regs.fs_base);
 	slot_set(thread, tid, status_number(status, "NSpid", 10));
-	const uint64_t ring[] = { shared, shared + CHANNEL_HEADER_SIZE, channel->words - 1, 0, 0 };
+	const uint64_t ring[] = {
+		shared, shared + CHANNEL_HEADER_SIZE, channel->words - 1, 0, 0, channel->number
+	};
 	_Static_assert(sizeof(ring) == sizeof(struct ring_writer), "the fields of a ring_writer");
 	space_write(space, THREAD_ADDRESS(thread, recorder.ring), ring, sizeof(ring));
 	if (!inherited)
