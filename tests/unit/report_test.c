@@ -80,7 +80,8 @@ static void test_json(void)
 		"\"function\":\"quote\\\"\\\\\\u000a/\xef\xbf\xbd\"",
 		"\"end\":{\"exit_code\":3}",
 		"\"lost\":{\"blocks\":1,\"bytes\":2048}",
-		"\"pages\":[{\"address\":\"0x1000\",\"loads\":4,\"stores\":1,\"sites\":[0]}]",
+		"\"pages\":[{\"address\":\"0x1000\",\"loads\":4,\"stores\":1,",
+		"\"heat_discount\":0,\"sites\":[0]}]",
 		"\"bytes_loaded\":32,",
 		"\"live_blocks\":1,\"loads\":null,",
 	};
