@@ -70,8 +70,8 @@ static GArray *list_entries(const struct site_fields *site)
 		note_wide_accesses(site, &entry);
 		// Padding that only a memset() or a copy has covered is no field.
 		if (entry.member.name || !site->member_count ||
-		    entry.busiest->frames[BY_LOAD] != NO_ID ||
-		    entry.busiest->frames[BY_STORE] != NO_ID)
+		    (entry.busiest && (entry.busiest->frames[BY_LOAD] != NO_ID ||
+				       entry.busiest->frames[BY_STORE] != NO_ID)))
 			g_array_append_val(entries, entry);
 	}
 	return entries;

@@ -85,6 +85,7 @@ static void add_runs(struct open_runs *runs, const struct run_marks *marks, uint
 	for (int store = 0; store < 2; store++) {
 		for (size_t size = 0; size < G_N_ELEMENTS(*marks->by_width); size++) {
 			uint32_t *open = &runs->counts[store][size][offset & ((1U << size) - 1)];
+			// NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): it begins as 0.
 			*open += marks->by_width[store][size];
 			if (!*open)
 				continue;
@@ -97,7 +98,10 @@ static void add_runs(struct open_runs *runs, const struct run_marks *marks, uint
 
 static uint32_t widest(uint16_t widths)
 {
-	return widths ? 1U << (31 - __builtin_clz(widths)) : 0;
+	uint32_t width = 1U << 15;
+	while (width > widths)
+		width /= 2;
+	return width;
 }
 
 static struct site_fields read_table(struct space *space, const struct area *area,

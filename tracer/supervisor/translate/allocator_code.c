@@ -208,7 +208,8 @@ static void emit_displaced_jump(struct output *out, struct cache *cache, uint64_
 		emit_far_jump(&out->code, target);
 }
 
-static bool displace(struct output *out, struct cache *cache, const struct insn *insn)
+__attribute__((nonnull(1))) static bool displace(struct output *out, struct cache *cache,
+						 const struct insn *insn)
 {
 	struct code *code = &out->code;
 	if (insn->flow == FLOW_BRANCH) {
