@@ -81,5 +81,5 @@ class StressProgram:
         allocations = sum(site["totals"]["allocations"] for site in sites) - unledgered
         size = sum(site["totals"]["bytes_allocated"] for site in sites)
         assert ended <= allocations <= begun, f"{allocations} allocations, not {ended} to {begun}"
-        if not unledgered and allocations == ended and "kills" not in self.exceptions:
+        if not unledgered and ended == begun and "kills" not in self.exceptions:
             assert size == bytes_ended, (size, bytes_ended)

@@ -135,7 +135,7 @@ def test_redis_with_a_subscriber_that_does_not_read(tmp_path):
     screen = "\n".join((result.stdout + result.stderr).splitlines()[:24])
     print(screen)
     assert re.search(r"verdict +Grows by .*/s, held by server\b", screen)
-    assert "pubsubPublishMessage" in screen
+    assert "addReplyPubsubMessage" in screen
     assert "possibly" not in screen
 
 

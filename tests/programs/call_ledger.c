@@ -36,8 +36,9 @@ __attribute__((constructor)) static void open_ledger(void)
 
 static inline void add(struct count *count, int64_t allocations, size_t size)
 {
-	__atomic_add_fetch(&count->allocations, allocations, __ATOMIC_SEQ_CST);
+	// A thread may be killed in between, and then its call must not seem to have ended.
 	__atomic_add_fetch(&count->bytes, allocations * size, __ATOMIC_SEQ_CST);
+	__atomic_add_fetch(&count->allocations, allocations, __ATOMIC_SEQ_CST);
 }
 
 // The asm labels keep the names unmangled when a C++ program has this file compiled as C++.
