@@ -21,6 +21,7 @@ from harness import (
     read_line,
     session_members,
     start,
+    stat_fields,
     trace,
     tracer,
     tracers_of,
@@ -126,6 +127,23 @@ def test_unread_trace_lets_an_attached_process_go_and_is_whole(report, tmp_path)
     assert process.returncode == 0 and len(recorded) >= BACKLOG
     (tmp_path / "run").write_bytes(recorded)
     assert trace("--read", tmp_path / "run").process == final
+
+
+@pytest.mark.parametrize("mode", ["watch", "breakpoint-only"])
+def test_memory_is_bounded_when_the_target_outruns_the_log(chatterer, mode, report):
+    options = [*MODES[mode], "-o", report, "--interval=10ms", "--duration=500ms"]
+    options.append(f"--log={report.with_name('log')}")
+
+    def has_ended(process):
+        resident_pages = int(stat_fields(process.pid)[21])
+        assert resident_pages * os.sysconf("SC_PAGE_SIZE") < 1 << 30
+        return process.poll() is not None
+
+    for _ in range(4):
+        with start([TRACER, *options, f"--attach={chatterer.pid}"]) as process:
+            wait_until(lambda: has_ended(process))
+        assert process.returncode == 0
+        assert parse_reports(report.read_text())[-1].process["end"] == {"detached": True}
 
 
 def test_stopped_terminal_holds_up_nothing(chatterer, mode, tmp_path):

@@ -21,8 +21,9 @@ static void define_code(struct analysis *analysis)
 		{ "main", "main", "/src/app.c", 90, false },
 	};
 	for (uint32_t id = 0; id < G_N_ELEMENTS(paths); id++) {
-		analysis_consume(analysis, &(struct event){ EVENT_MODULE, .module = { id, paths[id],
-										      "", NULL } });
+		analysis_consume(analysis,
+				 &(struct event){ EVENT_MODULE,
+						  .module = { id, paths[id], "", .file = NULL } });
 		struct frame_info frame = { id, id, 0x1000, false, locations, id ? 0 : 2 };
 		analysis_consume(analysis, &(struct event){ EVENT_FRAME, .frame = frame });
 	}

@@ -39,8 +39,8 @@ static inline void script_define_allocators(struct script *script, bool hooked)
 		{ SLAB_ALLOC, APP, "slab_alloc", "slab_alloc", KIND_MALLOC, FAMILY_POOL },
 	};
 	for (uint32_t i = 0; i < G_N_ELEMENTS(paths); i++)
-		script_send(script,
-			    (struct event){ EVENT_MODULE, .module = { i, paths[i], "", NULL } });
+		script_send(script, (struct event){ EVENT_MODULE,
+						    .module = { i, paths[i], "", .file = NULL } });
 	for (uint32_t i = 0; i < ALLOCATOR_COUNT; i++) {
 		script_send(script, (struct event){ EVENT_ALLOCATOR, .allocator = allocators[i] });
 		if (hooked)

@@ -183,7 +183,7 @@ static void test_no_false_all_clear(void)
 	script_allocate(&script, script_site(&script, MALLOC, "late"), 0x1000, 1);
 	g_assert_cmpint(outcome(&script), ==, JUDGED_UNKNOWN);
 	script_send(&script, (struct event){ .type = EVENT_VERDICT });
-	script_send(&script, (struct event){ EVENT_NOTE, .note = { "unseen", true } });
+	script_send(&script, (struct event){ EVENT_NOTE, .note = { "unseen", .blind = true } });
 	g_assert_cmpint(outcome(&script), ==, JUDGED_UNKNOWN);
 	script_end(&script);
 

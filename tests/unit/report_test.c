@@ -40,10 +40,13 @@ static struct script leaky_run(const char *function, bool selective)
 	page_rows_add(&pages, (struct page_accesses){ 0x1000, site, { 3, 1, 24, 8 } });
 	page_rows_add(&pages, (struct page_accesses){ 0x1000, site, { 1, 0, 8, 0 } });
 	struct accessor accessor = { .loads = 4, .stores = 1 };
-	script_send(&script, (struct event){ EVENT_ACCESSES,
-					     .accesses = { page_rows_of(&pages), &accessor, 1 } });
+	script_send(&script,
+		    (struct event){ EVENT_ACCESSES, .accesses = { page_rows_of(&pages), &accessor,
+								  .accessor_count = 1 } });
 	struct leak_group group = { site, 1, LEAK_LOST, 1, .bytes = 2048 };
-	script_send(&script, (struct event){ EVENT_VERDICT, .verdict = { &group, 1, 8192 } });
+	script_send(&script,
+		    (struct event){ EVENT_VERDICT,
+				    .verdict = { &group, 1, .resident_heap_bytes = 8192 } });
 	script_send(&script, (struct event){ EVENT_END, .end = { 6000000, END_EXIT, 3 } });
 	script_profile(&script);
 	return script;

@@ -205,10 +205,12 @@ static void emit_tables(struct recording *recording, size_t count)
 		accessors[i] = (struct accessor){ a, b, a + 1, { i % 16, { b } }, a };
 		groups[i] = (struct leak_group){ a, b, a % LEAK_KIND_COUNT, b + 1, .bytes = a + 1 };
 	}
+	emit(recording, (struct event){ EVENT_ACCESSES, 1,
+					.accesses = { page_rows_of(&pages), accessors,
+						      .accessor_count = count / 2 } });
 	emit(recording,
-	     (struct event){ EVENT_ACCESSES, 1,
-			     .accesses = { page_rows_of(&pages), accessors, count / 2 } });
-	emit(recording, (struct event){ EVENT_VERDICT, 2, .verdict = { groups, count, count } });
+	     (struct event){ EVENT_VERDICT, 2,
+			     .verdict = { groups, count, .resident_heap_bytes = count } });
 	g_free(accessors);
 	g_free(groups);
 }
@@ -231,7 +233,8 @@ static void emit_any(struct recording *recording, uint32_t batch)
 				     .site = { ids[0], ids[1], ids, ids[0] % 4, ids[1] & 1 } });
 		break;
 	case 3:
-		emit(recording, (struct event){ EVENT_NOTE, 1, .note = { text, ids[0] & 1 } });
+		emit(recording,
+		     (struct event){ EVENT_NOTE, 1, .note = { text, .blind = ids[0] & 1 } });
 		break;
 	case 4:
 		emit_tables(recording, below(recording, 5));

@@ -49,7 +49,7 @@ void collector_start(struct collector *collector, struct analysis *analysis,
 static void add_blind_note(struct collector *collector, uint32_t process, const char *text)
 {
 	analysis_consume(collector->analysis,
-			 &(struct event){ EVENT_NOTE, process, .note = { text, true } });
+			 &(struct event){ EVENT_NOTE, process, .note = { text, .blind = true } });
 }
 
 void collector_finish(struct collector *collector)

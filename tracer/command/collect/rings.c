@@ -156,18 +156,10 @@ static void spill_up_to(struct ring *ring, uint64_t head)
 	ring->mask = ring->spill.mask;
 }
 
-// While a spill is being worked off, new records move into the room that it has.
-static void refill_spill(struct ring *ring)
-{
-	uint64_t head = load_acquire(&ring->channel->head);
-	if (is_possible_head(ring, head) && head - ring->tail <= spill_capacity(&ring->spill))
-		spill_up_to(ring, head);
-}
-
+// A spill that is being worked off takes no more records. A writer that is faster than we are would
+// otherwise make it grow for ever.
 static void give_room(struct ring *ring)
 {
-	if (G_UNLIKELY(ring->spill.words))
-		refill_spill(ring);
 	uint64_t tail = shared_tail(ring);
 	__atomic_store_n(&ring->channel->tail, tail, __ATOMIC_SEQ_CST);
 	// A writer that is woken for a little room would soon wait again.
@@ -222,7 +214,7 @@ static void skip_damage(struct rings *rings, struct ring *ring)
 	ring->tail = ring->head;
 	emit(rings, (struct event){ EVENT_NOTE, .note = { "The program overwrote the tracer's "
 							  "records, and some calls are missing.",
-							  true } });
+							  .blind = true } });
 }
 
 static inline uint64_t next_ticks(const struct ring *ring)
