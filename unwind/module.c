@@ -231,8 +231,8 @@ bool module_imports_any(struct module *module, bool (*matches)(const char *name)
 	G_GNUC_UNUSED g_autoptr(GRecMutexLocker) locker = g_rec_mutex_locker_new(&module->lock);
 	const struct symbol_table *table = module_dynamic_symbols(module);
 
-	for (const Elf64_Sym *entry = table->symbols; entry < table->symbols + table->count;
-	     entry++) {
+	for (size_t i = 0; i < table->count; i++) {
+		const Elf64_Sym *entry = &table->symbols[i];
 		if (entry->st_shndx == SHN_UNDEF &&
 		    matches(symbol_table_string(table, entry->st_name)))
 			return true;
