@@ -13,7 +13,9 @@ pytestmark = pytest.mark.skipif(KERNEL < (6, 11), reason="the kernel has no PROC
 
 
 def bytes_read(mode, kind, count, *directory):
-    result = trace(build("many_mappings.c"), kind, count, *directory, mode=mode)
+    # Counters are read by the clock, so there must be none for the figure to be free of time.
+    options = ["--min-size=1000000000"] * (mode == "watch")
+    result = trace(*options, build("many_mappings.c"), kind, count, *directory, mode=mode)
     sites = [site for site in result.process.sites if site["totals"]["bytes_allocated"] == 4321]
     assert len(sites) == count and all(site.functions[1] == "main" for site in sites)
     if directory:
