@@ -19,6 +19,9 @@ TIDY = findings=$$(clang-tidy --quiet $* -- $(1) 2>&1) || { echo "$$findings"; f
 $(TIDY_C): tidy/%:
 	$(call TIDY,-std=gnu11 $(INCLUDES))
 
+# It has its own valloc, so it must not get the C library's headers by way of compat.h.
+tidy/tests/programs/self_contained.c: INCLUDES =
+
 $(TIDY_CXX): tidy/%:
 	$(call TIDY,-std=gnu++17 -fsized-deallocation -I.)
 

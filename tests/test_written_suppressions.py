@@ -47,7 +47,8 @@ def test_a_trace_gives_the_same_file_in_every_mode(mode, tmp_path):
 
 @pytest.mark.parametrize("flags", ["-O2", "-O0", "-s"])
 def test_valgrind_reads_them(flags, tmp_path):
-    program, path = build(SOURCE, flags), tmp_path / "all.supp"
+    # Valgrind 3.22 and later also check the size that a delete is given, which we do not.
+    program, path = build(SOURCE, flags, "-fno-sized-deallocation"), tmp_path / "all.supp"
     assert tracer(*GATE, *accept(program, path), program).status == 0
     valgrind = ["valgrind", "-q", "--leak-check=full", "--error-exitcode=9", "--num-callers=30"]
     result = run([*valgrind, f"--suppressions={path}", program])
