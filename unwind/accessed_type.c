@@ -12,7 +12,7 @@
 
 enum { MAX_FUNCTION_SIZE = 256 << 10, MAX_STEPS = 400, MAX_SCOPE_DEPTH = 64 };
 
-struct variable {
+struct dwarf_variable {
 	Dwarf_Die die;
 	Dwarf_Die scope;
 	Dwarf_Die type;
@@ -33,7 +33,7 @@ struct type_finder {
 
 static void collect_variables(struct type_finder *finder, Dwarf_Die *scope, int depth)
 {
-	struct variable variable = { .scope = *scope };
+	struct dwarf_variable variable = { .scope = *scope };
 	Dwarf_Die *die = &variable.die;
 	const char *position = scope->addr;
 
@@ -109,7 +109,7 @@ static bool enter_function(struct type_finder *finder, uint64_t offset, size_t *
 
 // Returns the length of the variable's location at `pc`, or 0. A list of locations has its own
 // bounds, which may reach beyond those of its scope.
-static size_t locate(struct variable *variable, uint64_t pc, Dwarf_Op **ret)
+static size_t locate(struct dwarf_variable *variable, uint64_t pc, Dwarf_Op **ret)
 {
 	Dwarf_Attribute attribute;
 	size_t length = 0;
@@ -137,7 +137,7 @@ static enum gpr gpr_of_dwarf(unsigned number)
 }
 
 // A small structure, such as an iterator, may lie in registers piece by piece.
-static bool is_in_register(struct variable *variable, uint64_t pc, enum gpr reg,
+static bool is_in_register(struct dwarf_variable *variable, uint64_t pc, enum gpr reg,
 			   struct typed_place *ret)
 {
 	Dwarf_Op *ops;
@@ -171,8 +171,8 @@ static bool find_in_register(struct type_finder *finder, uint64_t pc, enum gpr r
 	for (guint i = 0; i < finder->variables->len; i++) {
 		struct typed_place place;
 
-		if (is_in_register(&g_array_index(finder->variables, struct variable, i), pc, reg,
-				   &place) &&
+		if (is_in_register(&g_array_index(finder->variables, struct dwarf_variable, i), pc,
+				   reg, &place) &&
 		    (!found || structure_size(&place.type) > structure_size(&ret->type))) {
 			*ret = place;
 			found = true;
@@ -204,8 +204,8 @@ static bool find_frame_base(struct type_finder *finder, uint64_t pc, struct memo
 }
 
 // Gives the variable's address as an operand, if it lies in memory.
-static bool address_of(struct variable *variable, uint64_t pc, struct memory_operand frame_base,
-		       struct memory_operand *ret)
+static bool address_of(struct dwarf_variable *variable, uint64_t pc,
+		       struct memory_operand frame_base, struct memory_operand *ret)
 {
 	Dwarf_Op *op;
 	Dwarf_Attribute location, address;
@@ -239,7 +239,8 @@ static bool find_in_memory(struct type_finder *finder, uint64_t pc, struct memor
 	if (!find_frame_base(finder, pc, &frame_base))
 		frame_base.base = GPR_NONE;
 	for (guint i = 0; i < finder->variables->len; i++) {
-		struct variable *variable = &g_array_index(finder->variables, struct variable, i);
+		struct dwarf_variable *variable =
+			&g_array_index(finder->variables, struct dwarf_variable, i);
 
 		if (address_of(variable, pc, frame_base, &at) && at.base == base &&
 		    (uint64_t)operand.displacement - at.displacement < type_size(&variable->type)) {
@@ -394,7 +395,7 @@ static struct type_finder *type_finder_create(struct module *module)
 			g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)structure_free),
 		.answers = g_hash_table_new_full(NULL, NULL, NULL, g_free),
 		.code = g_array_new(false, false, sizeof(struct insn)),
-		.variables = g_array_new(false, false, sizeof(struct variable)),
+		.variables = g_array_new(false, false, sizeof(struct dwarf_variable)),
 	};
 	return finder;
 }

@@ -64,9 +64,10 @@ static inline __attribute__((always_inline)) void call_kernel(long number, void 
 }
 
 // Well-formed, but about any byte of the C library as any kind of code, or about nothing at all.
-static void forge_requests(struct pool_header *pool, int count)
+static void forge_requests(struct channel_file_header *header, int count)
 {
-	struct mailbox *mailbox = &((struct channel *)((char *)pool + POOL_HEADER_SIZE))->mailbox;
+	struct mailbox *mailbox =
+		&((struct channel *)((char *)header + CHANNEL_FILE_HEADER_SIZE))->mailbox;
 	while (count--) {
 		uint64_t pc = (uintptr_t)qsort + random_below(1 << 20);
 		// The later kinds mostly end the tracing.
@@ -80,9 +81,9 @@ static void forge_requests(struct pool_header *pool, int count)
 		*mailbox = (struct mailbox){ .request = request,
 					     .arguments = { arguments[0], arguments[1] } };
 		STORE(mailbox->state, MAILBOX_ASKED);
-		flag_request(pool, 0);
-		ADD(pool->requests.count, 1);
-		call_kernel(SYS_futex, &pool->requests.count, FUTEX_WAKE);
+		flag_request(header, 0);
+		ADD(header->requests.count, 1);
+		call_kernel(SYS_futex, &header->requests.count, FUTEX_WAKE);
 		while (LOAD(mailbox->state) != MAILBOX_IDLE)
 			call_kernel(SYS_sched_yield, NULL, 0);
 	}
@@ -102,13 +103,14 @@ static uint64_t agent_base(void)
 static struct range find_part(const char *name)
 {
 	const uint64_t base = agent_base(), data = base - AGENT_DATA_SIZE,
-		       channel = base + POOL_OFFSET + POOL_HEADER_SIZE, gs = gs_base_of(base, 0);
+		       channel = base + CHANNEL_FILE_OFFSET + CHANNEL_FILE_HEADER_SIZE,
+		       gs = gs_base_of(base, 0);
 	const struct {
 		const char *name;
 		uint64_t start, size;
 	} parts[] = {
-		{ "bells", base + POOL_OFFSET, sizeof(struct pool_header) },
-		{ "requests", base + POOL_OFFSET, 0 },
+		{ "bells", base + CHANNEL_FILE_OFFSET, sizeof(struct channel_file_header) },
+		{ "requests", base + CHANNEL_FILE_OFFSET, 0 },
 		{ "positions", channel, offsetof(struct channel, mailbox) },
 		{ "mailbox", channel + offsetof(struct channel, mailbox), sizeof(struct mailbox) },
 		{ "rings", channel + CHANNEL_HEADER_SIZE, GIB },
@@ -149,7 +151,7 @@ int main(int argc, char **argv)
 	for (int round = 0; round < ROUNDS; round++) {
 		churn(round, 50);
 		if (strcmp(argv[1], "requests") == 0)
-			forge_requests((struct pool_header *)range.start, count);
+			forge_requests((struct channel_file_header *)range.start, count);
 		else if (count)
 			scribble(range, count);
 		else

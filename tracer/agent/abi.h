@@ -6,7 +6,7 @@
 //
 //	-2 MiB	struct agent			private
 //	0	agent, code cache		a file that only the supervisor writes
-//	2 GiB	channel pool			shared
+//	2 GiB	channel file			shared
 //	4 GiB	cell records			private
 //	8 GiB	arena: tables, shadow		private
 //	1 TiB	a 4 GiB stretch per thread	private
@@ -24,7 +24,7 @@
 #include "tracer/base/range.h"
 
 #define GIB (UINT64_C(1) << 30)
-#define POOL_OFFSET (2 * GIB)
+#define CHANNEL_FILE_OFFSET (2 * GIB)
 #define CELLS_OFFSET (4 * GIB)
 #define ARENA_OFFSET (8 * GIB)
 #define THREADS_OFFSET (1024 * GIB)
@@ -33,9 +33,9 @@
 
 enum { MAX_THREADS = 8192, MAX_REGIONS = 1 << 20, MAX_FRAMES_KEPT = 16384, RED_ZONE = 128 };
 
-static inline uint64_t gs_base_of(uint64_t base, uint32_t slot)
+static inline uint64_t gs_base_of(uint64_t base, uint32_t area)
 {
-	return base + THREADS_OFFSET + slot * THREAD_STRIDE + GIB / 4;
+	return base + THREADS_OFFSET + area * THREAD_STRIDE + GIB / 4;
 }
 
 // A tagged pc is a program counter with a context in its top byte: which copy of that code is

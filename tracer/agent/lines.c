@@ -71,7 +71,7 @@ static void drop_uses(struct agent_thread *thread, bool drops_idle)
 		const struct line_use *use = &uses_of(lines)[i];
 		if (!is_busy(use) && drops_idle)
 			continue;
-		// The slot's earlier threads have ended, so their sums can grow no more.
+		// The area's earlier threads have ended, so their sums can grow no more.
 		if ((use->thread == lines->thread && is_live(thread, use->address, use->serial)) ||
 		    (is_busy(use) && group_of(use->address, use->serial)))
 			uses_of(lines)[kept++] = *use;

@@ -6,9 +6,9 @@
 
 enum { POLLS = 4000 };
 
-static struct pool_header *pool(void)
+static struct channel_file_header *file_header(void)
 {
-	return pointer_to(agent_base() + POOL_OFFSET);
+	return pointer_to(agent_base() + CHANNEL_FILE_OFFSET);
 }
 
 static void sound_bell(struct bell *bell, bool urgently)
@@ -34,14 +34,14 @@ bool supervisor_lives(void)
 
 static bool is_worth_polling(const struct mailbox *mailbox)
 {
-	return !load_acquire(&pool()->is_contended) &&
-	       mailbox->processor != load_acquire(&pool()->supervisor_processor);
+	return !load_acquire(&file_header()->is_contended) &&
+	       mailbox->processor != load_acquire(&file_header()->supervisor_processor);
 }
 
 static void announce(const struct ring_writer *writer)
 {
-	flag_request(pool(), writer->channel_number);
-	sound_bell(&pool()->requests, false);
+	flag_request(file_header(), writer->channel_number);
+	sound_bell(&file_header()->requests, false);
 }
 
 static bool await_answer(const struct ring_writer *writer)
@@ -95,14 +95,15 @@ void host_alert_reader(struct recorder *recorder)
 {
 	(void)recorder;
 	if (supervisor_lives())
-		sound_bell(&pool()->records, false);
+		sound_bell(&file_header()->records, false);
 }
 
 bool host_wait_for_reader(struct recorder *recorder)
 {
-	if (load_acquire(&pool()->reserves_are_open) && load_acquire(&thread_of(recorder)->stop))
+	if (load_acquire(&file_header()->reserves_are_open) &&
+	    load_acquire(&thread_of(recorder)->stop))
 		return false;
-	sound_bell(&pool()->records, true);
+	sound_bell(&file_header()->records, true);
 	doze(&recorder->ring.channel->writer_waits, 1);
 	return supervisor_lives();
 }

@@ -6,7 +6,7 @@
 
 #include "tracer/agent/offsets.h"
 
-#define SLOT(offset) %gs:((offset) - THREAD_SIZE)
+#define AREA(offset) %gs:((offset) - THREAD_SIZE)
 #define AGENT(offset) agent + (offset)(%rip)
 
 #define RED_ZONE 128
@@ -71,7 +71,7 @@
 .endm
 
 .macro gs_trampoline handler
-	mov SLOT(THREAD_SELF), %r11
+	mov AREA(THREAD_SELF), %r11
 	save RAX, %rax
 	flags_to_ax
 	save THREAD_FLAGS, %rax
@@ -80,8 +80,8 @@
 .endm
 
 .macro native_gs_trampoline handler
-	mov %r10, SLOT(R10)
-	mov %r11, SLOT(R11)
+	mov %r10, AREA(R10)
+	mov %r11, AREA(R11)
 	gs_trampoline \handler
 .endm
 
@@ -123,7 +123,7 @@
 .macro look_up_thread otherwise
 	cmpb $0, AGENT(AGENT_OWNS_GS)
 	je 6f
-	mov SLOT(THREAD_SELF), %r11
+	mov AREA(THREAD_SELF), %r11
 	jmp 1f
 6:	rdfsbase %rax
 	// A guess that the processor can run ahead with.
@@ -334,7 +334,7 @@ release_child:
 	push %rcx
 	movzbl AGENT(AGENT_OWNS_GS), %ecx
 	jrcxz 1f
-	mov SLOT(THREAD_PROGRAM_GS), %rcx
+	mov AREA(THREAD_PROGRAM_GS), %rcx
 	quiet_syscall __NR_arch_prctl, ARCH_SET_GS, %rcx
 1:	mov (%rsp), %rcx
 	ret $RED_ZONE
@@ -377,7 +377,7 @@ leave_by_landing:
 leave_by_gs:
 	restore_all
 	restore RBX, %rbx
-	jmp *SLOT(THREAD_TARGET)
+	jmp *AREA(THREAD_TARGET)
 leave_by_stack:
 	restore_all
 	stack_trampoline_frame

@@ -24,7 +24,7 @@ const struct allocator_description *const allocator_descriptions[] = {
 
 enum { START_SLOTS = 4093 };
 
-struct symbol_index {
+struct known_symbols {
 	GHashTable *symbols; // From a name to its struct known_symbol.
 	bool has_start[START_SLOTS]; // By start_slot(). Most names need not be hashed whole.
 };
@@ -37,7 +37,7 @@ static size_t start_slot(const char *symbol)
 	return start % START_SLOTS;
 }
 
-static struct known_symbol *add_symbol(struct symbol_index *index,
+static struct known_symbol *add_symbol(struct known_symbols *index,
 				       const struct allocator_description *allocator,
 				       const char *prefix, const char *symbol)
 {
@@ -52,7 +52,7 @@ static struct known_symbol *add_symbol(struct symbol_index *index,
 	return known;
 }
 
-static void add_entry_points(struct symbol_index *index,
+static void add_entry_points(struct known_symbols *index,
 			     const struct allocator_description *allocator, const char *prefix)
 {
 	for (const struct entry_point *each = allocator->entry_points; each->symbol; each++) {
@@ -62,7 +62,7 @@ static void add_entry_points(struct symbol_index *index,
 	}
 }
 
-static void fill_index(struct symbol_index *index)
+static void fill_index(struct known_symbols *index)
 {
 	index->symbols = g_hash_table_new(g_str_hash, g_str_equal);
 	FOR_EACH_DESCRIPTION(allocator)
@@ -77,7 +77,7 @@ static void fill_index(struct symbol_index *index)
 
 const struct known_symbol *known_symbol(const char *symbol)
 {
-	static struct symbol_index index;
+	static struct known_symbols index;
 	if (!index.symbols)
 		fill_index(&index);
 	return index.has_start[start_slot(symbol)] ? g_hash_table_lookup(index.symbols, symbol)

@@ -1,4 +1,4 @@
-// The memory that a target shares with the tracer: one channel per thread, in one pool per family
+// The memory that a target shares with the tracer: one channel per thread, in one file per family
 // of forked processes. It outlives a killed target. The target can write anything here, so the
 // tracer checks all that it reads. The agent includes this header.
 #pragma once
@@ -16,9 +16,9 @@ struct bell {
 	uint32_t watched; // The listener is polling `count` and needs no wake-up.
 } CACHE_ALIGNED;
 
-enum { POOL_HEADER_SIZE = 4096, CHANNEL_HEADER_SIZE = 4096, ASKING_BITS = 1 << 14 };
+enum { CHANNEL_FILE_HEADER_SIZE = 4096, CHANNEL_HEADER_SIZE = 4096, ASKING_BITS = 1 << 14 };
 
-struct pool_header {
+struct channel_file_header {
 	struct bell requests; // For the supervisor: a mailbox holds a request.
 	struct bell records; // For the command: a ring is filling up.
 	// Polling for an answer would only delay it if this is set, or on this processor.
@@ -71,9 +71,9 @@ struct mailbox {
 	uint32_t forget_jumps; // Some translations are void.
 } CACHE_ALIGNED;
 
-static inline void flag_request(struct pool_header *pool, uint32_t number)
+static inline void flag_request(struct channel_file_header *header, uint32_t number)
 {
-	__atomic_or_fetch(&pool->asking[number % ASKING_BITS / 64], UINT64_C(1) << number % 64,
+	__atomic_or_fetch(&header->asking[number % ASKING_BITS / 64], UINT64_C(1) << number % 64,
 			  __ATOMIC_SEQ_CST);
 }
 

@@ -1,4 +1,5 @@
-// Turns the rings of a bell in shared memory into events on an eventfd, which poll() can wait for.
+// Turns the strokes of a bell in shared memory into events on an eventfd, which poll() can wait
+// for.
 #pragma once
 
 #include "tracer/protocol/channel.h"

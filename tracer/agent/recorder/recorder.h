@@ -67,7 +67,7 @@ struct ring_writer {
 	uint64_t mask;
 	uint64_t head;
 	uint64_t checkpoint; // Up to here there is room, and no need to alert the reader.
-	uint64_t channel_number; // In its pool.
+	uint64_t channel_number; // In its channel file.
 };
 
 // A large block that was lately searched for stale pointers.

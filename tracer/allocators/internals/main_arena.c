@@ -14,7 +14,7 @@ struct arena_tail {
 	uint64_t next_arena;
 };
 
-struct search {
+struct arena_search {
 	struct scanner *scanner;
 	GArray *found;
 };
@@ -27,7 +27,7 @@ static bool read_tail(struct scanner *scanner, uint64_t address, struct arena_ta
 	       ret->last_bin[1] == ret->last_bin[0];
 }
 
-// The arenas form a ring, and all have the same layout. So the distance from an arena's start to
+// The arenas form a cycle, and all have the same layout. So the distance from an arena's start to
 // its tail shows in the next one, which is the main arena itself if there is no other. Earlier bins
 // may be empty too, so the search runs backwards.
 static uint64_t find_start(struct scanner *scanner, uint64_t address, uint64_t next_arena)
@@ -42,7 +42,7 @@ static uint64_t find_start(struct scanner *scanner, uint64_t address, uint64_t n
 
 static void find_arena(void *context, uint64_t address, const uint64_t *words, size_t count)
 {
-	const struct search *search = context;
+	const struct arena_search *search = context;
 	for (size_t i = 0; i < count; i++) {
 		uint64_t at = address + i * sizeof(*words);
 		struct arena_tail tail;
@@ -60,5 +60,5 @@ static void find_arena(void *context, uint64_t address, const uint64_t *words, s
 
 void add_main_arena(struct scanner *scanner, struct range data, GArray *found)
 {
-	scanner_scan(scanner, data, find_arena, &(struct search){ scanner, found });
+	scanner_scan(scanner, data, find_arena, &(struct arena_search){ scanner, found });
 }

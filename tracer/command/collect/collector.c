@@ -39,7 +39,7 @@ void collector_start(struct collector *collector, struct analysis *analysis,
 	*collector = (struct collector){ analysis, clock, inbox, wake_fd,
 					 .processes = g_hash_table_new_full(NULL, NULL, NULL,
 									    destroy_process) };
-	pool_views_init(&collector->pools, wake_fd);
+	channel_views_init(&collector->views, wake_fd);
 	standby_init(&collector->standby, spill, collector);
 	analysis_consume(analysis,
 			 &(struct event){ EVENT_TRACE, .trace = { read_clock(CLOCK_REALTIME),
@@ -68,7 +68,7 @@ void collector_finish(struct collector *collector)
 	}
 	standby_clear(&collector->standby);
 	g_hash_table_unref(collector->processes);
-	pool_views_clear(&collector->pools);
+	channel_views_clear(&collector->views);
 }
 
 uint64_t collector_drain(struct collector *collector, uint64_t ticks, bool refresh_names)
@@ -85,7 +85,7 @@ uint64_t collector_drain(struct collector *collector, uint64_t ticks, bool refre
 
 void collector_set_polling(struct collector *collector, bool polling)
 {
-	pool_views_set_polling(&collector->pools, polling);
+	channel_views_set_polling(&collector->views, polling);
 }
 
 // Returns NULL if no process has that pid.
@@ -107,7 +107,7 @@ static void start_process(struct collector *collector, struct message *message)
 		info->pid,
 		g_strndup(info->command, info->command_size),
 		rings_create(collector->analysis, &collector->clock, info->id,
-			     pool_view_open(&collector->pools, g_steal_fd(&message->fds[0]))),
+			     channel_view_open(&collector->views, g_steal_fd(&message->fds[0]))),
 	};
 	rings_time(process.rings, message->ticks);
 	const struct collected_process *parent =

@@ -2,10 +2,10 @@
 #pragma once
 
 #include "tracer/command/analysis.h"
+#include "tracer/command/collect/channel_view.h"
 #include "tracer/command/collect/clock.h"
 #include "tracer/command/collect/drain_thread.h"
 #include "tracer/command/collect/inbox.h"
-#include "tracer/command/collect/pool_view.h"
 
 struct collector {
 	struct analysis *analysis;
@@ -13,7 +13,7 @@ struct collector {
 	struct inbox *inbox;
 	int wake_fd;
 	GHashTable *processes; // Those that have not ended, by id.
-	struct pool_views pools;
+	struct channel_views views;
 	struct standby standby;
 	bool failed; // Some ring cannot be read, so tracing must end.
 };

@@ -6,8 +6,8 @@
 #include "tracer/base/procfs.h"
 #include "tracer/base/ranges.h"
 #include "tracer/command/collect/spill.h"
+#include "tracer/protocol/channel_file.h"
 #include "tracer/protocol/doorbell.h"
-#include "tracer/protocol/pool.h"
 
 enum { BATCH_SIZE = 256, THREAD_NAME_SIZE = 16, MAX_CLOCK_SKEW = 1 << 30 };
 
@@ -30,7 +30,7 @@ struct rings {
 	struct analysis *analysis;
 	const struct tick_clock *clock;
 	uint32_t process;
-	struct pool_view *pool; // NULL if the process is not traced.
+	struct channel_view *view; // NULL if the process is not traced.
 	GPtrArray *all;
 	GPtrArray *active; // Those with records left in this drain.
 	GArray *allocator_memory; // A set of ranges.
@@ -52,13 +52,13 @@ static void destroy_ring(void *pointer)
 }
 
 struct rings *rings_create(struct analysis *analysis, const struct tick_clock *clock,
-			   uint32_t process, struct pool_view *pool)
+			   uint32_t process, struct channel_view *view)
 {
 	struct rings *rings = g_new(struct rings, 1);
 	*rings = (struct rings){ analysis,
 				 clock,
 				 process,
-				 pool,
+				 view,
 				 .all = g_ptr_array_new_with_free_func(destroy_ring),
 				 .active = g_ptr_array_new(),
 				 .allocator_memory = ranges_new() };
@@ -68,7 +68,7 @@ struct rings *rings_create(struct analysis *analysis, const struct tick_clock *c
 
 void rings_destroy(struct rings *rings)
 {
-	pool_view_release(rings->pool);
+	channel_view_release(rings->view);
 	g_ptr_array_unref(rings->all);
 	g_ptr_array_unref(rings->active);
 	g_array_unref(rings->allocator_memory);
@@ -91,7 +91,7 @@ static void read_from_channel(struct ring *ring)
 bool rings_open(struct rings *rings, const struct thread_info *thread, uint64_t offset,
 		uint64_t words)
 {
-	struct ring ring = { pool_view_map(rings->pool, offset, channel_size(words)),
+	struct ring ring = { channel_view_map(rings->view, offset, channel_size(words)),
 			     .shared_mask = words - 1, .thread = thread->id, .tid = thread->tid };
 	if (!ring.channel)
 		return false;

@@ -7,15 +7,15 @@
 #include <glib.h>
 
 #include "tracer/command/analysis.h"
+#include "tracer/command/collect/channel_view.h"
 #include "tracer/command/collect/clock.h"
-#include "tracer/command/collect/pool_view.h"
 #include "tracer/protocol/messages.h"
 
 struct rings;
 
-// Takes `pool`, which may be NULL.
+// Takes `view`, which may be NULL.
 struct rings *rings_create(struct analysis *analysis, const struct tick_clock *clock,
-			   uint32_t process, struct pool_view *pool);
+			   uint32_t process, struct channel_view *view);
 void rings_destroy(struct rings *rings);
 
 // Returns false if the channel cannot be mapped.

@@ -8,31 +8,31 @@
 enum { COMMAND_WIDTH = 60, PEERS_COMPARED = 10 };
 
 // This holds the leaking sites of some processes, as if one process had them all.
-struct leak_pool {
+struct gathered_leaks {
 	GArray *sites; // Of struct profile_site.
 	GPtrArray *processes; // The one that each site came from.
 	struct leaks leaks;
 };
 
-static void pool_leaks(struct leak_pool *pool, const struct profile_process *process)
+static void gather_leaks(struct gathered_leaks *gathered, const struct profile_process *process)
 {
 	for (size_t i = 0; i < process->site_count; i++) {
 		const struct profile_site *site = &process->sites[i];
 		if (!leaks_weight(&site->leaks) || site_number(process, i) == NO_ID)
 			continue;
-		g_array_append_vals(pool->sites, site, 1);
-		g_ptr_array_add(pool->processes, (void *)process);
-		leaks_add(&pool->leaks, &site->leaks, 1);
+		g_array_append_vals(gathered->sites, site, 1);
+		g_ptr_array_add(gathered->processes, (void *)process);
+		leaks_add(&gathered->leaks, &site->leaks, 1);
 	}
 }
 
-// Replaces the row's sites, which mean nothing outside the pool, by a word on their processes.
-static void name_processes(const struct leak_pool *pool, struct finding *row)
+// Replaces the row's sites, which mean nothing to its readers, by a word on their processes.
+static void name_processes(const struct gathered_leaks *gathered, struct finding *row)
 {
 	g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
 	g_autoptr(GPtrArray) peers = g_ptr_array_new();
 	for (guint i = 0; i < row->sites->len; i++) {
-		void *process = pool->processes->pdata[g_array_index(row->sites, uint32_t, i)];
+		void *process = gathered->processes->pdata[g_array_index(row->sites, uint32_t, i)];
 		if (g_hash_table_add(seen, process) && peers->len < PEERS_COMPARED)
 			g_ptr_array_add(peers, process);
 	}
@@ -49,26 +49,26 @@ static void name_processes(const struct leak_pool *pool, struct finding *row)
 		g_array_set_size(((struct finding *)row->callers->pdata[i])->sites, 0);
 }
 
-static struct section *find_pooled_leaks(struct finder *finder, bool installed)
+static struct section *find_run_leaks(struct finder *finder, bool installed)
 {
 	const struct profile *profile = finder->profile;
 	g_autoptr(GArray) sites = g_array_new(false, false, sizeof(struct profile_site));
 	g_autoptr(GPtrArray) processes = g_ptr_array_new();
-	struct leak_pool pool = { .sites = sites, .processes = processes };
+	struct gathered_leaks gathered = { .sites = sites, .processes = processes };
 	for (size_t i = 0; i < profile->process_count; i++) {
 		const struct profile_process *process = &profile->processes[i];
 		if (process->checked && process_is_installed(profile, process) == installed)
-			pool_leaks(&pool, process);
+			gather_leaks(&gathered, process);
 	}
 	const struct profile_process together = { .checked = true,
-						  .leaks = pool.leaks,
+						  .leaks = gathered.leaks,
 						  .sites = (void *)sites->data,
 						  .site_count = sites->len };
 	struct section *section = section_new(&leak_section, finder, &together);
 	leak_section.find(section);
 	section->process = NULL;
 	for (guint i = 0; i < section->rows->len; i++)
-		name_processes(&pool, section->rows->pdata[i]);
+		name_processes(&gathered, section->rows->pdata[i]);
 	section_appraise(section);
 	return section;
 }
@@ -80,7 +80,7 @@ GPtrArray *find_run_sections(struct finder *finder)
 		return sections;
 	// A test suite's own leaks come before those of the shell or the perl that it runs.
 	for (int installed = 0; installed < 2; installed++) {
-		struct section *section = find_pooled_leaks(finder, installed);
+		struct section *section = find_run_leaks(finder, installed);
 		if (sections->len) {
 			section->title = "Leaks in the system's programs";
 			section_cap_worth(section, WORTH_ASIDE);

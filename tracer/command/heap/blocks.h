@@ -53,8 +53,8 @@ struct blocks {
 	struct map births; // Those of the live blocks that do not fit the small form.
 	struct map freed_sizes; // Those of freed blocks that reach MAX_FREED_SIZE.
 	size_t freed_count;
-	// The latest freed blocks that were dropped to make room, as a ring. NULL until there is
-	// one.
+	// The latest freed blocks that were dropped to make room, as a circular buffer. NULL until
+	// there is one.
 	struct map_slot *dropped;
 	size_t dropped_count; // Of all time.
 	struct blocks

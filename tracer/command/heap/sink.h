@@ -3,7 +3,7 @@
 // Embed `struct sink` as the first member of the writer's own struct. The analysis gives each event
 // to the heap model first, so the ids in it are valid and can be looked up.
 //
-// The table of formats makes sinks with constructors of these shapes, before the program starts:
+// The table of formats makes sinks with constructors of these types, before the program starts:
 //   struct sink *NAME_sink_new(struct model *model, FILE *out);
 //   struct sink *NAME_sink_new(struct model *model, int directory_fd);
 // Both are borrowed, and the directory is empty. The analysis flushes, checks and closes `out`, so

@@ -11,7 +11,7 @@
 #define NOT_REACHABLE (SHARED | NO_PATH)
 #define NO_PATH (SHARED - 1)
 
-struct search {
+struct holder_search {
 	const struct check *check;
 	struct root_names *names;
 	struct path_tree *tree;
@@ -28,13 +28,14 @@ static enum root_kind rank_of(enum root_kind kind)
 }
 
 // Whether the label is a path that the current rank has made, and has no flag.
-static bool is_of_this_rank(const struct search *search, uint32_t label)
+static bool is_of_this_rank(const struct holder_search *search, uint32_t label)
 {
 	return label >= search->first_path && label < NO_PATH;
 }
 
 // Follows a pointer from a block whose path is `from`, or from a root.
-static inline void visit(struct search *search, uint32_t root, uint32_t from, struct edge edge)
+static inline void visit(struct holder_search *search, uint32_t root, uint32_t from,
+			 struct edge edge)
 {
 	uint32_t *label = &search->labels[edge.target];
 	if (*label & UNVISITED) {
@@ -58,7 +59,7 @@ static struct edge edge_to_outer(const struct check *check, uint32_t block)
 	return (struct edge){ check->index.blocks[block].outer, 0 };
 }
 
-static void spread(struct search *search, size_t first)
+static void spread(struct holder_search *search, size_t first)
 {
 	const struct check *check = search->check;
 	for (size_t next = first; next < search->queued; next++) {
@@ -75,7 +76,7 @@ static void spread(struct search *search, size_t first)
 }
 
 // All that a shared block leads to is shared too. This empties the queue.
-static void spread_sharing(struct search *search)
+static void spread_sharing(struct holder_search *search)
 {
 	const struct check *check = search->check;
 	size_t count = 0;
@@ -102,7 +103,7 @@ static void spread_sharing(struct search *search)
 }
 
 // Returns the ranks that have pointers to blocks that may still be unvisited, as a set of bits.
-static unsigned search_rank(struct search *search, enum root_kind rank)
+static unsigned search_rank(struct holder_search *search, enum root_kind rank)
 {
 	const struct pointer_graph *graph = &search->check->graph;
 	unsigned ranks = 0;
@@ -126,7 +127,7 @@ static unsigned search_rank(struct search *search, enum root_kind rank)
 }
 
 // What is left is older than the trace, with no root that leads to it, or else the runtime's.
-static void search_leftovers(struct search *search, enum provenance provenance)
+static void search_leftovers(struct holder_search *search, enum provenance provenance)
 {
 	const struct check *check = search->check;
 	uint32_t root = unknown_root(search->names, provenance);
@@ -139,7 +140,7 @@ static void search_leftovers(struct search *search, enum provenance provenance)
 	spread_sharing(search);
 }
 
-static bool any_unvisited(const struct search *search)
+static bool any_unvisited(const struct holder_search *search)
 {
 	uint32_t all = 0;
 	for (uint32_t i = 0; i < search->check->index.count; i++)
@@ -147,7 +148,7 @@ static bool any_unvisited(const struct search *search)
 	return all & UNVISITED;
 }
 
-static void count_blocks(const struct search *search)
+static void count_blocks(const struct holder_search *search)
 {
 	const struct check *check = search->check;
 	for (uint32_t i = 0; i < check->index.count; i++) {
@@ -170,7 +171,8 @@ void find_holders(const struct check *check, struct verdict *verdict)
 		labels[i] = reported_kind(check, i) == LEAK_REACHABLE
 				    ? UNVISITED | check->index.blocks[i].owner
 				    : NOT_REACHABLE;
-	struct search search = { check, root_names_new(check), path_tree_new(), .labels = labels };
+	struct holder_search search = { check, root_names_new(check), path_tree_new(),
+					.labels = labels };
 	unsigned ranks = 1U << ROOT_GLOBAL;
 	for (enum root_kind rank = ROOT_GLOBAL; rank < ROOT_KIND_COUNT; rank++) {
 		if (ranks >> rank & 1)

@@ -36,17 +36,17 @@ static unsigned sds_header_size(uint64_t size, uint64_t first_word)
 	return size >= 2 && (uint8_t)first_word == (size - 2) << SDS_TYPE_BITS;
 }
 
-unsigned interior_shapes(const struct snapshot *snapshot, const struct indexed_block *block,
-			 uint64_t first_word)
+unsigned interior_heuristics(const struct snapshot *snapshot, const struct indexed_block *block,
+			     uint64_t first_word)
 {
-	unsigned shapes = may_be_vtable(snapshot, first_word) ? SHAPE_POLYMORPHIC : 0;
+	unsigned heuristics = may_be_vtable(snapshot, first_word) ? HEURISTIC_POLYMORPHIC : 0;
 	// The element count of new[], or a length in bytes as SQLite keeps.
 	if (first_word && first_word < block->size && (block->size - WORD) % first_word == 0)
-		shapes |= SHAPE_COUNTED;
+		heuristics |= HEURISTIC_COUNTED;
 	// The length of a std::string of the old ABI.
 	if (block->size > STRING_HEADER_SIZE && first_word < block->size - STRING_HEADER_SIZE)
-		shapes |= SHAPE_STRING;
-	return shapes | sds_header_size(block->size, first_word) << SDS_HEADER_SHIFT;
+		heuristics |= HEURISTIC_STRING;
+	return heuristics | sds_header_size(block->size, first_word) << SDS_HEADER_SHIFT;
 }
 
 static bool points_to_vtable(const struct snapshot *snapshot, struct scanner *scanner,
@@ -67,27 +67,27 @@ static bool points_to_vtable(const struct snapshot *snapshot, struct scanner *sc
 }
 
 bool interior_owns(const struct snapshot *snapshot, struct scanner *scanner,
-		   const struct indexed_block *block, unsigned shapes, uint64_t offset)
+		   const struct indexed_block *block, unsigned heuristics, uint64_t offset)
 {
-	if (shapes & SHAPE_COUNTED && offset == WORD)
+	if (heuristics & HEURISTIC_COUNTED && offset == WORD)
 		return true;
 	// glibc's tsearch(), which setenv() uses, keeps a node's colour in a pointer's lowest bit.
 	if (offset == 1 && block->size == TREE_NODE_SIZE)
 		return true;
 	// A block of less than a word is not scanned.
 	uint64_t bytes = 0;
-	if (block->size < WORD && !shapes &&
+	if (block->size < WORD && !heuristics &&
 	    scanner_read(scanner, block->address, &bytes, block->size))
-		shapes = sds_header_size(block->size, bytes) << SDS_HEADER_SHIFT;
-	if (offset == shapes >> SDS_HEADER_SHIFT)
+		heuristics = sds_header_size(block->size, bytes) << SDS_HEADER_SHIFT;
+	if (offset == heuristics >> SDS_HEADER_SHIFT)
 		return true;
 	uint64_t capacity;
-	if (shapes & SHAPE_STRING && offset == STRING_HEADER_SIZE &&
+	if (heuristics & HEURISTIC_STRING && offset == STRING_HEADER_SIZE &&
 	    scanner_read(scanner, block->address + WORD, &capacity, sizeof(capacity)) &&
 	    capacity == block->size - STRING_HEADER_SIZE - 1)
 		return true;
 	// A second base class.
-	return shapes & SHAPE_POLYMORPHIC && offset % WORD == 0 &&
+	return heuristics & HEURISTIC_POLYMORPHIC && offset % WORD == 0 &&
 	       points_to_vtable(snapshot, scanner, block->address + offset) &&
 	       points_to_vtable(snapshot, scanner, block->address);
 }

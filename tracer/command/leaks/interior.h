@@ -9,12 +9,12 @@
 #include "tracer/inspect/scanner.h"
 
 // The places where a pointer might own a block, judging by its first word.
-enum { SHAPE_COUNTED = 1, SHAPE_STRING = 2, SHAPE_POLYMORPHIC = 4 };
+enum { HEURISTIC_COUNTED = 1, HEURISTIC_STRING = 2, HEURISTIC_POLYMORPHIC = 4 };
 // The bits above those have the size of the header, if the block may be an sds string.
 enum { SDS_HEADER_SHIFT = 4 };
 
 // Cheap, and spares most blocks the reads of interior_owns().
-unsigned interior_shapes(const struct snapshot *snapshot, const struct indexed_block *block,
-			 uint64_t first_word);
+unsigned interior_heuristics(const struct snapshot *snapshot, const struct indexed_block *block,
+			     uint64_t first_word);
 bool interior_owns(const struct snapshot *snapshot, struct scanner *scanner,
-		   const struct indexed_block *block, unsigned shapes, uint64_t offset);
+		   const struct indexed_block *block, unsigned heuristics, uint64_t offset);

@@ -20,7 +20,7 @@ bool holds_from_inside(const struct check *check, struct edge edge)
 	const struct indexed_block *block = &check->index.blocks[edge.target];
 	return edge.offset == check->held_offsets[block->owner] ||
 	       interior_owns(check->target.snapshot, check->target.scanner, block,
-			     check->graph.shapes[edge.target], edge.offset);
+			     check->graph.heuristics[edge.target], edge.offset);
 }
 
 static void raise_to(struct marker *marker, uint32_t block, enum leak_kind kind)

@@ -105,7 +105,7 @@ static void add_words(void *context, uint64_t address, const uint64_t *words, si
 	const struct block_index *index = reader->job->index;
 	uint32_t source = reader->source;
 	if (source != NO_ID && address == index->blocks[source].address)
-		reader->job->graph.shapes[source] = (uint8_t)interior_shapes(
+		reader->job->graph.heuristics[source] = (uint8_t)interior_heuristics(
 			reader->job->snapshot, &index->blocks[source], words[0]);
 	// In a block, a repeat of the last word adds nothing. In the roots it may be another
 	// variable.
@@ -250,7 +250,7 @@ struct pointer_graph pointer_graph_read(const struct target *target,
 	graph->part_count = graph->first_root_part + divide_roots(&job);
 	graph->parts = g_new(struct edges, graph->part_count);
 	graph->edge_ends = table_alloc(index->count, sizeof(*graph->edge_ends));
-	graph->shapes = table_alloc(index->count, sizeof(*graph->shapes));
+	graph->heuristics = table_alloc(index->count, sizeof(*graph->heuristics));
 	run_readers(&job, target->scanner);
 	return *graph;
 }
@@ -263,5 +263,5 @@ void pointer_graph_clear(struct pointer_graph *graph)
 	}
 	g_free(graph->parts);
 	g_free(graph->edge_ends);
-	g_free(graph->shapes);
+	g_free(graph->heuristics);
 }

@@ -40,7 +40,7 @@ struct pointer_graph {
 	size_t first_root_part;
 	unsigned part_shift; // From a block to its part.
 	size_t *edge_ends; // For each block, within its part.
-	uint8_t *shapes; // For each block, from interior_shapes().
+	uint8_t *heuristics; // For each block, from interior_heuristics().
 };
 
 // `roots` is a set of ranges. The index must not be empty.

@@ -8,7 +8,7 @@
 #include "tracer/base/text.h"
 #include "tracer/command/leaks/variables.h"
 
-struct surveyor {
+struct root_finder {
 	const struct target *target;
 	const struct block_index *index;
 	GArray *allocator_memory;
@@ -57,31 +57,31 @@ static void exclude_if_allocators(const struct symbol *symbol, void *context)
 }
 
 // They are all the variables of a library that holds nothing else, and otherwise known by name.
-static void exclude_allocator_variables(const struct surveyor *surveyor,
+static void exclude_allocator_variables(const struct root_finder *finder,
 					const struct loaded_image *image)
 {
-	struct variables *variables = variables_new(surveyor->target);
+	struct variables *variables = variables_new(finder->target);
 	if (allocator_of_library(image->name)) {
-		ranges_add(surveyor->excluded, image->span.start, image->span.end);
+		ranges_add(finder->excluded, image->span.start, image->span.end);
 		variables_add_copies(variables, image, (struct range){ 0, UINT32_MAX },
-				     surveyor->excluded);
+				     finder->excluded);
 	} else if (image->file && image->allocator->data_prefixes) {
 		module_each_variable(image->file, true, exclude_if_allocators,
-				     &(struct data_search){ image, variables, surveyor->excluded });
+				     &(struct data_search){ image, variables, finder->excluded });
 	}
 	variables_free(variables);
 }
 
-static void exclude_allocator_data(const struct surveyor *surveyor,
+static void exclude_allocator_data(const struct root_finder *finder,
 				   const struct loaded_image *image, const GArray *written)
 {
 	if (image->allocator && image->allocator != &glibc_description)
-		exclude_allocator_variables(surveyor, image);
+		exclude_allocator_variables(finder, image);
 	if (allocator_of_library(image->name))
 		return;
 	FOR_EACH_RANGE_WITHIN(data, written, image->span)
 	{
-		add_main_arena(surveyor->target->scanner, data.range, surveyor->excluded);
+		add_main_arena(finder->target->scanner, data.range, finder->excluded);
 	}
 }
 
@@ -91,39 +91,39 @@ static void exclude_allocator_data(const struct surveyor *surveyor,
 static void exclude_freed(void *context, G_GNUC_UNUSED const struct heap *heap,
 			  struct block_record block)
 {
-	const struct surveyor *surveyor = context;
-	if (ranges_contain(surveyor->allocator_memory, block.address))
+	const struct root_finder *finder = context;
+	if (ranges_contain(finder->allocator_memory, block.address))
 		return;
 	uint64_t end = block.address + block.size;
-	if (target_image_at(surveyor->target, block.address) ||
-	    is_break_heap(snapshot_mapping_at(surveyor->target->snapshot, block.address)))
-		ranges_add(surveyor->excluded, block.address, end);
-	else if (block_index_uses_page(surveyor->index, block.address))
-		ranges_add(surveyor->excluded, block.address,
+	if (target_image_at(finder->target, block.address) ||
+	    is_break_heap(snapshot_mapping_at(finder->target->snapshot, block.address)))
+		ranges_add(finder->excluded, block.address, end);
+	else if (block_index_uses_page(finder->index, block.address))
+		ranges_add(finder->excluded, block.address,
 			   MIN(end, (block.address | (HEAP_PAGE_SIZE - 1)) + 1));
 }
 
-static void exclude_freed_blocks(struct surveyor *surveyor)
+static void exclude_freed_blocks(struct root_finder *finder)
 {
-	const struct heap *heap = surveyor->target->heap;
+	const struct heap *heap = finder->target->heap;
 	struct block_record block;
 	for (struct map_cursor cursor = { 0 };
 	     blocks_next(&heap->blocks, PACKED_FREED, &cursor, &block);)
-		exclude_freed(surveyor, heap, block);
+		exclude_freed(finder, heap, block);
 	if (heap->inheritance.freed.count)
-		inheritance_each_block(heap, true, exclude_freed, surveyor);
+		inheritance_each_block(heap, true, exclude_freed, finder);
 }
 
-static void exclude_blocks(struct surveyor *surveyor)
+static void exclude_blocks(struct root_finder *finder)
 {
-	const struct block_index *index = surveyor->index;
+	const struct block_index *index = finder->index;
 	for (uint32_t i = 0; i < index->count; i++) {
 		uint64_t start = index->blocks[i].address;
 		uint64_t end = start + index->blocks[i].size;
-		if (ranges_contain(surveyor->allocator_memory, start) &&
-		    ranges_contain(surveyor->allocator_memory, end - 1))
+		if (ranges_contain(finder->allocator_memory, start) &&
+		    ranges_contain(finder->allocator_memory, end - 1))
 			continue;
-		ranges_add(surveyor->excluded, start, end);
+		ranges_add(finder->excluded, start, end);
 	}
 }
 
@@ -141,13 +141,13 @@ GArray *find_root_memory(const struct target *target, const struct block_index *
 
 	g_autoptr(GArray) written = written_memory(snapshot);
 	g_autoptr(GArray) excluded = g_array_copy(allocator_memory);
-	struct surveyor surveyor = { target, index, allocator_memory, excluded };
-	exclude_blocks(&surveyor);
-	exclude_freed_blocks(&surveyor);
+	struct root_finder finder = { target, index, allocator_memory, excluded };
+	exclude_blocks(&finder);
+	exclude_freed_blocks(&finder);
 	FOR_EACH_IMAGE(image, target)
 	{
 		if (image->defines_malloc)
-			exclude_allocator_data(&surveyor, image, written);
+			exclude_allocator_data(&finder, image, written);
 	}
 	g_array_append_vals(excluded, dead_stacks->data, dead_stacks->len);
 	ranges_normalize(excluded);

@@ -1,4 +1,4 @@
-// The verdict and the findings as JSON, in the same shape for the JSON report and for the page.
+// The verdict and the findings as JSON, in the same form for the JSON report and for the page.
 #pragma once
 
 #include "tracer/command/findings/report_verdict.h"

@@ -19,9 +19,9 @@ struct spool {
 	bool closing;
 };
 
-struct segment *segment_new(void)
+struct trace_segment *segment_new(void)
 {
-	struct segment *segment = g_new(struct segment, 1);
+	struct trace_segment *segment = g_new(struct trace_segment, 1);
 	segment->preamble = g_byte_array_new();
 	segment->frames = g_array_new(false, false, sizeof(struct pending_frame));
 	segment->body = g_byte_array_new();
@@ -29,7 +29,7 @@ struct segment *segment_new(void)
 	return segment;
 }
 
-void segment_free(struct segment *segment)
+void segment_free(struct trace_segment *segment)
 {
 	g_byte_array_unref(segment->preamble);
 	g_array_unref(segment->frames);
@@ -38,7 +38,7 @@ void segment_free(struct segment *segment)
 	g_free(segment);
 }
 
-static size_t segment_size(const struct segment *segment)
+static size_t segment_size(const struct trace_segment *segment)
 {
 	return segment->body->len + segment->frames->len * sizeof(struct pending_frame);
 }
@@ -55,7 +55,7 @@ static void write_frame(struct wire *wire, const struct pending_frame *pending)
 	record_code(wire, RECORD_EVENT, &event);
 }
 
-static void write_definitions(struct chunk_writer *chunks, const struct segment *segment)
+static void write_definitions(struct chunk_writer *chunks, const struct trace_segment *segment)
 {
 	struct wire wire = { .out = segment->preamble };
 	for (guint i = 0; i < segment->frames->len; i++) {
@@ -68,7 +68,7 @@ static void write_definitions(struct chunk_writer *chunks, const struct segment 
 	chunk_write(chunks, wire.out->data, wire.out->len);
 }
 
-static void write_segment(struct spool *spool, const struct segment *segment)
+static void write_segment(struct spool *spool, const struct trace_segment *segment)
 {
 	write_definitions(spool->chunks, segment);
 	guint start = 0;
@@ -83,12 +83,12 @@ static void write_segment(struct spool *spool, const struct segment *segment)
 }
 
 // NULL once the spool is closing and nothing is left.
-static struct segment *await_segment(struct spool *spool)
+static struct trace_segment *await_segment(struct spool *spool)
 {
 	g_mutex_lock(&spool->lock);
 	while (g_queue_is_empty(&spool->segments) && !spool->closing)
 		g_cond_wait(&spool->changed, &spool->lock);
-	struct segment *segment = g_queue_peek_head(&spool->segments);
+	struct trace_segment *segment = g_queue_peek_head(&spool->segments);
 	g_mutex_unlock(&spool->lock);
 	return segment;
 }
@@ -96,7 +96,7 @@ static struct segment *await_segment(struct spool *spool)
 static void *run_spool(void *context)
 {
 	struct spool *spool = context;
-	for (struct segment *segment; (segment = await_segment(spool));) {
+	for (struct trace_segment *segment; (segment = await_segment(spool));) {
 		write_segment(spool, segment);
 		g_mutex_lock(&spool->lock);
 		g_queue_pop_head(&spool->segments);
@@ -140,7 +140,7 @@ void spool_destroy(struct spool *spool)
 	g_free(spool);
 }
 
-void spool_submit(struct spool *spool, struct segment *segment)
+void spool_submit(struct spool *spool, struct trace_segment *segment)
 {
 	g_mutex_lock(&spool->lock);
 	while (spool->backlog > MAX_BACKLOG)

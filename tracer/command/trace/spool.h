@@ -13,15 +13,15 @@ struct pending_frame {
 };
 
 // A stretch of the trace, in the order of the file.
-struct segment {
+struct trace_segment {
 	GByteArray *preamble; // The records that frames refer to.
 	GArray *frames; // Of struct pending_frame.
 	GByteArray *body;
 	GArray *breaks; // Offsets in `body`, as guint, at which the kind of data changes.
 };
 
-struct segment *segment_new(void);
-void segment_free(struct segment *segment);
+struct trace_segment *segment_new(void);
+void segment_free(struct trace_segment *segment);
 
 struct spool;
 
@@ -31,4 +31,4 @@ struct spool *spool_new(FILE *out);
 void spool_destroy(struct spool *spool);
 
 // Takes `segment`.
-void spool_submit(struct spool *spool, struct segment *segment);
+void spool_submit(struct spool *spool, struct trace_segment *segment);

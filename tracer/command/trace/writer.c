@@ -22,7 +22,7 @@ struct trace_writer {
 	struct spool *spool; // From the first process on.
 	struct call_coder *coder;
 
-	struct segment *segment; // Being filled.
+	struct trace_segment *segment; // Being filled.
 	struct wire records; // Those that will follow its columns.
 	struct event run; // Calls that are in the columns and have no record yet.
 	size_t segment_calls; // How many it may hold.
@@ -40,7 +40,7 @@ static void end_run(struct trace_writer *writer)
 static void submit_segment(struct trace_writer *writer)
 {
 	end_run(writer);
-	struct segment *segment = writer->segment;
+	struct trace_segment *segment = writer->segment;
 	GByteArray *records = writer->records.out;
 	if (!writer->spool || (records->len == 0 && segment->frames->len == 0))
 		return;

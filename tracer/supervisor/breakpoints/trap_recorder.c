@@ -1,7 +1,7 @@
 // Hosts the recorder in the supervisor, for threads that stop at traps.
 #include "tracer/supervisor/breakpoints/trap_recorder.h"
 
-#include "tracer/protocol/pool.h"
+#include "tracer/protocol/channel_file.h"
 #include "tracer/supervisor/breakpoints/breakpoints.h"
 #include "tracer/supervisor/process/freeze.h"
 #include "tracer/supervisor/process/registry.h"

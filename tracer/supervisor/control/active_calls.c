@@ -8,7 +8,7 @@
 void thread_read_calls(const struct thread *thread, struct call_stack *ret)
 {
 	*ret = thread->recorder ? thread->recorder->recorder.stack : (struct call_stack){ 0 };
-	if (thread->slot != NO_ID)
+	if (thread->area != NO_ID)
 		space_read(thread->space, THREAD_ADDRESS(thread, recorder.stack), ret,
 			   sizeof(*ret));
 	ret->depth = MIN(ret->depth, MAX_CALL_NESTING);
@@ -18,7 +18,7 @@ void thread_write_calls(const struct thread *thread, const struct call_stack *ca
 {
 	if (thread->recorder)
 		thread->recorder->recorder.stack = *calls;
-	if (thread->slot != NO_ID)
+	if (thread->area != NO_ID)
 		space_write(thread->space, THREAD_ADDRESS(thread, recorder.stack), calls,
 			    sizeof(*calls));
 }

@@ -72,7 +72,7 @@ uint64_t copy_cost(const struct space *space, uint64_t promised)
 	return cost;
 }
 
-struct search {
+struct page_search {
 	const struct space *space;
 	size_t pages;
 	bool is_plain;
@@ -80,7 +80,7 @@ struct search {
 
 static bool search_page(uint64_t address, G_GNUC_UNUSED uint64_t state, void *context)
 {
-	struct search *search = context;
+	struct page_search *search = context;
 	uint64_t words[HEAP_PAGE_SIZE / sizeof(uint64_t)];
 	size_t count = space_read(search->space, address, words, sizeof(words)) / sizeof(*words);
 	search->is_plain = ++search->pages <= MAX_PAGES_SEARCHED;
@@ -92,7 +92,7 @@ static bool search_page(uint64_t address, G_GNUC_UNUSED uint64_t state, void *co
 	return search->is_plain;
 }
 
-static void search_mapping(struct search *search, int pagemap, const struct mapping *mapping)
+static void search_mapping(struct page_search *search, int pagemap, const struct mapping *mapping)
 {
 	if (!pagemap_each(pagemap, (struct range){ mapping->start, mapping->end },
 			  PAGEMAP_PRESENT | PAGEMAP_SWAPPED, search_page, search))
@@ -101,7 +101,7 @@ static void search_mapping(struct search *search, int pagemap, const struct mapp
 
 bool shared_memory_is_plain(const struct space *space, const GArray *mappings, int pagemap)
 {
-	struct search search = { space, .is_plain = true };
+	struct page_search search = { space, .is_plain = true };
 	for (guint i = 0; search.is_plain && i < mappings->len; i++) {
 		const struct mapping *mapping = &g_array_index(mappings, struct mapping, i);
 		if (mapping->shared && mapping->protection & PROT_WRITE &&
@@ -130,7 +130,7 @@ static uint64_t first_written_page(int pagemap, struct range range)
 bool missing_memory_is_plain(const struct space *space, const GArray *mappings, int pagemap,
 			     int copy_pagemap)
 {
-	struct search search = { space, .is_plain = true };
+	struct page_search search = { space, .is_plain = true };
 	for (guint i = 0; search.is_plain && i < mappings->len; i++) {
 		const struct mapping *mapping = &g_array_index(mappings, struct mapping, i);
 		bool may_be_written = mapping->protection & PROT_WRITE ||

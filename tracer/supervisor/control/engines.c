@@ -5,7 +5,7 @@
 #include "tracer/supervisor/breakpoints/trap_mask.h"
 #include "tracer/supervisor/breakpoints/trap_recorder.h"
 #include "tracer/supervisor/breakpoints/traps.h"
-#include "tracer/supervisor/control/slots.h"
+#include "tracer/supervisor/control/thread_area.h"
 #include "tracer/supervisor/process/agent_link.h"
 #include "tracer/supervisor/process/freeze.h"
 #include "tracer/supervisor/process/regions.h"

@@ -6,7 +6,7 @@
 
 #include "tracer/base/error.h"
 #include "tracer/base/procfs.h"
-#include "tracer/protocol/pool.h"
+#include "tracer/protocol/channel_file.h"
 #include "tracer/supervisor/breakpoints/breakpoints.h"
 #include "tracer/supervisor/breakpoints/trap_mask.h"
 #include "tracer/supervisor/breakpoints/trap_recorder.h"
@@ -17,9 +17,9 @@
 #include "tracer/supervisor/control/program.h"
 #include "tracer/supervisor/control/selection.h"
 #include "tracer/supervisor/control/setuid.h"
-#include "tracer/supervisor/control/slots.h"
 #include "tracer/supervisor/control/snapshot.h"
 #include "tracer/supervisor/control/space_life.h"
+#include "tracer/supervisor/control/thread_area.h"
 #include "tracer/supervisor/counters/old_heap.h"
 #include "tracer/supervisor/counters/page_readout.h"
 #include "tracer/supervisor/process/agent_link.h"
@@ -39,7 +39,7 @@ static void equip(struct thread *thread)
 		return;
 	if (thread_announce(thread) && space->engine->add_thread(thread))
 		return;
-	thread->slot = NO_ID;
+	thread->area = NO_ID;
 	// A thread that has just been killed needs nothing.
 	if (!thread_is_dying(thread))
 		space_give_up(space, "there was no room for one more thread's records");
@@ -82,9 +82,10 @@ static bool start_agent(struct thread *worker, GError **error)
 
 static bool start_traps(struct space *space, GError **error)
 {
-	space->pool = pool_create(memfd_create("ptrace-mtrace", MFD_CLOEXEC | MFD_ALLOW_SEALING),
-				  space->supervisor->options->depth);
-	if (!space->pool)
+	space->channel_file =
+		channel_file_create(memfd_create("ptrace-mtrace", MFD_CLOEXEC | MFD_ALLOW_SEALING),
+				    space->supervisor->options->depth);
+	if (!space->channel_file)
 		return fail_errno(error, "there was no memory for its records");
 	space->engine = &trap_engine;
 	trap_mask_read_action(space);
@@ -168,21 +169,21 @@ static void check_thread_locals(struct thread *thread, const struct thread *crea
 	space_request(space, JOB_REENTER);
 }
 
-// A new thread or process begins where its creator is, which the creator's slot describes.
+// A new thread or process begins where its creator is, which the creator's area describes.
 static void leave_like(struct thread *thread, const struct thread *creator)
 {
-	thread->slot = creator->slot;
+	thread->area = creator->area;
 	thread_leave_for_good(thread);
 }
 
 void install_in_thread(struct thread *thread, struct thread *creator)
 {
 	leave_like(thread, creator);
-	thread->slot = NO_ID;
+	thread->area = NO_ID;
 	if (thread->regs.rsp != creator->regs.rsp)
 		thread->stack_top = thread->regs.rsp;
 	equip(thread);
-	if (thread->slot == NO_ID || creator->slot == NO_ID)
+	if (thread->area == NO_ID || creator->area == NO_ID)
 		return;
 	if (thread->regs.fs_base == creator->regs.fs_base)
 		agent_share_fs(thread, creator);
@@ -211,7 +212,7 @@ void install_in_child(struct thread *thread, const struct thread *parent)
 	space->engine = parent->space->engine;
 	space->vetted_filters = parent->space->vetted_filters;
 	space->hides_rseq = parent->space->hides_rseq;
-	space->pool = pool_ref(parent->space->pool);
+	space->channel_file = channel_file_ref(parent->space->channel_file);
 	space->engine->inherit(space, parent->space);
 	leave_like(thread, parent);
 	if (space->unwanted || parent->space->gave_up) {

@@ -38,19 +38,19 @@ static uint64_t trampoline(const struct thread *thread, enum trampoline which)
 
 static bool is_between(const struct thread *thread, enum trampoline from, enum trampoline to)
 {
-	return thread->slot != NO_ID && thread->regs.rip >= trampoline(thread, from) &&
+	return thread->area != NO_ID && thread->regs.rip >= trampoline(thread, from) &&
 	       thread->regs.rip < trampoline(thread, to);
 }
 
 bool thread_is_in_agent(const struct thread *thread)
 {
-	return thread->slot != NO_ID &&
+	return thread->area != NO_ID &&
 	       thread->regs.rip - thread->space->agent->base < AGENT_CODE_SIZE;
 }
 
 bool thread_is_on_agent_stack(const struct thread *thread)
 {
-	return thread->slot != NO_ID &&
+	return thread->area != NO_ID &&
 	       thread->regs.rsp - THREAD_ADDRESS(thread, registers) <= THREAD_SIZE;
 }
 
@@ -193,13 +193,13 @@ static bool leave(struct thread *thread, enum urgency urgency)
 	struct space *space = thread->space;
 	struct agent_thread saved;
 	memset(&saved, 0, POSITION_SIZE);
-	if (thread->slot != NO_ID)
+	if (thread->area != NO_ID)
 		space_read(space, THREAD_ADDRESS(thread, registers), &saved, POSITION_SIZE);
 	struct recovery recovery;
 	bool left = true;
 	if (thread_is_in_agent(thread)) {
 		left = leave_agent(thread, &saved);
-	} else if (thread->slot != NO_ID && cache_holds(space->agent->cache, thread->regs.rip)) {
+	} else if (thread->area != NO_ID && cache_holds(space->agent->cache, thread->regs.rip)) {
 		left = leave_cache(thread, &saved);
 	} else if (breakpoints_recovery_at(space, thread->regs.rip, &recovery)) {
 		apply_recovery(thread, &recovery, &saved);
@@ -210,7 +210,7 @@ static bool leave(struct thread *thread, enum urgency urgency)
 	}
 	if (!left && urgency != FOR_GOOD)
 		return false;
-	uint64_t detour = urgency == AT_A_SAFE_PLACE && thread->slot != NO_ID
+	uint64_t detour = urgency == AT_A_SAFE_PLACE && thread->area != NO_ID
 				  ? patch_detour(space, pc_of(thread->tagged_pc))
 				  : 0;
 	if (detour) {
@@ -220,7 +220,7 @@ static bool leave(struct thread *thread, enum urgency urgency)
 	// On the agent's stack, the program's registers have been saved.
 	if (!left && thread_is_on_agent_stack(thread))
 		load_saved_state(thread, &saved);
-	if (space->engine->copies_all_code && thread->slot != NO_ID) {
+	if (space->engine->copies_all_code && thread->area != NO_ID) {
 		thread->regs.gs_base = saved.program_gs;
 		thread->regs_changed = true;
 	}
@@ -276,7 +276,7 @@ void thread_enter(struct thread *thread)
 	if (!thread_is_outside(thread))
 		return;
 	thread->state = THREAD_RUNNING;
-	if (thread->slot == NO_ID)
+	if (thread->area == NO_ID)
 		return;
 	struct space *space = thread->space;
 	struct agent_thread state;
@@ -290,7 +290,7 @@ void thread_enter(struct thread *thread)
 	space_write(space, THREAD_ADDRESS(thread, stop), (const char *)&state + first,
 		    offsetof(struct agent_thread, pc_after_signal) - first);
 	if (space->engine->copies_all_code) {
-		thread->regs.gs_base = gs_base_of(space->agent->base, thread->slot);
+		thread->regs.gs_base = gs_base_of(space->agent->base, thread->area);
 		thread->regs_changed = true;
 	}
 }

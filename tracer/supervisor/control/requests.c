@@ -6,8 +6,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "tracer/protocol/channel_file.h"
 #include "tracer/protocol/doorbell.h"
-#include "tracer/protocol/pool.h"
 #include "tracer/supervisor/breakpoints/breakpoints.h"
 #include "tracer/supervisor/counters/page_readout.h"
 #include "tracer/supervisor/process/agent_link.h"
@@ -173,8 +173,8 @@ static void note_processors(struct space *space, const struct mailbox *mailbox)
 {
 	uint32_t processor = current_processor();
 	space->supervisor->contention.shares_processor = processor == mailbox->processor;
-	if (space->pool->header->supervisor_processor != processor)
-		store_release(&space->pool->header->supervisor_processor, processor);
+	if (space->channel_file->header->supervisor_processor != processor)
+		store_release(&space->channel_file->header->supervisor_processor, processor);
 }
 
 static void answer(struct thread *thread, enum request request, uint64_t word)
@@ -194,7 +194,7 @@ static void answer(struct thread *thread, enum request request, uint64_t word)
 	// What it asked may have called for a job, which must be done before it goes on.
 	if (space->jobs & (JOB_PATCH | JOB_DETACH) && thread->state != THREAD_SEEKING &&
 	    thread->tgid == space->pid)
-		slot_set(thread, stop, true);
+		area_set(thread, stop, true);
 	if (__atomic_exchange_n(&mailbox->state, MAILBOX_IDLE, __ATOMIC_SEQ_CST) == MAILBOX_ASLEEP)
 		futex_wake(&mailbox->state);
 }
@@ -241,7 +241,7 @@ static bool make_way_for_debugger(struct thread *thread, pid_t tid)
 			thread->space, true,
 			"It put a child under a debugger of its own, so that child ran untraced.");
 		thread->needs |= NEEDS_DETACH;
-		slot_set(thread, stop, true);
+		area_set(thread, stop, true);
 		thread_interrupt(thread);
 		return true;
 	}
@@ -252,13 +252,13 @@ static bool make_way_for_debugger(struct thread *thread, pid_t tid)
 static bool serve_mailbox(struct thread *thread)
 {
 	const struct mailbox *mailbox = &thread->channel->shared->mailbox;
-	if (thread->slot == NO_ID || thread->needs & NEEDS_SYSCALLS ||
+	if (thread->area == NO_ID || thread->needs & NEEDS_SYSCALLS ||
 	    load_acquire(&mailbox->state) == MAILBOX_IDLE)
 		return false;
 	enum request request = load_acquire(&mailbox->request);
 	if (request == REQUEST_DEBUGGER &&
 	    !make_way_for_debugger(thread, (pid_t)mailbox->arguments[0])) {
-		flag_request(thread->space->pool->header, thread->channel->number);
+		flag_request(thread->space->channel_file->header, thread->channel->number);
 		return true;
 	}
 	if (request >= REQUEST_LOCK_MEMORY && request <= REQUEST_DISCARD) {
@@ -271,17 +271,17 @@ static bool serve_mailbox(struct thread *thread)
 	return true;
 }
 
-static bool serve_pool(const struct pool *pool)
+static bool serve_channel_file(const struct channel_file *file)
 {
 	bool served = false;
-	for (size_t first = 0; first < MIN(pool->channels->len, ASKING_BITS); first += 64) {
-		uint64_t *word = &pool->header->asking[first / 64];
+	for (size_t first = 0; first < MIN(file->channels->len, ASKING_BITS); first += 64) {
+		uint64_t *word = &file->header->asking[first / 64];
 		uint64_t asking =
 			load_acquire(word) ? __atomic_exchange_n(word, 0, __ATOMIC_SEQ_CST) : 0;
 		for (; asking; asking &= asking - 1) {
-			for (size_t i = first + __builtin_ctzll(asking); i < pool->channels->len;
+			for (size_t i = first + __builtin_ctzll(asking); i < file->channels->len;
 			     i += ASKING_BITS) {
-				const struct pool_channel *channel = pool->channels->pdata[i];
+				const struct channel_lease *channel = file->channels->pdata[i];
 				served |= channel->owner && serve_mailbox(channel->owner);
 			}
 		}
@@ -292,18 +292,18 @@ static bool serve_pool(const struct pool *pool)
 bool serve_requests(struct supervisor *supervisor)
 {
 	bool served = false;
-	FOR_EACH(const struct pool *, pool, supervisor->pools)
+	FOR_EACH(const struct channel_file *, file, supervisor->channel_files)
 	{
-		served |= serve_pool(pool);
+		served |= serve_channel_file(file);
 	}
 	return served;
 }
 
 void set_polling(struct supervisor *supervisor, bool polling)
 {
-	FOR_EACH(const struct pool *, pool, supervisor->pools)
+	FOR_EACH(const struct channel_file *, file, supervisor->channel_files)
 	{
-		struct pool_header *header = pool->header;
+		struct channel_file_header *header = file->header;
 		if (header->is_contended != supervisor->contention.is_contended)
 			store_release(&header->is_contended, supervisor->contention.is_contended);
 		if (load_acquire(&header->requests.watched) != polling)

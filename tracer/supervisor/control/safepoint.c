@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "tracer/base/procfs.h"
-#include "tracer/protocol/pool.h"
+#include "tracer/protocol/channel_file.h"
 #include "tracer/supervisor/control/position.h"
 #include "tracer/supervisor/process/agent_link.h"
 #include "tracer/supervisor/process/freeze.h"
@@ -43,11 +43,11 @@ struct resumption safepoint_seek(struct thread *thread, const siginfo_t *signal)
 	thread->seeking = (struct seeking){ .held = holds ? *signal : (siginfo_t){ 0 } };
 	thread->own_mask = thread_mask(thread);
 	thread_flush_registers(thread);
-	slot_set(thread, stop, true);
+	area_set(thread, stop, true);
 	space_write(thread->space, THREAD_ADDRESS(thread, held_signal), &thread->seeking.held,
 		    sizeof(thread->seeking.held));
 	// No mask blocks SIGKILL, so that bit tells an empty one from none.
-	slot_set(thread, owed_mask, thread->own_mask | signal_bit(SIGKILL));
+	area_set(thread, owed_mask, thread->own_mask | signal_bit(SIGKILL));
 	thread_set_mask(thread, ~MEMORY_FAULTS);
 	plan_check(thread);
 	return run_with(signal && !holds ? signal->si_signo : 0);
@@ -62,7 +62,7 @@ static void end_seeking(struct thread *thread)
 void safepoint_cancel(struct thread *thread)
 {
 	end_seeking(thread);
-	slot_set(thread, owed_mask, 0);
+	area_set(thread, owed_mask, 0);
 	if (thread->seeking.held.si_signo)
 		tgkill(thread->tgid, thread->tid, thread->seeking.held.si_signo);
 }
@@ -70,7 +70,7 @@ void safepoint_cancel(struct thread *thread)
 // A ring that claims to hold more than it can has been overwritten, and will never empty.
 static bool has_full_ring(const struct thread *thread)
 {
-	const struct pool_channel *channel = thread->channel;
+	const struct channel_lease *channel = thread->channel;
 	if (!channel)
 		return false;
 	uint64_t used = load_acquire(&channel->shared->head) - load_acquire(&channel->shared->tail);

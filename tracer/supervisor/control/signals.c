@@ -135,7 +135,7 @@ static void on_agent_fault(struct thread *thread, const siginfo_t *info)
 
 static bool is_in_copy(const struct thread *thread)
 {
-	return thread->slot != NO_ID && cache_holds(thread->space->agent->cache, thread->regs.rip);
+	return thread->area != NO_ID && cache_holds(thread->space->agent->cache, thread->regs.rip);
 }
 
 // The program has set the trap flag in our copy. It goes on in place, where the steps are its own.

@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "tracer/base/procfs.h"
+#include "tracer/protocol/channel_file.h"
 #include "tracer/protocol/page_heat.h"
-#include "tracer/protocol/pool.h"
 #include "tracer/protocol/snapshot.h"
 #include "tracer/supervisor/breakpoints/breakpoints.h"
 #include "tracer/supervisor/control/engines.h"
@@ -96,7 +96,7 @@ void space_end(struct space *space, enum end_kind kind, int code)
 	agent_link_destroy(space->agent);
 	page_heat_free(space->heat);
 	breakpoints_destroy(space->breakpoints);
-	g_clear_pointer(&space->pool, pool_unref);
+	g_clear_pointer(&space->channel_file, channel_file_unref);
 	g_clear_pointer(&space->unwinder, unwinder_destroy);
 	generated_code_destroy(space->generated_code);
 	layout_destroy(space->layout);
@@ -147,8 +147,8 @@ void space_announce(struct space *space)
 		.command_size = size + (size && command[size - 1]),
 	};
 	struct message message = { MESSAGE_EVENT, .event = { EVENT_PROCESS, .started = info } };
-	if (space->pool)
-		message.fds[message.fd_count++] = space->pool->fd;
+	if (space->channel_file)
+		message.fds[message.fd_count++] = space->channel_file->fd;
 	uplink_send(supervisor->uplink, message);
 	const struct image *const *images = layout_images(space->layout, &count);
 	for (size_t i = 0; i < count; i++)

@@ -2,12 +2,12 @@
 // stopped serving. The uplink bounds the supervisor's own waits.
 #include "tracer/supervisor/control/stall.h"
 
-#include "tracer/protocol/pool.h"
+#include "tracer/protocol/channel_file.h"
 #include "tracer/supervisor/control/jobs.h"
 #include "tracer/supervisor/process/freeze.h"
 #include "tracer/supervisor/process/uplink.h"
 
-static bool has_full_ring(const struct supervisor *supervisor)
+static bool any_writer_waits(const struct supervisor *supervisor)
 {
 	FOR_EACH_SPACE(space, supervisor)
 	{
@@ -27,8 +27,8 @@ static void let_go(struct supervisor *supervisor)
 	{
 		space_give_up(space, "the command was stopped or blocked, as by a file system, and "
 				     "the process had to wait for it");
-		if (space->pool)
-			store_release(&space->pool->header->reserves_are_open, true);
+		if (space->channel_file)
+			store_release(&space->channel_file->header->reserves_are_open, true);
 	}
 	request_detach(supervisor);
 }
@@ -41,7 +41,7 @@ void stall_check(struct supervisor *supervisor, int64_t now)
 	bool is_due = now >= supervisor->next_stall_check;
 	if (is_due)
 		supervisor->next_stall_check = now + PATIENCE_LOOK_INTERVAL;
-	if (uplink->stalled || (is_due && has_full_ring(supervisor) && !uplink_may_wait(uplink)))
+	if (uplink->stalled || (is_due && any_writer_waits(supervisor) && !uplink_may_wait(uplink)))
 		let_go(supervisor);
 	wake_at(supervisor, supervisor->next_stall_check);
 }

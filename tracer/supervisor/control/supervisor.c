@@ -9,7 +9,7 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-#include "tracer/protocol/pool.h"
+#include "tracer/protocol/channel_file.h"
 #include "tracer/supervisor/control/copies.h"
 #include "tracer/supervisor/control/jobs.h"
 #include "tracer/supervisor/control/lifecycle.h"
@@ -75,8 +75,8 @@ static void obey_orders(struct supervisor *supervisor)
 		request_detach(supervisor);
 	FOR_EACH_SPACE(space, supervisor)
 	{
-		if (space->pool)
-			pool_discard_records(space->pool);
+		if (space->channel_file)
+			channel_file_discard_records(space->channel_file);
 	}
 	wake_at(supervisor, g_get_monotonic_time() + ORDER_INTERVAL);
 }
@@ -213,7 +213,7 @@ void supervise(const struct tracing_options *options, struct link_ends ends, con
 		.deferred = g_array_new(false, false, sizeof(struct wait_result)),
 		.spaces = g_ptr_array_new(),
 		.copies = g_array_new(false, false, sizeof(struct copy)),
-		.pools = g_ptr_array_new(),
+		.channel_files = g_ptr_array_new(),
 		.has_stops = true,
 		.program = &program,
 		.contention = contention_start(),

@@ -37,12 +37,12 @@ static void add_log(const struct line_tracker *lines, const struct map *groups, 
 	}
 }
 
-static void read_slot(struct space *space, uint32_t slot, uint64_t seed, const struct map *groups,
+static void read_area(struct space *space, uint32_t area, uint64_t seed, const struct map *groups,
 		      GArray *uses)
 {
 	g_autofree struct line_tracker *lines = g_new0(struct line_tracker, 1);
 	g_autofree struct line_use *batch = g_new(struct line_use, USES_AT_ONCE);
-	space_read(space, SLOT_ADDRESS(space->agent, slot, lines), lines, sizeof(*lines));
+	space_read(space, AREA_ADDRESS(space->agent, area, lines), lines, sizeof(*lines));
 	if (lines->seed != seed)
 		return;
 	guint first = uses->len;
@@ -195,8 +195,8 @@ static GArray *read_busy_uses(struct space *space, const struct agent_generation
 			*map_insert(&groups, mark.key) = mark.value;
 	}
 	GArray *uses = g_array_new(false, false, sizeof(struct grouped_use));
-	for (uint32_t slot = 0; marks->len && slot < space->agent->slots->len; slot++)
-		read_slot(space, slot, generation->seed, &groups, uses);
+	for (uint32_t area = 0; marks->len && area < space->agent->areas->len; area++)
+		read_area(space, area, generation->seed, &groups, uses);
 	map_clear(&groups);
 	for (guint i = uses->len; i-- > 0;) {
 		if (!is_busy(&g_array_index(uses, struct grouped_use, i).use))

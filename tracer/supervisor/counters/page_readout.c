@@ -280,7 +280,7 @@ void take_back_counts(const struct thread *thread, uint32_t offset, const uint64
 						    [OF_FIELD] = probe->leaves_field_in_r10
 									 ? thread->regs.r10
 									 : cell >> 32 };
-			uint64_t counter = gs_base_of(link->base, thread->slot) +
+			uint64_t counter = gs_base_of(link->base, thread->area) +
 					   updates[i].offset + owners[updates[i].owner];
 			space_poke(thread->space, counter, uint64_t,
 				   space_peek(thread->space, counter) - updates[i].amount);
@@ -295,7 +295,7 @@ void take_back_counts(const struct thread *thread, uint32_t offset, const uint64
 bool lies_in_watched_block(const struct thread *viewer, uint64_t address)
 {
 	const struct space *space = viewer->space;
-	uint64_t gs_base = gs_base_of(space->agent->base, viewer->slot);
+	uint64_t gs_base = gs_base_of(space->agent->base, viewer->area);
 	uint64_t chunk = space_peek(space, shadow_chunk_at(gs_base, address));
 	uint64_t entry = chunk ? space_peek(space, shadow_entry_at(chunk, address)) : 0;
 	if (is_detailed(entry))

@@ -39,8 +39,8 @@ static void visit_thread(struct space *space, int pagemap_fd, uint64_t gs_base, 
 void visit_counters(struct space *space, int pagemap_fd, int64_t from, int64_t to,
 		    counter_visitor *visit, void *context)
 {
-	for (uint32_t slot = 0; slot < space->agent->slots->len; slot++)
-		visit_thread(space, pagemap_fd, gs_base_of(space->agent->base, slot), from, to,
+	for (uint32_t area = 0; area < space->agent->areas->len; area++)
+		visit_thread(space, pagemap_fd, gs_base_of(space->agent->base, area), from, to,
 			     visit, context);
 }
 

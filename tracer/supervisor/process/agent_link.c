@@ -11,7 +11,7 @@
 
 #include "tracer/base/error.h"
 #include "tracer/base/procfs.h"
-#include "tracer/protocol/pool.h"
+#include "tracer/protocol/channel_file.h"
 #include "tracer/supervisor/process/freeze.h"
 #include "tracer/supervisor/process/inject.h"
 #include "tracer/supervisor/process/regions.h"
@@ -20,7 +20,7 @@
 // Above what Java's and the sanitizers' heaps claim, and below where the kernel loads programs.
 #define LOWEST_BASE UINT64_C(0x280000000000)
 
-enum { BASE_CHOICES = 1024, FIRST_POOL_WINDOW = 4 << 20 };
+enum { BASE_CHOICES = 1024, FIRST_CHANNEL_WINDOW = 4 << 20 };
 enum { READ_WRITE = PROT_READ | PROT_WRITE };
 
 static uint64_t choose_base(const struct space *space)
@@ -84,14 +84,14 @@ static bool map_agent(struct injection *injection, struct space *space)
 	link->cache = fd >= 0 ? cache_create(fd, link->base) : NULL;
 	if (!link->cache)
 		return false;
-	fd = map_new_file(injection, name_address, link->base + POOL_OFFSET, link->pool_window,
-			  false);
+	fd = map_new_file(injection, name_address, link->base + CHANNEL_FILE_OFFSET,
+			  link->channel_window, false);
 	const struct supervisor *supervisor = space->supervisor;
-	space->pool = fd >= 0 ? pool_create(fd, supervisor->options->depth) : NULL;
-	if (!space->pool)
+	space->channel_file = fd >= 0 ? channel_file_create(fd, supervisor->options->depth) : NULL;
+	if (!space->channel_file)
 		return false;
-	space->pool->calls_come_fast = !link->counts_accesses;
-	pool_listen(space->pool, supervisor->wake_fd, supervisor->pools);
+	space->channel_file->calls_come_fast = !link->counts_accesses;
+	channel_file_listen(space->channel_file, supervisor->wake_fd, supervisor->channel_files);
 	return true;
 }
 
@@ -111,7 +111,7 @@ static void configure(struct space *space)
 	agent_set(space, settings, options->depth, options->min_size, link->counts_accesses,
 		  options->watch_patterns->len == 0);
 	agent_set(space, threads_by_fs_address, AGENT_ADDRESS(link, threads_by_fs));
-	agent_set(space, first_thread, SLOT_ADDRESS(link, 0, registers));
+	agent_set(space, first_thread, AREA_ADDRESS(link, 0, registers));
 	agent_set(space, thread_stride, THREAD_STRIDE);
 	if (link->counts_accesses)
 		agent_set(space, accessor_bytes, accessor_bytes_for(link->cache_window));
@@ -133,8 +133,8 @@ bool agent_install(struct thread *thread, GError **error)
 	*space->agent = (struct agent_link){
 		.base = choose_base(space),
 		.cache_window = FIRST_CACHE_SIZE,
-		.pool_window = FIRST_POOL_WINDOW,
-		.slots = g_ptr_array_new(),
+		.channel_window = FIRST_CHANNEL_WINDOW,
+		.areas = g_ptr_array_new(),
 		.regions = regions_create(NULL),
 		.counts_accesses = space->supervisor->options->mode == MODE_WATCH,
 	};
@@ -160,31 +160,32 @@ void agent_inherit(struct space *child, const struct space *parent)
 	struct agent_link *link = child->agent = g_memdup2(parent->agent, sizeof(*link));
 	cache_ref(link->cache);
 	link->regions = regions_create(parent->agent->regions);
-	link->slots = g_ptr_array_new();
-	g_ptr_array_set_size(link->slots, (int)parent->agent->slots->len);
+	link->areas = g_ptr_array_new();
+	g_ptr_array_set_size(link->areas, (int)parent->agent->areas->len);
 }
 
-void vacate_slot(struct space *space, uint32_t slot)
+void vacate_area(struct space *space, uint32_t area)
 {
-	space_poke(space, SLOT_ADDRESS(space->agent, slot, fs), uint64_t, NO_FS);
-	space_poke(space, SLOT_ADDRESS(space->agent, slot, tid), uint32_t, 0);
-	space->agent->slots->pdata[slot] = NULL;
+	space_poke(space, AREA_ADDRESS(space->agent, area, fs), uint64_t, NO_FS);
+	space_poke(space, AREA_ADDRESS(space->agent, area, tid), uint32_t, 0);
+	space->agent->areas->pdata[area] = NULL;
 }
 
 void agent_adopt(struct space *child)
 {
 	struct agent_link *link = child->agent;
-	// Another thread of the parent may have widened its window on the pool since the fork, or
-	// added slots. A window is doubled only when the file reaches into its second half.
-	while (link->pool_window > FIRST_POOL_WINDOW &&
-	       !space_read(child, link->base + POOL_OFFSET + link->pool_window / 2, &(char){ 0 },
-			   1))
-		link->pool_window /= 2;
+	// Another thread of the parent may have widened its window on the channel file since the
+	// fork, or added areas. A window is doubled only when the file reaches into its second
+	// half.
+	while (link->channel_window > FIRST_CHANNEL_WINDOW &&
+	       !space_read(child, link->base + CHANNEL_FILE_OFFSET + link->channel_window / 2,
+			   &(char){ 0 }, 1))
+		link->channel_window /= 2;
 	uint64_t end = space_peek(child, AGENT_ADDRESS(link, threads_end));
-	while (link->slots->len && SLOT_ADDRESS(link, link->slots->len - 1, registers) >= end)
-		g_ptr_array_set_size(link->slots, (int)link->slots->len - 1);
-	for (uint32_t slot = 0; slot < link->slots->len; slot++)
-		vacate_slot(child, slot);
+	while (link->areas->len && AREA_ADDRESS(link, link->areas->len - 1, registers) >= end)
+		g_ptr_array_set_size(link->areas, (int)link->areas->len - 1);
+	for (uint32_t area = 0; area < link->areas->len; area++)
+		vacate_area(child, area);
 	regions_publish_valid(child);
 	start_generation(child, space_peek(child, AGENT_ADDRESS(link, cell_count)));
 }
@@ -195,20 +196,21 @@ void agent_link_destroy(struct agent_link *link)
 		return;
 	regions_destroy(link->regions);
 	g_clear_pointer(&link->cache, cache_unref);
-	g_ptr_array_unref(link->slots);
+	g_ptr_array_unref(link->areas);
 	g_free(link);
 }
 
 static bool holds_known_address(const struct agent_link *link, const struct mapping *mapping)
 {
-	const uint64_t offsets[] = { -AGENT_DATA_SIZE, POOL_OFFSET, CELLS_OFFSET, ARENA_OFFSET };
+	const uint64_t offsets[] = { -AGENT_DATA_SIZE, CHANNEL_FILE_OFFSET, CELLS_OFFSET,
+				     ARENA_OFFSET };
 	for (size_t i = 0; i < G_N_ELEMENTS(offsets); i++) {
 		if (mapping->start == link->base + offsets[i])
 			return true;
 	}
-	uint64_t slot = (mapping->start - link->base - THREADS_OFFSET) / THREAD_STRIDE;
-	return slot < link->slots->len && mapping->start < gs_base_of(link->base, slot) &&
-	       mapping->end >= gs_base_of(link->base, slot);
+	uint64_t area = (mapping->start - link->base - THREADS_OFFSET) / THREAD_STRIDE;
+	return area < link->areas->len && mapping->start < gs_base_of(link->base, area) &&
+	       mapping->end >= gs_base_of(link->base, area);
 }
 
 // Each of our parts grows outwards from a known address, without gaps.

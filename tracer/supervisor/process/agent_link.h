@@ -8,8 +8,8 @@ struct agent_link {
 	struct cache *cache;
 	uint64_t base;
 	uint64_t cache_window; // How much of each file this process has mapped.
-	uint64_t pool_window;
-	GPtrArray *slots; // The thread in each, or NULL.
+	uint64_t channel_window;
+	GPtrArray *areas; // The thread in each, or NULL.
 	struct regions *regions;
 	struct range forget; // These two go with the next answer; see struct mailbox.
 	bool forget_jumps;
@@ -21,20 +21,20 @@ struct agent_link {
 };
 
 #define AGENT_ADDRESS(link, field) ((link)->base - AGENT_DATA_SIZE + offsetof(struct agent, field))
-#define SLOT_ADDRESS(link, slot, field) (gs_base_of((link)->base, slot) + THREAD_FIELD(field))
-#define THREAD_ADDRESS(thread, field) SLOT_ADDRESS((thread)->space->agent, (thread)->slot, field)
+#define AREA_ADDRESS(link, area, field) (gs_base_of((link)->base, area) + THREAD_FIELD(field))
+#define THREAD_ADDRESS(thread, field) AREA_ADDRESS((thread)->space->agent, (thread)->area, field)
 
 #define FIELD_TYPE(type, field) __typeof__(((struct type *)0)->field)
 #define agent_set(space, field, ...)                                                      \
 	space_poke(space, AGENT_ADDRESS((space)->agent, field), FIELD_TYPE(agent, field), \
 		   __VA_ARGS__)
-#define slot_set(thread, field, ...)                               \
+#define area_set(thread, field, ...)                               \
 	space_poke((thread)->space, THREAD_ADDRESS(thread, field), \
 		   FIELD_TYPE(agent_thread, field), __VA_ARGS__)
 
 // All of these that take a thread need it in a PTRACE_EVENT_STOP.
 
-// Sets space->agent and space->pool. On failure the process is as it was.
+// Sets space->agent and space->channel_file. On failure the process is as it was.
 bool agent_install(struct thread *thread, GError **error);
 // For a forked child, which has the parent's mappings already.
 void agent_inherit(struct space *child, const struct space *parent);
@@ -43,8 +43,8 @@ void agent_adopt(struct space *child);
 void agent_link_destroy(struct agent_link *link);
 void agent_remove(struct thread *thread);
 
-// No thread is found in the slot any more, but its counters stay.
-void vacate_slot(struct space *space, uint32_t slot);
+// No thread is found in the area any more, but its counters stay.
+void vacate_area(struct space *space, uint32_t area);
 
 // Adds zeroed memory to one of the agent's parts.
 bool agent_map(struct injection *injection, uint64_t start, uint64_t size);

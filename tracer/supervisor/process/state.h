@@ -105,8 +105,8 @@ struct thread {
 	struct signal_flood flood;
 
 	uint64_t stack_top;
-	struct pool_channel *channel;
-	uint32_t slot; // NO_ID without an agent.
+	struct channel_lease *channel;
+	uint32_t area; // NO_ID without an agent.
 	pid_t shares_fs_with; // The creator whose FS base it has too, or 0.
 	uint32_t fs_sharers; // How many threads share its own.
 
@@ -176,7 +176,7 @@ struct space {
 	GArray *past_threads; // Of struct thread_snapshot.
 	GArray *past_registers; // Of the threads that the process's exit has killed.
 
-	struct pool *pool;
+	struct channel_file *channel_file;
 	struct agent_link *agent;
 	struct page_heat *heat; // At the latest reading of the counters, or NULL.
 	struct breakpoints *breakpoints;
@@ -200,7 +200,7 @@ struct supervisor {
 	GHashTable *strays; // Tids of lost threads that are to be let go if they ever stop.
 	GArray *deferred; // Of struct wait_result, met while waiting for something else.
 	GPtrArray *spaces;
-	GPtrArray *pools; // Those of agents, whose mailboxes must be served.
+	GPtrArray *channel_files; // Those of agents, whose mailboxes must be served.
 	bool has_jobs; // Some space may have jobs, or be frozen.
 	bool has_stops; // A SIGCHLD has been taken, and not every wait status collected since.
 	GArray *copies; // Of struct copy, the oldest first.

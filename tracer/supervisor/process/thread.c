@@ -5,7 +5,7 @@
 #include <sys/syscall.h>
 
 #include "tracer/base/procfs.h"
-#include "tracer/protocol/pool.h"
+#include "tracer/protocol/channel_file.h"
 #include "tracer/supervisor/process/uplink.h"
 #include "unwind/unwind_rule.h"
 
@@ -32,7 +32,7 @@ struct thread *thread_create(struct supervisor *supervisor, struct space *space,
 {
 	struct thread *thread = g_new(struct thread, 1);
 	*thread = (struct thread){
-		.tid = tid, .tgid = tgid, .id = NO_ID, .space = space, .slot = NO_ID
+		.tid = tid, .tgid = tgid, .id = NO_ID, .space = space, .area = NO_ID
 	};
 	thread->suspensions = g_array_new(false, false, sizeof(struct suspension));
 	g_hash_table_insert(supervisor->threads, GINT_TO_POINTER(tid), thread);
@@ -69,7 +69,7 @@ static void send_thread(const struct thread *thread, enum message_type type, con
 
 bool thread_announce(struct thread *thread)
 {
-	thread->channel = pool_open_channel(thread->space->pool, thread);
+	thread->channel = channel_file_lease(thread->space->channel_file, thread);
 	if (!thread->channel)
 		return false;
 	thread->id = thread->space->supervisor->thread_count++;

@@ -12,7 +12,7 @@
 // malloc's state is in the functions that it reaches within this many calls.
 enum { CORE_DEPTH = 3 };
 
-struct search {
+struct entry_search {
 	struct module *module;
 	const struct survey *survey;
 	const struct allocator_description *allocator;
@@ -36,21 +36,21 @@ static bool matches_any(const char *name, const char *const *patterns)
 	return false;
 }
 
-static bool is_harmless(const struct search *search, const char *name)
+static bool is_harmless(const struct entry_search *search, const char *name)
 {
 	return matches_any(name, (search->allocator ?: &standard_description)->harmless);
 }
 
 static void note_public_function(const struct symbol *symbol, void *context)
 {
-	struct search *search = context;
+	struct entry_search *search = context;
 	if (symbol->global && matches_any(symbol->name, search->allocator->interface) &&
 	    !map_find(&search->hooked, symbol->offset) && !is_harmless(search, symbol->name) &&
 	    !strchr(symbol->name, '.'))
 		g_array_append_val(search->undescribed, symbol->offset);
 }
 
-static void note_import(struct search *search, const char *name)
+static void note_import(struct entry_search *search, const char *name)
 {
 	const struct known_symbol *known = known_symbol(name);
 	g_hash_table_add(search->core_imports, (void *)name);
@@ -59,7 +59,7 @@ static void note_import(struct search *search, const char *name)
 		(known && known->entry_point && known->entry_point->role == ROLE_ALLOCATOR);
 }
 
-static void add_to_core(struct search *search, struct function *function, unsigned depth)
+static void add_to_core(struct entry_search *search, struct function *function, unsigned depth)
 {
 	if (!function || !g_hash_table_add(search->core, function))
 		return;
@@ -81,7 +81,7 @@ static void add_to_core(struct search *search, struct function *function, unsign
 	}
 }
 
-static bool calls_core(struct search *search, const struct function *function)
+static bool calls_core(struct entry_search *search, const struct function *function)
 {
 	for (guint i = 0; i < function->callees->len; i++) {
 		struct function *callee = code_graph_function(
@@ -94,7 +94,7 @@ static bool calls_core(struct search *search, const struct function *function)
 }
 
 // Whether it calls nothing that malloc does not.
-static bool keeps_to_core(struct search *search, const struct function *function)
+static bool keeps_to_core(struct entry_search *search, const struct function *function)
 {
 	for (guint i = 0; i < function->imports->len; i++) {
 		if (!g_hash_table_contains(search->core_imports, function->imports->pdata[i]))
@@ -105,7 +105,7 @@ static bool keeps_to_core(struct search *search, const struct function *function
 
 // A function that only stores to a variable may merely set it up. Much of a program may take the
 // address of its heap and write elsewhere, but an allocator's library has no other business.
-static bool changes_state(struct search *search, const struct function *function)
+static bool changes_state(struct entry_search *search, const struct function *function)
 {
 	const uint64_t update = USE_LOAD | USE_STORE;
 	bool takes_address = false;
@@ -125,7 +125,7 @@ static bool changes_state(struct search *search, const struct function *function
 				 (function->writes_memory && keeps_to_core(search, function)));
 }
 
-static void add_entry(struct search *search, const struct function *function)
+static void add_entry(struct entry_search *search, const struct function *function)
 {
 	struct unseen_entry entry = {
 		function->name ? g_strdup(function->name)
@@ -137,13 +137,13 @@ static void add_entry(struct search *search, const struct function *function)
 	g_array_append_val(search->found, entry);
 }
 
-static bool is_seen(const struct search *search, const struct function *function)
+static bool is_seen(const struct entry_search *search, const struct function *function)
 {
 	return map_find(&search->hooked, function->start) || is_harmless(search, function->name);
 }
 
 // An allocator's own code calls its public functions from inside those that are hooked.
-static bool is_allocators_own(const struct search *search, const struct function *function)
+static bool is_allocators_own(const struct entry_search *search, const struct function *function)
 {
 	const struct allocator_description *allocator = search->allocator;
 	return allocator && (matches_any(function->name, allocator->interface) ||
@@ -153,7 +153,7 @@ static bool is_allocators_own(const struct search *search, const struct function
 
 // Follows the callers of `first` as far as they have no breakpoint. A library's exports among them
 // are its entries; in a program, `first` is one if they lead to main or to a pointer in data.
-static void follow_callers(struct search *search, struct function *first, GHashTable *visited)
+static void follow_callers(struct entry_search *search, struct function *first, GHashTable *visited)
 {
 	g_autoptr(GPtrArray) pending = g_ptr_array_new();
 	if (!is_seen(search, first) && g_hash_table_add(visited, first))
@@ -180,7 +180,7 @@ static void follow_callers(struct search *search, struct function *first, GHashT
 	}
 }
 
-static void search_described(struct search *search, GHashTable *visited)
+static void search_described(struct entry_search *search, GHashTable *visited)
 {
 	module_each_function(search->module, !search->is_library, note_public_function, search);
 	if (!search->undescribed->len)
@@ -197,7 +197,7 @@ static void search_described(struct search *search, GHashTable *visited)
 	}
 }
 
-static void search_by_code(struct search *search, uint64_t malloc_offset, GHashTable *visited)
+static void search_by_code(struct entry_search *search, uint64_t malloc_offset, GHashTable *visited)
 {
 	search->graph = code_graph_new(search->module);
 	add_to_core(search, code_graph_function(search->graph, malloc_offset), 0);
@@ -215,13 +215,13 @@ static void search_by_code(struct search *search, uint64_t malloc_offset, GHashT
 static GArray *search_module(struct module *module, const struct survey *survey,
 			     const struct allocator_description *allocator, uint64_t offset)
 {
-	struct search search = { module,
-				 survey,
-				 allocator,
-				 .is_library = !module_is_program(module),
-				 .undescribed = g_array_new(FALSE, FALSE, sizeof(uint64_t)),
-				 .core = g_hash_table_new(NULL, NULL),
-				 .core_imports = g_hash_table_new(g_str_hash, g_str_equal) };
+	struct entry_search search = { module,
+				       survey,
+				       allocator,
+				       .is_library = !module_is_program(module),
+				       .undescribed = g_array_new(FALSE, FALSE, sizeof(uint64_t)),
+				       .core = g_hash_table_new(NULL, NULL),
+				       .core_imports = g_hash_table_new(g_str_hash, g_str_equal) };
 	for (guint i = 0; i < survey->sites->len; i++)
 		map_insert(&search.hooked,
 			   g_array_index(survey->sites, struct hook_site, i).hook.address);

@@ -38,7 +38,7 @@ static uint32_t call_prologue_to(struct unit *unit, uint64_t tagged_pc, uint32_t
 	return call_prologue;
 }
 
-static void wait_for_label(struct region *region, const struct edge *edge)
+static void wait_for_label(struct region *region, const struct jump_edge *edge)
 {
 	uint64_t *first = map_insert(&region->pending, edge->tagged_pc);
 	struct link link = { edge->displacement, *first, edge->kind == EDGE_CALL };
@@ -46,7 +46,7 @@ static void wait_for_label(struct region *region, const struct edge *edge)
 	*first = region->links->len;
 }
 
-static void emit_stub(struct unit *unit, const struct edge *edge, bool can_link)
+static void emit_stub(struct unit *unit, const struct jump_edge *edge, bool can_link)
 {
 	if (edge->kind == EDGE_CALL)
 		emit_call_prologue(unit->out, edge->tagged_pc);
@@ -61,7 +61,7 @@ static void emit_stub(struct unit *unit, const struct edge *edge, bool can_link)
 }
 
 // Where an edge goes for now: to the copy of its target, or to a stub that this emits.
-static uint32_t destination(struct unit *unit, const struct edge *edge, struct map *stubs)
+static uint32_t destination(struct unit *unit, const struct jump_edge *edge, struct map *stubs)
 {
 	struct region *region = unit->region;
 	bool is_direct = edge->kind == EDGE_JUMP || edge->kind == EDGE_CALL;
@@ -111,7 +111,7 @@ void link_unit(struct unit *unit)
 {
 	struct map stubs = { 0 };
 	for (size_t i = 0; i < unit->edges->len; i++) {
-		const struct edge *edge = &g_array_index(unit->edges, struct edge, i);
+		const struct jump_edge *edge = &g_array_index(unit->edges, struct jump_edge, i);
 		aim_offset(unit, edge->displacement, destination(unit, edge, &stubs));
 	}
 	map_clear(&stubs);

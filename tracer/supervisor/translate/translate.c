@@ -168,7 +168,7 @@ static void emit_nodes(struct unit *unit)
 static uint32_t translate_unit(struct unit *unit, const struct node *root)
 {
 	g_autofree struct node *nodes = g_new(struct node, MAX_UNIT_LENGTH);
-	g_autoptr(GArray) edges = g_array_sized_new(false, false, sizeof(struct edge), 128);
+	g_autoptr(GArray) edges = g_array_sized_new(false, false, sizeof(struct jump_edge), 128);
 	unit->nodes = nodes;
 	unit->edges = edges;
 	discover(unit, root);

@@ -192,7 +192,7 @@ void discover(struct unit *unit, const struct node *root)
 
 void add_edge(struct unit *unit, enum edge_kind kind, uint64_t tagged_pc)
 {
-	struct edge edge = { tagged_pc, output_offset(unit->out) - 4, kind };
+	struct jump_edge edge = { tagged_pc, output_offset(unit->out) - 4, kind };
 	g_array_append_val(unit->edges, edge);
 }
 

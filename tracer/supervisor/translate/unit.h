@@ -44,7 +44,7 @@ enum edge_kind {
 	EDGE_STALE, // Taken when the code at `tagged_pc` has changed.
 };
 
-struct edge {
+struct jump_edge {
 	uint64_t tagged_pc;
 	uint32_t displacement; // An offset in the cache.
 	enum edge_kind kind;

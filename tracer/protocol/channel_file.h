@@ -1,4 +1,4 @@
-// The supervisor's side of a channel pool: the shared file, and who has which part of it.
+// The supervisor's side of a channel file: the shared file, and who has which part of it.
 #pragma once
 
 #include <glib.h>
@@ -6,7 +6,7 @@
 
 #include "tracer/protocol/channel.h"
 
-struct pool_channel {
+struct channel_lease {
 	struct channel *shared;
 	uint64_t offset;
 	uint64_t words;
@@ -14,30 +14,30 @@ struct pool_channel {
 	void *owner; // NULL once it has been given back.
 };
 
-struct pool {
+struct channel_file {
 	int fd;
 	uint64_t size;
-	struct pool_header *header;
+	struct channel_file_header *header;
 	GPtrArray *channels;
 	struct doorbell *doorbell;
-	GPtrArray *listed_in; // Of the pools that have a doorbell.
+	GPtrArray *listed_in; // Of the files that have a doorbell.
 	bool calls_come_fast; // Neither traps nor counting slow the program.
 	uint32_t depth; // Of the stacks that are recorded.
 };
 
 // Takes `fd`, an empty file.
 // NULL, with errno set, on failure.
-struct pool *pool_create(int fd, uint32_t depth);
-// From now on requests wake `wake_fd`, and the pool is in `pools` for as long as it lives.
-void pool_listen(struct pool *pool, int wake_fd, GPtrArray *pools);
-struct pool *pool_ref(struct pool *pool);
-void pool_unref(struct pool *pool);
+struct channel_file *channel_file_create(int fd, uint32_t depth);
+// From now on requests wake `wake_fd`, and the file is in `files` for as long as it lives.
+void channel_file_listen(struct channel_file *file, int wake_fd, GPtrArray *files);
+struct channel_file *channel_file_ref(struct channel_file *file);
+void channel_file_unref(struct channel_file *file);
 
 // An empty channel, or NULL. Clear `owner` to give it back.
-struct pool_channel *pool_open_channel(struct pool *pool, void *owner);
+struct channel_lease *channel_file_lease(struct channel_file *file, void *owner);
 
 // With the command gone, a writer would wait for room for ever.
-void pool_discard_records(struct pool *pool);
+void channel_file_discard_records(struct channel_file *file);
 
 static inline uint64_t channel_size(uint64_t words)
 {
