@@ -34,8 +34,7 @@ static COLD bool grow_cells(struct agent_thread *thread, uint64_t needed)
 		ask(thread, REQUEST_OUT_OF_MEMORY, 0, 0);
 		return false;
 	}
-	FOR_EACH_JOINED_THREAD(other)
-	{
+	FOR_EACH_JOINED_THREAD (other) {
 		if (!grow_cell_counters(thread, other, capacity))
 			return false;
 	}

@@ -24,8 +24,7 @@ static COLD uint64_t create_chunk(struct agent_thread *thread, uint16_t index)
 						    : SHADOW_PAGE_TABLE_SIZE);
 		agent.chunks[agent.chunk_count].index = index;
 		agent.chunks[agent.chunk_count++].pages = pages;
-		FOR_EACH_JOINED_THREAD(other)
-		{
+		FOR_EACH_JOINED_THREAD (other) {
 			directory_of(other)[index] = pages;
 		}
 	}

@@ -65,8 +65,7 @@ static void add_entry_points(struct known_symbols *index,
 static void fill_index(struct known_symbols *index)
 {
 	index->symbols = g_hash_table_new(g_str_hash, g_str_equal);
-	FOR_EACH_DESCRIPTION(allocator)
-	{
+	FOR_EACH_DESCRIPTION (allocator) {
 		add_entry_points(index, allocator, "");
 		for (const char *const *prefix = allocator->prefixes; prefix && *prefix; prefix++)
 			add_entry_points(index, allocator, *prefix);
@@ -86,8 +85,7 @@ const struct known_symbol *known_symbol(const char *symbol)
 
 const struct allocator_description *allocator_of_library(const char *name)
 {
-	FOR_EACH_DESCRIPTION(allocator)
-	{
+	FOR_EACH_DESCRIPTION (allocator) {
 		if (allocator->libraries && text_starts_with_any(name, allocator->libraries))
 			return allocator;
 	}
@@ -101,8 +99,7 @@ enum site_role role_of_function(const char *function)
 	// Debug information gives glibc's internal aliases this prefix.
 	if (g_str_has_prefix(function, "__GI_"))
 		function += strlen("__GI_");
-	FOR_EACH_DESCRIPTION(allocator)
-	{
+	FOR_EACH_DESCRIPTION (allocator) {
 		for (const struct own_blocks *own = allocator->own_blocks; own && own->prefix;
 		     own++) {
 			if (*function == *own->prefix && g_str_has_prefix(function, own->prefix))
@@ -114,8 +111,7 @@ enum site_role role_of_function(const char *function)
 
 bool is_cache_flusher(const char *function)
 {
-	FOR_EACH_DESCRIPTION(allocator)
-	{
+	FOR_EACH_DESCRIPTION (allocator) {
 		if (allocator->cache_flushers &&
 		    text_starts_with_any(function, allocator->cache_flushers))
 			return true;

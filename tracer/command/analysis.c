@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "tracer/base/error.h"
+#include "tracer/base/for_each.h"
 #include "tracer/base/text.h"
 #include "tracer/command/ci/suppression_file.h"
 #include "tracer/command/compare/baseline.h"
@@ -76,8 +77,7 @@ static struct guard *guard_inputs(const struct options *options)
 static bool load_inputs(struct analysis *analysis, GError **error)
 {
 	const struct options *options = analysis->options;
-	for (guint i = 0; i < options->report.suppressions->len; i++) {
-		const char *path = options->report.suppressions->pdata[i];
+	FOR_EACH (const char *, path, options->report.suppressions) {
 		if (!suppressions_load(analysis->suppressions, path, error))
 			return false;
 	}

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "tracer/base/error.h"
+#include "tracer/base/for_each.h"
 #include "tracer/command/option_values.h"
 #include "tracer/command/output/format.h"
 
@@ -181,9 +182,7 @@ static bool add_allocator(GArray *allocators, char *text, GError **error)
 	struct custom_allocator added;
 	if (!parse_allocator(text, &added, error))
 		return false;
-	for (guint i = 0; i < allocators->len; i++) {
-		struct custom_allocator *old =
-			&g_array_index(allocators, struct custom_allocator, i);
+	FOR_EACH_ELEMENT (struct custom_allocator, old, allocators) {
 		if (strcmp(old->name, added.name) == 0)
 			return old->kind == added.kind ||
 			       fail(error, "'%s' is given two kinds", added.name);

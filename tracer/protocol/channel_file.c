@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "tracer/base/for_each.h"
 #include "tracer/protocol/doorbell.h"
 
 // A large ring rides out the command's pauses. The more threads, the less each has to say.
@@ -81,8 +82,7 @@ void channel_file_unref(struct channel_file *file)
 
 struct channel_lease *channel_file_lease(struct channel_file *file, void *owner)
 {
-	for (size_t i = 0; i < file->channels->len; i++) {
-		struct channel_lease *channel = file->channels->pdata[i];
+	FOR_EACH (struct channel_lease *, channel, file->channels) {
 		if (!channel->owner && load_acquire(&channel->shared->released)) {
 			memset(channel->shared, 0, sizeof(*channel->shared));
 			channel->owner = owner;

@@ -1,6 +1,7 @@
 // Keeps heat in stretches of adjacent pages, so that a large heap costs a word for each page.
 #include "tracer/protocol/page_heat.h"
 
+#include "tracer/base/for_each.h"
 #include "tracer/base/map.h"
 #include "tracer/base/order.h"
 
@@ -88,8 +89,7 @@ GArray *page_heat_runs(const struct page_heat *heat, const struct page_heat *bef
 		g_ptr_array_add(ordered, &g_array_index(heat->stretches, struct stretch, i));
 	g_ptr_array_sort(ordered, by_address);
 	GArray *runs = g_array_new(false, false, sizeof(struct heat_run));
-	for (guint i = 0; i < ordered->len; i++) {
-		const struct stretch *now = ordered->pdata[i];
+	FOR_EACH (const struct stretch *, now, ordered) {
 		const uint64_t *index = before ? map_find(&before->indexes, now->address) : NULL;
 		const struct stretch *then =
 			index ? &g_array_index(before->stretches, struct stretch, *index - 1)

@@ -27,8 +27,7 @@ static void spill(void *context)
 	struct collector *collector = context;
 	int64_t budget = SPILL_BUDGET_WORDS;
 	inbox_spill(collector->inbox);
-	FOR_EACH_PROCESS(process, NULL, collector)
-	{
+	FOR_EACH_PROCESS (process, NULL, collector) {
 		rings_spill(process->rings, &budget);
 	}
 }
@@ -56,8 +55,7 @@ void collector_finish(struct collector *collector)
 {
 	uint64_t now = clock_calibrate(&collector->clock);
 	void *id;
-	FOR_EACH_PROCESS(process, &id, collector)
-	{
+	FOR_EACH_PROCESS (process, &id, collector) {
 		rings_drain(process->rings, now);
 		add_blind_note(collector, GPOINTER_TO_UINT(id),
 			       "The supervisor was killed, and tracing ended there.");
@@ -74,8 +72,7 @@ void collector_finish(struct collector *collector)
 uint64_t collector_drain(struct collector *collector, uint64_t ticks, bool refresh_names)
 {
 	uint64_t words = 0;
-	FOR_EACH_PROCESS(process, NULL, collector)
-	{
+	FOR_EACH_PROCESS (process, NULL, collector) {
 		if (refresh_names)
 			rings_refresh_names(process->rings);
 		words += rings_drain(process->rings, ticks);
@@ -91,8 +88,7 @@ void collector_set_polling(struct collector *collector, bool polling)
 // Returns NULL if no process has that pid.
 static const struct collected_process *process_of_pid(struct collector *collector, pid_t pid)
 {
-	FOR_EACH_PROCESS(process, NULL, collector)
-	{
+	FOR_EACH_PROCESS (process, NULL, collector) {
 		if (process->pid == pid)
 			return process;
 	}

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "tracer/base/for_each.h"
 #include "tracer/base/map.h"
 #include "tracer/base/order.h"
 #include "tracer/command/compare/pairing.h"
@@ -236,9 +237,7 @@ static void subtract_accessors(struct comparison *comparison, const struct proce
 	g_array_sort(groups, by_largest_change);
 	result->accessors =
 		profile_alloc(comparison->result, groups->len, sizeof(*result->accessors));
-	for (guint i = 0; i < groups->len; i++) {
-		const struct profile_accessor *sum =
-			&g_array_index(groups, struct profile_accessor, i);
+	FOR_EACH_ELEMENT (const struct profile_accessor, sum, groups) {
 		if (sum->loads || sum->stores)
 			result->accessors[result->accessor_count++] = *sum;
 	}

@@ -1,6 +1,7 @@
 // Pairs the processes of two runs in passes, from the surest likeness to the weakest.
 #include "tracer/command/compare/pairing.h"
 
+#include "tracer/base/for_each.h"
 #include "tracer/base/text.h"
 
 typedef char *process_key(const struct profile_process *process);
@@ -36,8 +37,7 @@ static void pair_by(process_key *key_of, GArray *pairs, GPtrArray *unpaired)
 		}
 		g_queue_push_tail(queue, &unpaired->pdata[i]);
 	}
-	for (guint i = 0; i < pairs->len; i++) {
-		struct process_pair *pair = &g_array_index(pairs, struct process_pair, i);
+	FOR_EACH_ELEMENT (struct process_pair, pair, pairs) {
 		if (pair->base)
 			continue;
 		g_autofree char *key = key_of(pair->current);

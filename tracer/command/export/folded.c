@@ -5,6 +5,7 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "tracer/base/for_each.h"
 #include "tracer/base/map.h"
 
 struct folded_stack {
@@ -91,8 +92,7 @@ bool export_folded(const struct profile *profile, enum metric metric, FILE *out,
 	g_autoptr(GString) line = g_string_new(NULL);
 	struct folder folder = { profile->catalog, frame_names, line };
 	g_autoptr(GArray) stacks = merge_sites(&folder, profile, metric);
-	for (guint i = 0; i < stacks->len; i++) {
-		const struct folded_stack *stack = &g_array_index(stacks, struct folded_stack, i);
+	FOR_EACH_ELEMENT (const struct folded_stack, stack, stacks) {
 		if (stack->weight)
 			fprintf(out, "%s %" PRId64 "\n", fold_stack(&folder, stack->site)->str,
 				stack->weight);

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "disasm/instruction_text.h"
+#include "tracer/base/for_each.h"
 #include "tracer/base/map.h"
 #include "tracer/command/findings/ranking.h"
 #include "tracer/command/findings/sums.h"
@@ -230,8 +231,7 @@ static void find_accessors(struct section *section)
 	g_autoptr(GPtrArray) ranked =
 		rank_items(lines->data, lines->len, sizeof(struct source_line), line_weight,
 			   section->limit, NULL);
-	for (guint i = 0; i < ranked->len; i++) {
-		const struct source_line *line = ranked->pdata[i];
+	FOR_EACH (const struct source_line *, line, ranked) {
 		struct finding *row = section_add_row(section);
 		add_accesses(section, row, line->loads, line->stores, HEAT(line),
 			     mapped_accesses(&section->process->memory));

@@ -1,4 +1,5 @@
 // The busiest sites' blocks as tables of members, each with its heat and what became of it.
+#include "tracer/base/for_each.h"
 #include "tracer/command/findings/ranking.h"
 #include "tracer/command/findings/sums.h"
 
@@ -126,10 +127,8 @@ static void describe_type(struct finding *row, const struct site_fields *site,
 			  const GArray *entries, uint64_t most)
 {
 	uint64_t hot_bytes = 0;
-	for (guint i = 0; i < entries->len; i++) {
-		const struct table_line *entry = &g_array_index(entries, struct table_line, i);
+	FOR_EACH_ELEMENT (const struct table_line, entry, entries)
 		hot_bytes += accesses_of(entry) >= most / HOT_SHARE ? entry->member.size : 0;
-	}
 	if (site->stride)
 		finding_add_remark(row, ": %s%s%u B each", site->type ?: "",
 				   site->type ? "[], " : "elements of ", site->stride);
@@ -153,8 +152,7 @@ static void add_site(struct section *section, const struct profile_site *site)
 			   MAX(room, section->limit), NULL);
 	uint64_t most = shown->len ? accesses_of(shown->pdata[0]) : 0;
 	describe_type(row, site->fields, entries, most);
-	for (guint i = 0; i < entries->len; i++) {
-		const struct table_line *entry = &g_array_index(entries, struct table_line, i);
+	FOR_EACH_ELEMENT (const struct table_line, entry, entries) {
 		if (g_ptr_array_find(shown, entry, NULL))
 			add_entry(section, row, site->fields, entry, most);
 	}

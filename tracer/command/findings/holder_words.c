@@ -1,6 +1,7 @@
 // Sums the holdings of several sites by their root, and writes a path with its repeats folded.
 #include "tracer/command/findings/holder_words.h"
 
+#include "tracer/base/for_each.h"
 #include "tracer/command/findings/ranking.h"
 
 // A root is named if it holds at least one part in SMALLEST_SHARE. A long path keeps its ends.
@@ -87,8 +88,7 @@ void finding_add_holders(const struct section *section, struct finding *row)
 	}
 	g_autoptr(GPtrArray) ranked = rank_items(shares, all->root_count, sizeof(*shares),
 						 share_weight, ROOTS_NAMED, NULL);
-	for (guint i = 0; i < ranked->len; i++) {
-		const struct root_share *share = ranked->pdata[i];
+	FOR_EACH (const struct root_share *, share, ranked) {
 		if (share->bytes < live / SMALLEST_SHARE)
 			break;
 		g_autoptr(GString) path = g_string_new(NULL);

@@ -4,6 +4,7 @@
 // and where they part, each way is one caller.
 #include "tracer/command/findings/sums.h"
 
+#include "tracer/base/for_each.h"
 #include "tracer/base/map.h"
 #include "tracer/command/findings/ranking.h"
 #include "tracer/command/heap/runtime.h"
@@ -75,10 +76,8 @@ static GArray *group_members(const struct site_ranking *ranking, struct member *
 		join(&g_array_index(groups, struct group, *index - 1), member);
 	}
 	map_clear(&indexes);
-	for (guint i = 0; i < groups->len; i++) {
-		struct group *group = &g_array_index(groups, struct group, i);
+	FOR_EACH_ELEMENT (struct group, group, groups)
 		group->weight = ranking->weigh(&group->sum);
-	}
 	return groups;
 }
 
@@ -231,15 +230,12 @@ void section_sum_sites(struct section *section, const struct site_ranking *ranki
 	g_autoptr(GArray) members = list_members(section, ranking);
 	g_autoptr(GArray) groups =
 		group_members(ranking, members->len ? (void *)members->data : NULL);
-	for (guint i = 0; i < groups->len; i++) {
-		struct group *group = &g_array_index(groups, struct group, i);
+	FOR_EACH_ELEMENT (struct group, group, groups)
 		group->weight = group->weight < ranking->least_weight ? 0 : group->weight;
-	}
 	size_t total;
 	g_autoptr(GPtrArray) ranked = rank_items(groups->data, groups->len, sizeof(struct group),
 						 group_weight, section->limit, &total);
-	for (guint i = 0; i < ranked->len; i++) {
-		const struct group *group = ranked->pdata[i];
+	FOR_EACH (const struct group *, group, ranked) {
 		struct finding *row = section_add_row(section);
 		if (fill_row(section, ranking, row, group))
 			add_callers(section, ranking, row, group->heaviest);

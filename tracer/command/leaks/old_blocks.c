@@ -72,8 +72,7 @@ static GArray *memory_that_is_no_heap(const struct target *target, const GArray 
 {
 	GArray *set = g_array_copy((GArray *)stacks);
 	uint64_t storage = STATIC_TLS_ALLOWANCE;
-	FOR_EACH_IMAGE(image, target)
-	{
+	FOR_EACH_IMAGE (image, target) {
 		ranges_add(set, image->span.start, image->span.end);
 		storage += image->file ? module_thread_local_size(image->file) : 0;
 	}
@@ -96,9 +95,8 @@ static GArray *undivided_heap(const struct target *target, const struct old_heap
 		if (!is_break_heap(mapping) &&
 		    (maps_with_headers || !is_private_anonymous(mapping)))
 			continue;
-		FOR_EACH_RANGE_WITHIN(part, old->roots,
-				      ((struct range){ mapping->start, mapping->end }))
-		{
+		FOR_EACH_RANGE_WITHIN (part, old->roots,
+				       ((struct range){ mapping->start, mapping->end })) {
 			scanner_add_touched(target->scanner,
 					    (struct range){ (part.range.start + WORD - 1) & -WORD,
 							    part.range.end & -WORD },

@@ -165,8 +165,7 @@ static void read_roots(struct graph_reader *reader, size_t number)
 	const struct graph_job *job = reader->job;
 	uint64_t start = job->root_bounds[number], end = job->root_bounds[number + 1];
 	reader->source = NO_ID;
-	FOR_EACH_RANGE_WITHIN(root, job->roots, ((struct range){ start, end }))
-	{
+	FOR_EACH_RANGE_WITHIN (root, job->roots, ((struct range){ start, end })) {
 		scanner_scan(reader->scanner, root.range, add_words, reader);
 	}
 	if (number == 0)

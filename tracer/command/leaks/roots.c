@@ -79,8 +79,7 @@ static void exclude_allocator_data(const struct root_finder *finder,
 		exclude_allocator_variables(finder, image);
 	if (allocator_of_library(image->name))
 		return;
-	FOR_EACH_RANGE_WITHIN(data, written, image->span)
-	{
+	FOR_EACH_RANGE_WITHIN (data, written, image->span) {
 		add_main_arena(finder->target->scanner, data.range, finder->excluded);
 	}
 }
@@ -144,8 +143,7 @@ GArray *find_root_memory(const struct target *target, const struct block_index *
 	struct root_finder finder = { target, index, allocator_memory, excluded };
 	exclude_blocks(&finder);
 	exclude_freed_blocks(&finder);
-	FOR_EACH_IMAGE(image, target)
-	{
+	FOR_EACH_IMAGE (image, target) {
 		if (image->defines_malloc)
 			exclude_allocator_data(&finder, image, written);
 	}

@@ -36,8 +36,7 @@ struct slack_rule slack_rule_of(const struct target *target)
 	if (!allocator || !allocator->has_chunk_headers)
 		rule.classes_per_doubling = (allocator ? allocator->classes_per_doubling : 0)
 						    ?: USUAL_CLASSES_PER_DOUBLING;
-	FOR_EACH_IMAGE(image, target)
-	{
+	FOR_EACH_IMAGE (image, target) {
 		rule.is_used = rule.is_used || may_ask(image);
 	}
 	return rule;

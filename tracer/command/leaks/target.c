@@ -64,8 +64,7 @@ static int by_address(const void *left, const void *right)
 static const struct allocator_description *allocator_in_use(const struct target *target)
 {
 	const struct allocator_description *found = NULL;
-	FOR_EACH_IMAGE(image, target)
-	{
+	FOR_EACH_IMAGE (image, target) {
 		if (image->defines_malloc && image->allocator != &glibc_description)
 			return image->allocator;
 		found = found ?: image->allocator;
@@ -82,8 +81,7 @@ void target_init(struct target *target, const struct heap *heap, const struct sn
 		add_image_if_loaded(target, &g_array_index(heap->images, struct image_info, i));
 	g_array_sort(target->images, by_address);
 	target->allocator = allocator_in_use(target);
-	FOR_EACH_IMAGE(image, target)
-	{
+	FOR_EACH_IMAGE (image, target) {
 		target->has_glibc |= image->allocator == &glibc_description;
 	}
 }
@@ -118,8 +116,7 @@ static void match_variable(const struct symbol *symbol, void *context)
 
 uint64_t target_runtime_variable(const struct target *target, const char *name)
 {
-	FOR_EACH_IMAGE(image, target)
-	{
+	FOR_EACH_IMAGE (image, target) {
 		struct variable_search search = { name, 0 };
 		if (image->file && (image->is_system || image->defines_malloc))
 			module_each_variable(image->file, false, match_variable, &search);

@@ -91,8 +91,7 @@ static void add_key_storage(struct variables *variables)
 // The program lies below its libraries, unless it was started through the loader.
 static const struct loaded_image *find_program(const struct target *target)
 {
-	FOR_EACH_IMAGE(image, target)
-	{
+	FOR_EACH_IMAGE (image, target) {
 		if (image->file && !*module_soname(image->file))
 			return image;
 	}

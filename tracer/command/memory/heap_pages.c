@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include "tracer/allocators/internals/main_arena.h"
+#include "tracer/base/for_each.h"
 #include "tracer/base/ranges.h"
 #include "tracer/command/memory/free_chunks.h"
 #include "tracer/protocol/chunk_header.h"
@@ -70,8 +71,7 @@ static void subtract_chunk(struct range chunk, void *pages)
 
 static void fill_older_pages(struct resident_pages *pages)
 {
-	for (guint i = 0; i < pages->tables->len; i++) {
-		struct resident_page *table = pages->tables->pdata[i];
+	FOR_EACH (struct resident_page *, table, pages->tables) {
 		for (size_t k = 0; k < PAGES_PER_TABLE; k++) {
 			if (table[k].use == PAGE_OLDER_HEAP)
 				table[k].live_bytes = HEAP_PAGE_SIZE;

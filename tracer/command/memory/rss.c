@@ -1,6 +1,7 @@
 // Gives each resident page its use, from the surest evidence to the weakest, and sums them.
 #include "tracer/command/memory/rss.h"
 
+#include "tracer/base/for_each.h"
 #include "tracer/base/text.h"
 #include "tracer/command/memory/heap_pages.h"
 #include "tracer/command/memory/mapping_sites.h"
@@ -29,8 +30,7 @@ static void claim_files(struct resident_pages *pages, const struct target *targe
 			resident_pages_claim(pages, range_of(mapping),
 					     mapping->inode ? PAGE_FILE : PAGE_OTHER);
 	}
-	FOR_EACH_IMAGE(image, target)
-	{
+	FOR_EACH_IMAGE (image, target) {
 		resident_pages_claim(pages, image->span, PAGE_OTHER);
 	}
 }
@@ -107,8 +107,7 @@ static void sum_pages(const struct resident_pages *pages, bool seen_from_start,
 		[PAGE_FILE] = RSS_FILES,
 		[PAGE_OTHER] = RSS_OTHER,
 	};
-	for (guint i = 0; i < pages->tables->len; i++) {
-		const struct resident_page *table = pages->tables->pdata[i];
+	FOR_EACH (const struct resident_page *, table, pages->tables) {
 		for (const struct resident_page *page = table; page < table + PAGES_PER_TABLE;
 		     page++) {
 			if (page->use == PAGE_ABSENT)

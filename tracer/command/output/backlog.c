@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "tracer/base/for_each.h"
 #include "tracer/base/write_all.h"
 
 enum { CAPACITY = 32 << 20, PATIENCE = G_USEC_PER_SEC };
@@ -195,8 +196,7 @@ struct backlog *backlogs_stderr(const struct backlogs *backlogs)
 
 void backlogs_start(struct backlogs *backlogs)
 {
-	for (guint i = 0; i < backlogs->all->len; i++) {
-		struct backlog *backlog = backlogs->all->pdata[i];
+	FOR_EACH (struct backlog *, backlog, backlogs->all) {
 		if (backlog->can_block)
 			backlog->thread = g_thread_new("backlog", run_writer, backlog);
 	}
@@ -204,8 +204,7 @@ void backlogs_start(struct backlogs *backlogs)
 
 const char *backlogs_find_full(const struct backlogs *backlogs)
 {
-	for (guint i = 0; i < backlogs->all->len; i++) {
-		struct backlog *backlog = backlogs->all->pdata[i];
+	FOR_EACH (struct backlog *, backlog, backlogs->all) {
 		if (!backlog->thread)
 			continue;
 		g_mutex_lock(&backlog->lock);
@@ -219,8 +218,7 @@ const char *backlogs_find_full(const struct backlogs *backlogs)
 
 void backlogs_wind_down(struct backlogs *backlogs)
 {
-	for (guint i = 0; i < backlogs->all->len; i++) {
-		struct backlog *backlog = backlogs->all->pdata[i];
+	FOR_EACH (struct backlog *, backlog, backlogs->all) {
 		g_mutex_lock(&backlog->lock);
 		// The end of a log or trace still fits, so it holds up no other output.
 		backlog->ceiling = backlog->size + CAPACITY;

@@ -4,6 +4,8 @@
 #include <glib.h>
 #include <stdbool.h>
 
+#include "tracer/base/for_each.h"
+
 struct guarded_file {
 	dev_t device;
 	ino_t inode;
@@ -44,9 +46,7 @@ void guard_add_path(struct guard *guard, const char *path, const char *role)
 
 const char *guard_find(const struct guard *guard, const struct stat *file)
 {
-	for (guint i = 0; i < guard->files->len; i++) {
-		const struct guarded_file *entry =
-			&g_array_index(guard->files, struct guarded_file, i);
+	FOR_EACH_ELEMENT (const struct guarded_file, entry, guard->files) {
 		if (entry->device == file->st_dev && entry->inode == file->st_ino)
 			return entry->role;
 	}

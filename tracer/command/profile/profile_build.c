@@ -1,6 +1,7 @@
 // From the model's owners, counters and verdict to a profile.
 #include <stdlib.h>
 
+#include "tracer/base/for_each.h"
 #include "tracer/base/order.h"
 #include "tracer/base/table.h"
 #include "tracer/command/heap/cold.h"
@@ -196,8 +197,7 @@ static void add_misuses(struct builder *builder)
 	const GArray *found = builder->heap->misuses.found;
 	struct profile_process *process = builder->process;
 	struct misuse *kept = profile_alloc(builder->profile, found->len, sizeof(*kept));
-	for (guint i = 0; i < found->len; i++) {
-		const struct misuse *misuse = &g_array_index(found, struct misuse, i);
+	FOR_EACH_ELEMENT (const struct misuse, misuse, found) {
 		if (process->doubt && !misuse->fatal)
 			continue;
 		if (suppressor_match_misuse(builder->suppressor, misuse))
@@ -327,8 +327,7 @@ static void add_accessors(struct builder *builder)
 	process->accessors =
 		profile_alloc(builder->profile, entries->len, sizeof(*process->accessors));
 	struct map indexes = { 0 };
-	for (guint i = 0; i < entries->len; i++) {
-		const struct accessor *entry = &g_array_index(entries, struct accessor, i);
+	FOR_EACH_ELEMENT (const struct accessor, entry, entries) {
 		if (!entry->loads && !entry->stores)
 			continue;
 		uint64_t *index = map_insert(&indexes, entry->frame);

@@ -1,6 +1,7 @@
 // From the model's latest measure of RSS, and its counts for mapped pages, to a profile.
 #include <stdlib.h>
 
+#include "tracer/base/for_each.h"
 #include "tracer/base/order.h"
 #include "tracer/command/heap/heap.h"
 #include "tracer/command/profile/profile.h"
@@ -76,8 +77,7 @@ static GArray *list_pages(const struct heap *heap, const struct map *numbers)
 static void add_pages(struct profile *profile, const GArray *rows, struct profile_mapping *mappings)
 {
 	struct profile_page *next = profile_alloc(profile, rows->len, sizeof(*next));
-	for (guint i = 0; i < rows->len; i++) {
-		const struct mapped_page *row = &g_array_index(rows, struct mapped_page, i);
+	FOR_EACH_ELEMENT (const struct mapped_page, row, rows) {
 		struct profile_mapping *mapping = &mappings[row->mapping];
 		if (!mapping->page_count)
 			mapping->pages = next;

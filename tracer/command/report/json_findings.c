@@ -1,6 +1,8 @@
 // Writes sections and rows as they are, without knowing any kind of them.
 #include "tracer/command/report/json_findings.h"
 
+#include "tracer/base/for_each.h"
+
 void json_put_page_sites(struct json_writer *json, const struct profile_process *process,
 			 const struct profile_page *page)
 {
@@ -56,8 +58,7 @@ static void put_rows(const struct findings_writer *writer, const struct profile_
 {
 	struct json_writer *json = writer->json;
 	json_open(json, key, '[');
-	for (guint i = 0; i < rows->len; i++) {
-		const struct finding *row = rows->pdata[i];
+	FOR_EACH (const struct finding *, row, rows) {
 		json_open(json, NULL, '{');
 		json_string(json, "tone", tone_name(row->tone));
 		json_string(json, "title", row->title ?: "");

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "tracer/base/for_each.h"
 #include "tracer/base/text.h"
 #include "tracer/command/findings/command_label.h"
 #include "tracer/command/findings/report_verdict.h"
@@ -130,8 +131,7 @@ static void print_access_totals(struct printer *printer, const struct profile_pr
 
 static void print_sections(struct printer *printer, const GPtrArray *sections, bool summary)
 {
-	for (guint i = 0; i < sections->len; i++) {
-		const struct section *section = sections->pdata[i];
+	FOR_EACH (const struct section *, section, sections) {
 		if ((section->kind->layout == LAYOUT_SUMMARY) == summary)
 			print_section(printer, section);
 	}
@@ -290,8 +290,7 @@ static void choose_processes(struct finder *finder, struct report_contents *cont
 	unsigned filter = profile->process_count > 1 ? NONE_THAT_SPAN : ALL_SECTIONS;
 	g_autoptr(GPtrArray) ranked = rank_processes(profile);
 	size_t with_problems = 0;
-	for (guint i = 0; i < ranked->len; i++) {
-		const struct profile_process *process = ranked->pdata[i];
+	FOR_EACH (const struct profile_process *, process, ranked) {
 		if (!profile->base || has_changed(profile, process)) {
 			if (contents->listed->len < (top ?: PROCESS_ROWS))
 				g_ptr_array_add(contents->listed, (void *)process);

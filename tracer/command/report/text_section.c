@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "tracer/base/for_each.h"
 #include "tracer/command/findings/command_label.h"
 #include "tracer/command/findings/worth.h"
 
@@ -223,8 +224,7 @@ static void print_table_row(struct printer *printer, const struct columns *colum
 	print(printer, STYLE_PLAIN, " ");
 	int indent = (int)printer_column(printer) + 2;
 	bool whole = print_row_text(printer, row);
-	for (guint i = 0; i < row->details->len; i++) {
-		const struct finding *detail = row->details->pdata[i];
+	FOR_EACH (const struct finding *, detail, row->details) {
 		if (detail->figure_count)
 			print_figures(printer, columns, detail);
 		print(printer, STYLE_PLAIN, "%*s", indent - (int)printer_column(printer), "");
@@ -240,8 +240,7 @@ static void print_table_row(struct printer *printer, const struct columns *colum
 static void print_table(struct printer *printer, const GPtrArray *rows)
 {
 	struct columns columns = { { FIRST_COLUMN_WIDTH } };
-	for (guint i = 0; i < rows->len; i++) {
-		const struct finding *row = rows->pdata[i];
+	FOR_EACH (const struct finding *, row, rows) {
 		if (!is_shown(printer, row))
 			continue;
 		widen(&columns, row);

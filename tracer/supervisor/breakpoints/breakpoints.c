@@ -119,8 +119,7 @@ static void announce(struct space *space, const struct breakpoint *breakpoint)
 
 void breakpoints_announce(struct space *space)
 {
-	FOR_EACH_BREAKPOINT(breakpoint, space)
-	{
+	FOR_EACH_BREAKPOINT (breakpoint, space) {
 		announce(space, breakpoint);
 	}
 }
@@ -142,8 +141,7 @@ void breakpoints_add_image(struct space *space, const struct image *image)
 		space_note(space, true,
 			   "It is a Go program. Go's own heap does not come from malloc and is not "
 			   "traced; use Go's pprof for that.");
-	for (size_t i = 0; i < survey->sites->len; i++) {
-		const struct hook_site *site = &g_array_index(survey->sites, struct hook_site, i);
+	FOR_EACH_ELEMENT (const struct hook_site, site, survey->sites) {
 		if (!module_code_end(image->module, site->hook.address))
 			continue;
 		struct breakpoint *breakpoint =
@@ -181,8 +179,7 @@ static void forget_slack(struct map *slack_used, const struct image *image)
 void breakpoints_remove_image(struct space *space, const struct image *image)
 {
 	struct breakpoints *breakpoints = space->breakpoints;
-	FOR_EACH_BREAKPOINT(breakpoint, space)
-	{
+	FOR_EACH_BREAKPOINT (breakpoint, space) {
 		if (image_holds(image, breakpoint->stub))
 			breakpoint->stub = breakpoint->stub_size = 0;
 		if (image_holds(image, breakpoint->address)) {
@@ -221,8 +218,7 @@ void breakpoints_arm_each(struct space *space, void (*arm)(struct space *, struc
 {
 	if (space->gave_up)
 		return;
-	FOR_EACH_BREAKPOINT(breakpoint, space)
-	{
+	FOR_EACH_BREAKPOINT (breakpoint, space) {
 		if (breakpoint->armed || !breakpoint->is_entry ||
 		    breakpoint->hook.role == ROLE_RESTRICTS)
 			continue;
@@ -243,8 +239,7 @@ static bool is_intact(const struct space *space, const struct breakpoint *breakp
 bool breakpoints_restore(struct space *space)
 {
 	bool restored = true;
-	FOR_EACH_BREAKPOINT(breakpoint, space)
-	{
+	FOR_EACH_BREAKPOINT (breakpoint, space) {
 		if (breakpoint->length && is_intact(space, breakpoint) &&
 		    !breakpoint_write(space, breakpoint, NULL, 0)) {
 			restored = false;
@@ -274,8 +269,7 @@ size_t breakpoints_read_original(const struct space *space, uint64_t address, vo
 				 size_t size)
 {
 	size = space_read(space, address, buffer, size);
-	FOR_EACH_BREAKPOINT(breakpoint, space)
-	{
+	FOR_EACH_BREAKPOINT (breakpoint, space) {
 		for (size_t i = 0; i < breakpoint->length; i++) {
 			if (breakpoint->address + i - address < size)
 				((uint8_t *)buffer)[breakpoint->address + i - address] =
@@ -295,8 +289,7 @@ bool decode_original(const struct space *space, uint64_t address, struct insn *r
 
 bool breakpoints_recovery_at(const struct space *space, uint64_t pc, struct recovery *ret)
 {
-	FOR_EACH_BREAKPOINT(breakpoint, space)
-	{
+	FOR_EACH_BREAKPOINT (breakpoint, space) {
 		if (pc - breakpoint->stub < breakpoint->stub_size) {
 			*ret = recovery_at(breakpoint->stub_recoveries, pc - breakpoint->stub);
 			return true;

@@ -122,8 +122,7 @@ static bool may_resume_inside(const struct thread *thread, const GArray *plans)
 static bool is_safe(const struct space *space, GArray *plans)
 {
 	g_autoptr(GHashTable) scanned = g_hash_table_new(NULL, NULL);
-	for (size_t i = 0; i < plans->len; i++) {
-		struct plan *plan = &g_array_index(plans, struct plan, i);
+	FOR_EACH_ELEMENT (struct plan, plan, plans) {
 		const struct mapping *mapping =
 			layout_mapping_at(space->layout, plan->breakpoint->address);
 		if (!mapping || mapping->shared || !find_displaced(space, plan) ||
@@ -135,8 +134,7 @@ static bool is_safe(const struct space *space, GArray *plans)
 		    has_far_jump_inside(space, mapping, plans))
 			return false;
 	}
-	FOR_EACH_THREAD(thread, space)
-	{
+	FOR_EACH_THREAD (thread, space) {
 		if (thread->state == THREAD_FROZEN && may_resume_inside(thread, plans))
 			return false;
 	}
@@ -167,8 +165,7 @@ static uint64_t take_island_stub(struct injection *injection, uint64_t near)
 {
 	struct space *space = injection->thread->space;
 	GArray *islands = space->breakpoints->islands;
-	for (size_t i = 0; i < islands->len; i++) {
-		struct range *island = &g_array_index(islands, struct range, i);
+	FOR_EACH_ELEMENT (struct range, island, islands) {
 		if (island->end + FAR_JUMP_SIZE <= island->start + HEAP_PAGE_SIZE &&
 		    in_reach(near, island->end)) {
 			island->end += FAR_JUMP_SIZE;
@@ -293,8 +290,7 @@ bool patch_breakpoints(struct thread *worker)
 	struct space *space = worker->space;
 	g_autoptr(GArray) plans = g_array_new(false, false, sizeof(struct plan));
 	space_refresh(space);
-	FOR_EACH_BREAKPOINT(breakpoint, space)
-	{
+	FOR_EACH_BREAKPOINT (breakpoint, space) {
 		if (!breakpoint->armed)
 			g_array_append_vals(plans, &(struct plan){ .breakpoint = breakpoint }, 1);
 	}

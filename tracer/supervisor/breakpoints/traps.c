@@ -46,8 +46,7 @@ static bool may_enter(const struct space *space, const struct insn *insn)
 void traps_inherit(struct space *child, const struct space *parent)
 {
 	child->ignores_sigtrap = parent->ignores_sigtrap;
-	FOR_EACH_BREAKPOINT(breakpoint, child)
-	{
+	FOR_EACH_BREAKPOINT (breakpoint, child) {
 		space_write(child, breakpoint->stub, breakpoint->stub_code, breakpoint->stub_size);
 		space_write(child, breakpoint->address,
 			    breakpoint->length ? breakpoint->replacement : breakpoint->original, 1);
@@ -131,8 +130,7 @@ static void plant_exits(struct space *space, uint64_t root, uint64_t size)
 // The allocator may end by jumping to code that others use too, such as memset.
 static void lift_if_idle(struct space *space, struct breakpoint *breakpoint)
 {
-	FOR_EACH_THREAD(thread, space)
-	{
+	FOR_EACH_THREAD (thread, space) {
 		if (thread->suspensions->len || awaits_return(thread))
 			return;
 	}

@@ -29,8 +29,7 @@ void copy_prepare(struct space *space)
 	uint64_t promised = 0;
 	for (guint i = 0; i < supervisor->copies->len; i++)
 		promised += copy_at(supervisor, i)->cost;
-	FOR_EACH_SPACE(other, supervisor)
-	{
+	FOR_EACH_SPACE (other, supervisor) {
 		promised += other == space ? 0 : other->copy_cost;
 	}
 	space->copy_cost = space->copies_differ ? 0 : copy_cost(space, promised);
@@ -38,8 +37,7 @@ void copy_prepare(struct space *space)
 
 static struct thread *frozen_thread_of(const struct space *space, pid_t tgid)
 {
-	FOR_EACH_THREAD(thread, space)
-	{
+	FOR_EACH_THREAD (thread, space) {
 		if (thread->state == THREAD_FROZEN && thread->tgid == tgid)
 			return thread;
 	}
@@ -129,8 +127,7 @@ void copies_drop_oldest(struct supervisor *supervisor)
 // A process that has been let go is seized again, for as long as the one call takes.
 static bool ask_parent_to_reap(struct supervisor *supervisor, const struct copy *copy)
 {
-	FOR_EACH_SPACE(space, supervisor)
-	{
+	FOR_EACH_SPACE (space, supervisor) {
 		if (space->pid == copy->parent) {
 			space_request(space, JOB_REAP);
 			return true;

@@ -149,8 +149,7 @@ void install(struct thread *worker)
 		return;
 	}
 	space_announce(space);
-	FOR_EACH_THREAD(thread, space)
-	{
+	FOR_EACH_THREAD (thread, space) {
 		equip(thread);
 	}
 	if (space_is_traced(space))

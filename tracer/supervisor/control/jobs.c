@@ -32,15 +32,13 @@ static bool is_reported(const struct space *space)
 // check, only the last counts need to be those of one moment.
 static void request_of_all(struct supervisor *supervisor, enum job job)
 {
-	FOR_EACH_SPACE(space, supervisor)
-	{
+	FOR_EACH_SPACE (space, supervisor) {
 		if (is_reported(space) && !skips_leak_check(space))
 			copy_prepare(space);
 		else if (is_reported(space) && job == JOB_REPORT)
 			read_out_accesses(space);
 	}
-	FOR_EACH_SPACE(space, supervisor)
-	{
+	FOR_EACH_SPACE (space, supervisor) {
 		if (job == JOB_DETACH || !space->passed_over)
 			space_request(space, job);
 	}
@@ -63,8 +61,7 @@ void request_detach(struct supervisor *supervisor)
 static void thaw(struct space *space)
 {
 	space->freezing = space->report_taken = false;
-	FOR_EACH_THREAD(thread, space)
-	{
+	FOR_EACH_THREAD (thread, space) {
 		if (thread->state == THREAD_FROZEN) {
 			thread_enter(thread);
 			space->engine->before_own_code(thread);
@@ -88,8 +85,7 @@ static bool postpone(struct space *space)
 static bool is_frozen(const struct space *space, struct thread **ret_worker)
 {
 	*ret_worker = NULL;
-	FOR_EACH_THREAD(thread, space)
-	{
+	FOR_EACH_THREAD (thread, space) {
 		if (thread->state == THREAD_FROZEN)
 			*ret_worker = *ret_worker ?: thread;
 		else if (thread->state != THREAD_EXITING && thread->state != THREAD_LOST)
@@ -102,8 +98,7 @@ static void detach(struct space *space, struct thread *worker)
 {
 	if (space_is_traced(space))
 		space->engine->remove(space, worker);
-	FOR_EACH_THREAD(thread, space)
-	{
+	FOR_EACH_THREAD (thread, space) {
 		if (thread->state == THREAD_EXITING)
 			continue;
 		space->engine->before_kernel(thread);
@@ -185,8 +180,7 @@ static void advance(struct space *space)
 static void finish_report(struct supervisor *supervisor)
 {
 	bool overdue = g_get_monotonic_time() >= supervisor->report_deadline;
-	FOR_EACH_SPACE(space, supervisor)
-	{
+	FOR_EACH_SPACE (space, supervisor) {
 		if (space->jobs & JOB_REPORT && !overdue) {
 			wake_at(supervisor, supervisor->report_deadline);
 			return;
@@ -195,8 +189,7 @@ static void finish_report(struct supervisor *supervisor)
 	supervisor->report_deadline = 0;
 	uplink_send_event(supervisor->uplink, (struct event){ .type = EVENT_REPORT });
 	uplink_push(supervisor->uplink);
-	FOR_EACH_SPACE(space, supervisor)
-	{
+	FOR_EACH_SPACE (space, supervisor) {
 		space->jobs &= ~JOB_REPORT;
 		if (space->report_taken || (space->freezing && !space->jobs))
 			thaw(space);
@@ -212,8 +205,7 @@ void advance_jobs(struct supervisor *supervisor)
 	if (supervisor->report_deadline)
 		finish_report(supervisor);
 	supervisor->has_jobs = false;
-	FOR_EACH_SPACE(space, supervisor)
-	{
+	FOR_EACH_SPACE (space, supervisor) {
 		supervisor->has_jobs |= space->jobs || space->freezing;
 		if (space->jobs && !space->freezing && !space->vforks && !space->held_at_exit)
 			wake_at(supervisor, space->postponed_until);

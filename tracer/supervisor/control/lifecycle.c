@@ -145,8 +145,7 @@ struct thread *on_exec(struct supervisor *supervisor, struct thread *thread)
 
 static bool is_alone(const struct thread *thread, bool among_processes)
 {
-	FOR_EACH_THREAD(other, thread->space)
-	{
+	FOR_EACH_THREAD (other, thread->space) {
 		if (other->state != THREAD_EXITING &&
 		    (!among_processes || other->tgid != thread->tgid))
 			return false;
@@ -191,8 +190,7 @@ void check_held_exit(struct space *space)
 	int64_t now = g_get_monotonic_time();
 	// A thread that is killed as it exits makes no stop, and a leader's death is reported last.
 	bool all_stopped = true;
-	FOR_EACH_THREAD(thread, space)
-	{
+	FOR_EACH_THREAD (thread, space) {
 		all_stopped = all_stopped &&
 			      (thread->state == THREAD_EXITING ||
 			       (thread->tid == thread->tgid && proc_is_zombie(thread->tid)));

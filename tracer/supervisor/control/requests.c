@@ -292,8 +292,7 @@ static bool serve_channel_file(const struct channel_file *file)
 bool serve_requests(struct supervisor *supervisor)
 {
 	bool served = false;
-	FOR_EACH(const struct channel_file *, file, supervisor->channel_files)
-	{
+	FOR_EACH (const struct channel_file *, file, supervisor->channel_files) {
 		served |= serve_channel_file(file);
 	}
 	return served;
@@ -301,8 +300,7 @@ bool serve_requests(struct supervisor *supervisor)
 
 void set_polling(struct supervisor *supervisor, bool polling)
 {
-	FOR_EACH(const struct channel_file *, file, supervisor->channel_files)
-	{
+	FOR_EACH (const struct channel_file *, file, supervisor->channel_files) {
 		struct channel_file_header *header = file->header;
 		if (header->is_contended != supervisor->contention.is_contended)
 			store_release(&header->is_contended, supervisor->contention.is_contended);

@@ -80,8 +80,7 @@ static bool has_full_ring(const struct thread *thread)
 // Any thread may hold the agent's lock while it waits for room in its ring, or for a SIGCONT.
 static bool has_reason_to_wait(const struct space *space)
 {
-	FOR_EACH_THREAD(thread, space)
-	{
+	FOR_EACH_THREAD (thread, space) {
 		if ((thread->group_stopped && !space->freezing) || has_full_ring(thread))
 			return true;
 	}

@@ -38,8 +38,7 @@ static void get_calls(const struct thread *thread, size_t index, struct call_sta
 
 bool snapshot_is_timely(const struct space *space)
 {
-	FOR_EACH_THREAD(thread, space)
-	{
+	FOR_EACH_THREAD (thread, space) {
 		struct call_stack calls;
 		thread_read_calls(thread, &calls);
 		if (calls.depth && calls.calls[0].pointer && calls.calls[0].hook.kind != KIND_FREE)
@@ -218,8 +217,7 @@ static void describe(struct space *space, int uses)
 	g_autoptr(GArray) threads = g_array_copy(space->past_threads);
 	g_autoptr(GArray) words = g_array_copy(space->past_registers);
 	g_autoptr(GArray) mappings = g_array_new(false, false, sizeof(struct mapping));
-	FOR_EACH_THREAD(thread, space)
-	{
+	FOR_EACH_THREAD (thread, space) {
 		if (thread->state == THREAD_FROZEN) {
 			thread_announce_name(thread);
 			add_thread(thread, false, threads, words);

@@ -118,8 +118,7 @@ static bool is_forked_alone(const struct space *space)
 	if (!leader || !leader->space)
 		return false;
 	unsigned count = 0;
-	FOR_EACH_THREAD(thread, leader->space)
-	{
+	FOR_EACH_THREAD (thread, leader->space) {
 		count += thread->state != THREAD_EXITING;
 	}
 	return count == 1;

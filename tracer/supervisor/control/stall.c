@@ -9,10 +9,8 @@
 
 static bool any_writer_waits(const struct supervisor *supervisor)
 {
-	FOR_EACH_SPACE(space, supervisor)
-	{
-		FOR_EACH_THREAD(thread, space)
-		{
+	FOR_EACH_SPACE (space, supervisor) {
+		FOR_EACH_THREAD (thread, space) {
 			if (thread->channel && load_acquire(&thread->channel->shared->writer_waits))
 				return true;
 		}
@@ -23,8 +21,7 @@ static bool any_writer_waits(const struct supervisor *supervisor)
 // No record is lost: the threads finish their calls in the room that each ring has in reserve.
 static void let_go(struct supervisor *supervisor)
 {
-	FOR_EACH_SPACE(space, supervisor)
-	{
+	FOR_EACH_SPACE (space, supervisor) {
 		space_give_up(space, "the command was stopped or blocked, as by a file system, and "
 				     "the process had to wait for it");
 		if (space->channel_file)

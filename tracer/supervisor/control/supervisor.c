@@ -73,8 +73,7 @@ static void obey_orders(struct supervisor *supervisor)
 		return;
 	if (!supervisor->detaching)
 		request_detach(supervisor);
-	FOR_EACH_SPACE(space, supervisor)
-	{
+	FOR_EACH_SPACE (space, supervisor) {
 		if (space->channel_file)
 			channel_file_discard_records(space->channel_file);
 	}
@@ -85,8 +84,7 @@ static void obey_orders(struct supervisor *supervisor)
 static void take_checkpoint(struct supervisor *supervisor, int64_t now)
 {
 	if (now >= supervisor->next_checkpoint) {
-		FOR_EACH_SPACE(space, supervisor)
-		{
+		FOR_EACH_SPACE (space, supervisor) {
 			read_out_accesses(space);
 		}
 		supervisor->next_checkpoint =
@@ -104,11 +102,9 @@ static void run_timers(struct supervisor *supervisor, int64_t now)
 	if (supervisor->options->streaming)
 		take_checkpoint(supervisor, now);
 	read_out_heat_if_due(supervisor, now);
-	FOR_EACH_SPACE(space, supervisor)
-	{
+	FOR_EACH_SPACE (space, supervisor) {
 		check_held_exit(space);
-		FOR_EACH_THREAD(thread, space)
-		{
+		FOR_EACH_THREAD (thread, space) {
 			restart_check_deadline(thread, now);
 			flood_check_deadline(thread, now);
 			safepoint_check_deadline(thread, now);

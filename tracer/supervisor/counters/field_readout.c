@@ -147,9 +147,7 @@ struct field_readout read_fields(struct space *space, int pagemap_fd,
 	g_array_set_clear_func(readout.sites, clear_site);
 	g_autofree struct area *area = g_new0(struct area, 1);
 	int64_t area_offset = -1;
-	for (guint i = 0; i < readout.tables->len; i++) {
-		const struct located_table *table =
-			&g_array_index(readout.tables, struct located_table, i);
+	FOR_EACH_ELEMENT (const struct located_table, table, readout.tables) {
 		int64_t offset = (int64_t)(table->first / CELLS_PER_AREA * sizeof(*area));
 		if (offset != area_offset) {
 			area_offset = offset;

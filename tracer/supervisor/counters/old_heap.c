@@ -44,8 +44,7 @@ static void add_glibc_spans(const struct space *space, const struct mapping *map
 
 static bool holds_a_thread(const struct space *space, const struct mapping *mapping)
 {
-	FOR_EACH_THREAD(thread, space)
-	{
+	FOR_EACH_THREAD (thread, space) {
 		uint64_t size = mapping->end - mapping->start;
 		if (thread->regs.rsp - mapping->start < size)
 			return true;

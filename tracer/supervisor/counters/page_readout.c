@@ -247,8 +247,7 @@ void read_out_heat_if_due(struct supervisor *supervisor, int64_t now)
 		return;
 	if (now >= supervisor->next_heat_reading) {
 		int64_t before = own_processor_time();
-		FOR_EACH_SPACE(space, supervisor)
-		{
+		FOR_EACH_SPACE (space, supervisor) {
 			if (supervisor->next_heat_reading)
 				read_out(space, true);
 		}

@@ -286,8 +286,7 @@ bool agent_make_room(struct space *space)
 		return false;
 	}
 	uint64_t limit = cache->size;
-	FOR_EACH_SPACE(other, space->supervisor)
-	{
+	FOR_EACH_SPACE (other, space->supervisor) {
 		if (other->agent && other->agent->cache == cache &&
 		    other->agent->cache_window < cache->size && !other->held_at_exit) {
 			space_request(other, JOB_GROW_CACHE);

@@ -21,8 +21,7 @@ void begin_freeze(struct space *space)
 		return;
 	space->freezing = true;
 	space->stall_check = g_get_monotonic_time() + STALL_CHECK_INTERVAL;
-	FOR_EACH_THREAD(thread, space)
-	{
+	FOR_EACH_THREAD (thread, space) {
 		if (thread->state != THREAD_EXITING)
 			thread_interrupt(thread);
 	}
@@ -72,8 +71,7 @@ bool freeze_is_stalled(struct space *space)
 	wake_at(space->supervisor, space->stall_check);
 	if (!is_due || (!space->freezing && !space->vforks))
 		return false;
-	FOR_EACH_THREAD(thread, space)
-	{
+	FOR_EACH_THREAD (thread, space) {
 		if (space->freezing ? !sleeps_uninterruptibly(thread) : !thread->in_vfork)
 			continue;
 		if (now - space->jobs_since < STALL_PATIENCE)

@@ -28,8 +28,7 @@ struct regions *regions_create(const struct regions *parent)
 	regions->code = parent ? g_array_copy(parent->code) : ranges_new();
 	if (!parent)
 		return regions;
-	FOR_EACH(struct region *, region, parent->fixed)
-	{
+	FOR_EACH (struct region *, region, parent->fixed) {
 		g_ptr_array_add(regions->fixed, region_ref(region));
 	}
 	GHashTableIter iterator;

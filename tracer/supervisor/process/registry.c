@@ -95,8 +95,7 @@ struct known_module *registry_module(struct space *space, struct module *module)
 	g_array_set_size(registry->frames, known->id + 1);
 	announce_module(space, module, known->id);
 	survey_module(module, supervisor->options->allocators, &known->survey);
-	for (size_t i = 0; i < known->survey.sites->len; i++) {
-		struct hook_site *site = &g_array_index(known->survey.sites, struct hook_site, i);
+	FOR_EACH_ELEMENT (struct hook_site, site, known->survey.sites) {
 		if (site->hook.role == ROLE_ALLOCATOR)
 			announce_allocator(supervisor, site, known->id);
 	}
@@ -129,8 +128,7 @@ static size_t find_names(struct space *space, struct module *module, uint64_t of
 static bool is_watched(const GPtrArray *patterns, const struct location *locations, size_t count)
 {
 	for (size_t i = 0; i < count; i++) {
-		FOR_EACH(const char *, pattern, patterns)
-		{
+		FOR_EACH (const char *, pattern, patterns) {
 			if (location_matches(&locations[i], pattern))
 				return true;
 		}

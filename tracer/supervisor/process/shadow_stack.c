@@ -35,8 +35,7 @@ static bool asks_for_shadow_stack(pid_t pid)
 bool shadow_stack_rule_out(struct thread *worker, GError **error)
 {
 	struct space *space = worker->space;
-	FOR_EACH_THREAD(thread, space)
-	{
+	FOR_EACH_THREAD (thread, space) {
 		g_autofree char *status = proc_read(thread->tid, "status", NULL);
 		enum shadow_stack state = shadow_stack_of(status);
 		if (state == SHADOW_STACK_UNSUPPORTED && thread == worker)

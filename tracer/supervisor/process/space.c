@@ -50,8 +50,7 @@ pid_t space_live_tid(const struct space *space)
 {
 	if (space->held_at_exit)
 		return space->held_at_exit->tid;
-	FOR_EACH_THREAD(thread, space)
-	{
+	FOR_EACH_THREAD (thread, space) {
 		if (thread->state != THREAD_EXITING)
 			return thread->tid;
 	}

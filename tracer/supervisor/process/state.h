@@ -10,6 +10,7 @@
 #include <sys/user.h>
 
 #include "tracer/agent/abi.h"
+#include "tracer/base/for_each.h"
 #include "tracer/base/map.h"
 #include "tracer/protocol/tracing_options.h"
 #include "tracer/supervisor/process/contention.h"
@@ -231,11 +232,5 @@ static inline void wake_at(struct supervisor *supervisor, int64_t time)
 	supervisor->timer = MIN(supervisor->timer, time);
 }
 
-#define FOR_EACH(type, item, array)                                                          \
-	for (size_t item##_index = 0, item##_once = 1; item##_once; item##_once = 0)         \
-		for (type item;                                                              \
-		     item##_index < (array)->len && ((item) = (array)->pdata[item##_index]); \
-		     item##_index++)
-
-#define FOR_EACH_THREAD(item, owner) FOR_EACH(struct thread *, item, (owner)->threads)
-#define FOR_EACH_SPACE(item, owner) FOR_EACH(struct space *, item, (owner)->spaces)
+#define FOR_EACH_THREAD(item, owner) FOR_EACH (struct thread *, item, (owner)->threads)
+#define FOR_EACH_SPACE(item, owner) FOR_EACH (struct space *, item, (owner)->spaces)

@@ -2,6 +2,7 @@
 #include "tracer/supervisor/survey/code_graph.h"
 
 #include "disasm/relocate.h"
+#include "tracer/base/for_each.h"
 #include "unwind/module_contents.h"
 #include "unwind/unwind_rule.h"
 
@@ -190,8 +191,7 @@ const GPtrArray *code_graph_find_callers(struct code_graph *graph, uint64_t offs
 	     (next = module_function_bounds(graph->module, at).end) > at && next < code_end;
 	     at = next)
 		code_graph_function(graph, next);
-	for (guint i = 0; i < graph->all->len; i++) {
-		struct function *caller = graph->all->pdata[i];
+	FOR_EACH (struct function *, caller, graph->all) {
 		for (guint j = 0; j < caller->callees->len; j++) {
 			struct function *callee = code_graph_function(
 				graph, g_array_index(caller->callees, uint64_t, j));

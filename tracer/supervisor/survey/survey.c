@@ -3,6 +3,7 @@
 
 #include "tracer/allocators/descriptions.h"
 #include "tracer/allocators/libraries.h"
+#include "tracer/base/for_each.h"
 #include "tracer/protocol/tracing_options.h"
 #include "tracer/supervisor/survey/unseen_entries.h"
 #include "unwind/demangle.h"
@@ -49,8 +50,7 @@ static uint32_t custom_index(const GArray *custom, const char *symbol)
 
 static void add_site(struct survey *survey, struct hook_site site)
 {
-	for (size_t i = 0; i < survey->sites->len; i++) {
-		struct hook_site *other = &g_array_index(survey->sites, struct hook_site, i);
+	FOR_EACH_ELEMENT (struct hook_site, other, survey->sites) {
 		if (other->hook.address != site.hook.address)
 			continue;
 		bool serves_several = other->hook.family != site.hook.family;
@@ -187,8 +187,7 @@ static bool has_unknown_tables(const struct surveyor *surveyor, const struct mod
 		return surveyor->allocator->has_static_tables &&
 		       !(surveyor->allocator->data_prefixes &&
 			 module_has_section(module, ".symtab"));
-	FOR_EACH_DESCRIPTION(allocator)
-	{
+	FOR_EACH_DESCRIPTION (allocator) {
 		if (allocator->constructor && module_has_constant(module, allocator->constant))
 			return true;
 	}
@@ -200,8 +199,7 @@ static const char *find_inlined_allocator(const struct surveyor *surveyor)
 	if (!surveyor->survey->defines_malloc || surveyor->survey->is_runtime ||
 	    surveyor->allocator)
 		return NULL;
-	FOR_EACH_DESCRIPTION(allocator)
-	{
+	FOR_EACH_DESCRIPTION (allocator) {
 		if (allocator->is_inlined &&
 		    module_has_constant(surveyor->module, allocator->constant))
 			return allocator->name;

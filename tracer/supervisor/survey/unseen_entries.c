@@ -5,6 +5,7 @@
 
 #include <fnmatch.h>
 
+#include "tracer/base/for_each.h"
 #include "tracer/base/text.h"
 #include "tracer/supervisor/survey/code_graph.h"
 #include "unwind/module_contents.h"
@@ -158,8 +159,7 @@ static void follow_callers(struct entry_search *search, struct function *first, 
 	g_autoptr(GPtrArray) pending = g_ptr_array_new();
 	if (!is_seen(search, first) && g_hash_table_add(visited, first))
 		g_ptr_array_add(pending, first);
-	for (guint i = 0; i < pending->len; i++) {
-		struct function *function = pending->pdata[i];
+	FOR_EACH (struct function *, function, pending) {
 		if (search->is_library && function->is_global)
 			add_entry(search, function);
 		// Only the entry point of a program has neither a caller nor a pointer to it, and
@@ -171,8 +171,7 @@ static void follow_callers(struct entry_search *search, struct function *first, 
 			add_entry(search, first);
 			return;
 		}
-		for (guint j = 0; j < function->callers->len; j++) {
-			struct function *caller = function->callers->pdata[j];
+		FOR_EACH (struct function *, caller, function->callers) {
 			if (!is_seen(search, caller) && !is_allocators_own(search, caller) &&
 			    g_hash_table_add(visited, caller))
 				g_ptr_array_add(pending, caller);
