@@ -13,10 +13,10 @@ static void note_list(const struct symbol *symbol, void *ret_offset)
 		*(uint64_t *)ret_offset = symbol->offset;
 }
 
-static uint64_t find_list(const struct layout *layout)
+static uint64_t find_list(const struct maps *maps)
 {
 	size_t count;
-	const struct image *const *images = layout_images(layout, &count);
+	const struct image *const *images = maps_images(maps, &count);
 
 	while (count-- > 0) {
 		uint64_t offset = 0;
@@ -55,14 +55,14 @@ static GArray *read_new_entries(struct link_map_cursor *cursor, const struct r_d
 	return g_steal_pointer(&addresses);
 }
 
-GArray *link_map_news(struct link_map_cursor *cursor, const struct layout *layout, int memory_fd)
+GArray *link_map_news(struct link_map_cursor *cursor, const struct maps *maps, int memory_fd)
 {
 	bool was_adding = cursor->is_adding;
 	bool was_following = cursor->last_entry != 0;
 	struct r_debug list;
 
 	if (!cursor->has_sought_list)
-		cursor->list = find_list(layout);
+		cursor->list = find_list(maps);
 	cursor->has_sought_list = true;
 	cursor->is_adding = false;
 	if (cursor->list &&

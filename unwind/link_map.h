@@ -3,7 +3,7 @@
 
 #include <glib.h>
 
-#include "unwind/layout.h"
+#include "unwind/maps.h"
 
 // A zeroed cursor is at the start.
 struct link_map_cursor {
@@ -15,4 +15,4 @@ struct link_map_cursor {
 
 // Takes note of one call of the loader's hook. Returns an address in each library that has been
 // added, as uint64_t, or NULL if anything else may have happened.
-GArray *link_map_news(struct link_map_cursor *cursor, const struct layout *layout, int memory_fd);
+GArray *link_map_news(struct link_map_cursor *cursor, const struct maps *maps, int memory_fd);

@@ -3,7 +3,7 @@
 
 #include <glib.h>
 
-#include "unwind/layout.h"
+#include "unwind/maps.h"
 
 struct mapping_table {
 	GArray *mappings; // These are struct mapping, in order of address.

@@ -1,7 +1,7 @@
-// Finds the module behind a mapping, for layout.c.
+// Finds the module behind a mapping, for maps.c.
 #pragma once
 
-#include "unwind/layout.h"
+#include "unwind/maps.h"
 
 // This is what it takes to find the files of a live process.
 struct module_source {

@@ -61,7 +61,7 @@ static const struct register_name {
 };
 
 struct unwinder {
-	const struct layout *layout;
+	const struct maps *maps;
 	pid_t pid;
 	int memory_fd;
 	// It comes from _UPT_create(), and is what libunwind gives each accessor.
@@ -94,11 +94,11 @@ static bool fetch_page(const struct unwinder *unwinder, uint64_t address, void *
 	       pread(unwinder->memory_fd, ret, PAGE_BYTES, (off_t)address) == PAGE_BYTES;
 }
 
-static bool is_constant(const struct layout *layout, uint64_t address)
+static bool is_constant(const struct maps *maps, uint64_t address)
 {
-	const struct mapping *mapping = layout_mapping_at(layout, address);
+	const struct mapping *mapping = maps_mapping_at(maps, address);
 
-	return mapping && !(mapping->protection & PROT_WRITE) && layout_image_at(layout, address);
+	return mapping && !(mapping->protection & PROT_WRITE) && maps_image_at(maps, address);
 }
 
 static const uint8_t *page_at(struct unwinder *unwinder, uint64_t address)
@@ -111,8 +111,7 @@ static const uint8_t *page_at(struct unwinder *unwinder, uint64_t address)
 		if (!fetch_page(unwinder, address, unwinder->pages[index]))
 			return NULL;
 		tag->address = address;
-		tag->last_walk =
-			is_constant(unwinder->layout, address) ? UINT64_MAX : unwinder->walk;
+		tag->last_walk = is_constant(unwinder->maps, address) ? UINT64_MAX : unwinder->walk;
 	}
 	return unwinder->pages[index];
 }
@@ -203,11 +202,11 @@ static int find_no_dynamic_list(unw_addr_space_t space G_GNUC_UNUSED, unw_word_t
 	return -UNW_ENOINFO;
 }
 
-struct unwinder *unwinder_create(const struct layout *layout, pid_t pid, int memory_fd)
+struct unwinder *unwinder_create(const struct maps *maps, pid_t pid, int memory_fd)
 {
 	struct unwinder *unwinder = g_new0(struct unwinder, 1);
 
-	unwinder->layout = layout;
+	unwinder->maps = maps;
 	unwinder->pid = pid;
 	unwinder->memory_fd = memory_fd;
 	unwinder->ptrace_context = _UPT_create(pid);
@@ -294,9 +293,9 @@ static void restore_interrupted(struct unwinder *unwinder, uint64_t ucontext,
 			  &caller->registers[registers[i].gpr], unwinder);
 }
 
-static bool is_code(const struct layout *layout, uint64_t address)
+static bool is_code(const struct maps *maps, uint64_t address)
 {
-	const struct mapping *mapping = layout_mapping_at(layout, address);
+	const struct mapping *mapping = maps_mapping_at(maps, address);
 
 	return mapping && (mapping->protection & PROT_EXEC);
 }
@@ -310,7 +309,7 @@ static enum unwind_step step_by_rule(struct unwinder *unwinder, const struct rem
 
 	if (result != STEP_CALLER)
 		return result;
-	if (frame->rule.kind == UNWIND_GUESS && !is_code(unwinder->layout, state.pc))
+	if (frame->rule.kind == UNWIND_GUESS && !is_code(unwinder->maps, state.pc))
 		return STEP_LOST;
 	if (frame->rule.kind == UNWIND_SIGNAL)
 		restore_interrupted(unwinder, frame->registers[GPR_RSP], caller);
@@ -335,7 +334,7 @@ static struct unwind_rule rule_in_generated_code(struct unwinder *unwinder, uint
 // The result's `fde` is an address in the target.
 static struct rule_and_fde find_rule(struct unwinder *unwinder, uint64_t pc, bool exact)
 {
-	const struct image *image = layout_image_at(unwinder->layout, pc - !exact);
+	const struct image *image = maps_image_at(unwinder->maps, pc - !exact);
 
 	if (!image)
 		return (struct rule_and_fde){ .rule = rule_in_generated_code(unwinder, pc) };

@@ -10,7 +10,7 @@
 #include <sys/types.h>
 
 #include "disasm/registers.h"
-#include "unwind/layout.h"
+#include "unwind/maps.h"
 #include "unwind/unwind_rule.h"
 
 struct remote_frame {
@@ -23,8 +23,8 @@ struct remote_frame {
 
 struct unwinder;
 
-// The result borrows `layout` and `memory_fd`, which is /proc/PID/mem.
-struct unwinder *unwinder_create(const struct layout *layout, pid_t pid, int memory_fd);
+// The result borrows `maps` and `memory_fd`, which is /proc/PID/mem.
+struct unwinder *unwinder_create(const struct maps *maps, pid_t pid, int memory_fd);
 void unwinder_destroy(struct unwinder *unwinder);
 
 // This must be called when an image is unloaded.
@@ -36,6 +36,6 @@ struct unwind_rule unwinder_rule_at(struct unwinder *unwinder, uint64_t pc, bool
 // Writes `first` and its callers to `ret` and returns their number. The frames are those that
 // following the rules gives, wherever rules suffice. *ret_complete is false if the walk
 // ended before the outermost frame, for lack of room or of information. A guess is
-// believed only if it leads into a mapping that the layout knows to be executable.
+// believed only if it leads into a mapping that the maps show to be executable.
 size_t unwind_remote(struct unwinder *unwinder, const struct remote_frame *first, size_t capacity,
 		     struct remote_frame *ret, bool *ret_complete);

@@ -46,7 +46,7 @@ static struct thread *stop_leader(struct supervisor *supervisor, pid_t pid)
 	thread_interrupt(leader);
 	g_assert_cmpint(waitpid(pid, NULL, __WALL), ==, pid);
 	g_assert_true(thread_fetch_registers(leader));
-	g_assert_true(layout_refresh(space->layout, pid, space->memory_fd, NULL));
+	g_assert_true(maps_refresh(space->maps, pid, space->memory_fd, NULL));
 	return leader;
 }
 

@@ -112,14 +112,14 @@ static void assert_rules_agree(const struct remote_frame *frames, size_t count, 
 	}
 }
 
-static char *function_names(const struct layout *layout, const struct remote_frame *frames,
+static char *function_names(const struct maps *maps, const struct remote_frame *frames,
 			    size_t count)
 {
 	GString *names = g_string_new("");
 
 	for (size_t i = 0; i < count; i++) {
 		uint64_t address = frames[i].pc - !frames[i].exact;
-		const struct image *image = layout_image_at(layout, address);
+		const struct image *image = maps_image_at(maps, address);
 		struct location found[MAX_INLINE_DEPTH] = { 0 };
 		size_t depth = image ? symbolize(image->module, address - image->bias, found) : 1;
 
@@ -136,19 +136,18 @@ static void check_shape(struct module_cache *cache, const char *program, const s
 	pid_t tid = run_to_breakpoint(program, shape->name, &pid);
 	g_autofree char *memory_path = g_strdup_printf("/proc/%d/mem", pid);
 	int memory_fd = open(memory_path, O_RDONLY);
-	struct layout *layout = layout_create(cache);
-	struct unwinder *unwinder =
-		unwinder_create(layout, pid, only_ptrace_reads ? -1 : memory_fd);
+	struct maps *maps = maps_create(cache);
+	struct unwinder *unwinder = unwinder_create(maps, pid, only_ptrace_reads ? -1 : memory_fd);
 	struct remote_frame first = frame_of(tid);
 	struct remote_frame frames[CAPACITY];
 	bool complete;
 
-	g_assert_true(layout_refresh(layout, tid, memory_fd, NULL));
+	g_assert_true(maps_refresh(maps, tid, memory_fd, NULL));
 	g_assert_cmpuint(unwind_remote(unwinder, &first, 2, frames, &complete), ==, 2);
 	g_assert_false(complete);
 
 	size_t count = unwind_remote(unwinder, &first, CAPACITY, frames, &complete);
-	g_autofree char *names = function_names(layout, frames, count);
+	g_autofree char *names = function_names(maps, frames, count);
 
 	g_test_message("%s: %s", shape->name, names);
 	g_assert_true(g_pattern_match_simple(shape->functions, names));
@@ -158,7 +157,7 @@ static void check_shape(struct module_cache *cache, const char *program, const s
 	assert_rules_agree(frames, count, memory_fd);
 
 	unwinder_destroy(unwinder);
-	layout_destroy(layout);
+	maps_destroy(maps);
 	close(memory_fd);
 	kill(pid, SIGKILL);
 	while (waitpid(-1, NULL, __WALL) != pid)

@@ -18,7 +18,7 @@
 #include "tracer/command/trace/writer.h"
 
 // The streams are flushed in this order, so that a report follows the log lines that it covers.
-enum { CHANNEL_LOG, CHANNEL_TRACE, CHANNEL_REPORT, CHANNEL_SUPPRESSIONS, CHANNEL_COUNT };
+enum { OUTLET_LOG, OUTLET_TRACE, OUTLET_REPORT, OUTLET_SUPPRESSIONS, OUTLET_COUNT };
 
 struct outlet {
 	struct output_file *output; // NULL if it was not asked for.
@@ -32,7 +32,7 @@ struct analysis {
 	struct baseline *baseline;
 	struct guard *guard;
 	struct backlogs *backlogs;
-	struct outlet channels[CHANNEL_COUNT];
+	struct outlet outlets[OUTLET_COUNT];
 	GString *warnings;
 	bool dropped_event;
 	GError *failure; // The first.
@@ -91,21 +91,21 @@ static bool load_inputs(struct analysis *analysis, GError **error)
 static bool open_outputs(struct analysis *analysis, GError **error)
 {
 	const struct report_options *options = &analysis->options->report;
-	const struct output_request requests[CHANNEL_COUNT] = {
-		[CHANNEL_LOG] = { "the log", options->log_path, OUTPUT_TEXT },
-		[CHANNEL_TRACE] = { "the trace", options->record, OUTPUT_BINARY },
-		[CHANNEL_REPORT] = { "the report", options->output, options->format->kind },
-		[CHANNEL_SUPPRESSIONS] = { "the suppressions", options->write_suppressions,
-					   OUTPUT_TEXT },
+	const struct output_request requests[OUTLET_COUNT] = {
+		[OUTLET_LOG] = { "the log", options->log_path, OUTPUT_TEXT },
+		[OUTLET_TRACE] = { "the trace", options->record, OUTPUT_BINARY },
+		[OUTLET_REPORT] = { "the report", options->output, options->format->kind },
+		[OUTLET_SUPPRESSIONS] = { "the suppressions", options->write_suppressions,
+					  OUTPUT_TEXT },
 	};
-	const bool wanted[CHANNEL_COUNT] = { options->log, options->record != NULL, true,
-					     options->write_suppressions != NULL };
-	for (int i = 0; i < CHANNEL_COUNT; i++) {
+	const bool wanted[OUTLET_COUNT] = { options->log, options->record != NULL, true,
+					    options->write_suppressions != NULL };
+	for (int i = 0; i < OUTLET_COUNT; i++) {
 		if (!wanted[i])
 			continue;
-		analysis->channels[i].output =
+		analysis->outlets[i].output =
 			output_open(&requests[i], analysis->guard, analysis->backlogs, error);
-		if (!analysis->channels[i].output)
+		if (!analysis->outlets[i].output)
 			return false;
 	}
 	return true;
@@ -114,9 +114,9 @@ static bool open_outputs(struct analysis *analysis, GError **error)
 static void open_sinks(struct analysis *analysis)
 {
 	const struct format *format = analysis->options->report.format;
-	struct outlet *log = &analysis->channels[CHANNEL_LOG];
-	struct outlet *trace = &analysis->channels[CHANNEL_TRACE];
-	struct outlet *report = &analysis->channels[CHANNEL_REPORT];
+	struct outlet *log = &analysis->outlets[OUTLET_LOG];
+	struct outlet *trace = &analysis->outlets[OUTLET_TRACE];
+	struct outlet *report = &analysis->outlets[OUTLET_REPORT];
 	if (log->output)
 		log->sink = log_sink_new(analysis->model, output_stream(log->output));
 	if (format_follows_events(format))
@@ -146,11 +146,11 @@ struct analysis *analysis_new(const struct options *options, GError **error)
 
 void analysis_destroy(struct analysis *analysis)
 {
-	for (int i = 0; i < CHANNEL_COUNT; i++) {
-		struct outlet *channel = &analysis->channels[i];
-		if (channel->sink)
-			channel->sink->destroy(channel->sink);
-		output_destroy(channel->output);
+	for (int i = 0; i < OUTLET_COUNT; i++) {
+		struct outlet *outlet = &analysis->outlets[i];
+		if (outlet->sink)
+			outlet->sink->destroy(outlet->sink);
+		output_destroy(outlet->output);
 	}
 	backlogs_destroy(analysis->backlogs);
 	guard_destroy(analysis->guard);
@@ -169,26 +169,26 @@ static bool has_begun(const struct analysis *analysis)
 
 static void begin_outputs(struct analysis *analysis, pid_t pid)
 {
-	for (int i = 0; i < CHANNEL_COUNT; i++) {
-		if (analysis->channels[i].output)
-			output_begin(analysis->channels[i].output, pid);
+	for (int i = 0; i < OUTLET_COUNT; i++) {
+		if (analysis->outlets[i].output)
+			output_begin(analysis->outlets[i].output, pid);
 	}
 }
 
 static void flush_outputs(struct analysis *analysis)
 {
-	for (int i = 0; i < CHANNEL_COUNT; i++) {
-		struct output_file *output = analysis->channels[i].output;
+	for (int i = 0; i < OUTLET_COUNT; i++) {
+		struct output_file *output = analysis->outlets[i].output;
 		GError *error = NULL;
 		if (output && !output_flush(output, &error))
 			keep_failure(analysis, &error);
 	}
 }
 
-static void flush_channels(struct analysis *analysis, bool final)
+static void flush_outlets(struct analysis *analysis, bool final)
 {
-	for (int i = 0; i < CHANNEL_COUNT; i++) {
-		struct sink *sink = analysis->channels[i].sink;
+	for (int i = 0; i < OUTLET_COUNT; i++) {
+		struct sink *sink = analysis->outlets[i].sink;
 		if (!sink)
 			continue;
 		bool (*flush)(struct sink *, GError **) = final ? sink->finish : sink->flush;
@@ -202,7 +202,7 @@ static void flush_channels(struct analysis *analysis, bool final)
 bool analysis_flush(struct analysis *analysis)
 {
 	if (has_begun(analysis))
-		flush_channels(analysis, false);
+		flush_outlets(analysis, false);
 	return !analysis->failure;
 }
 
@@ -210,7 +210,7 @@ static bool write_profile(struct analysis *analysis, struct profile *profile, bo
 			  GError **error)
 {
 	const struct report_options *options = &analysis->options->report;
-	struct output_file *output = analysis->channels[CHANNEL_REPORT].output;
+	struct output_file *output = analysis->outlets[OUTLET_REPORT].output;
 	if (!options->format->appendable)
 		output_rewind(output);
 	profile->hidden = options->hide;
@@ -235,7 +235,7 @@ static bool write_profile(struct analysis *analysis, struct profile *profile, bo
 // A format that cannot be appended to is rewritten in place, which takes a file of its own.
 static void write_interim_report(struct analysis *analysis)
 {
-	const struct outlet *report = &analysis->channels[CHANNEL_REPORT];
+	const struct outlet *report = &analysis->outlets[OUTLET_REPORT];
 	if (!analysis_flush(analysis) || !has_begun(analysis) || report->sink ||
 	    (!analysis->options->report.format->appendable && !output_path(report->output)))
 		return;
@@ -256,8 +256,8 @@ static bool dispatch(void *context, const struct event *event, GError **error)
 		return false;
 	if (event->type == EVENT_PROCESS && model_process_count(analysis->model) == 1)
 		begin_outputs(analysis, event->started.pid);
-	for (int i = 0; i < CHANNEL_COUNT; i++) {
-		struct sink *sink = analysis->channels[i].sink;
+	for (int i = 0; i < OUTLET_COUNT; i++) {
+		struct sink *sink = analysis->outlets[i].sink;
 		if (sink)
 			sink->consume(sink, event);
 	}
@@ -288,7 +288,7 @@ void analysis_consume(struct analysis *analysis, const struct event *event)
 {
 	g_autoptr(GError) error = NULL;
 	// The reports of a recorded run must equal those of its trace.
-	bool accepted = analysis->channels[CHANNEL_TRACE].sink
+	bool accepted = analysis->outlets[OUTLET_TRACE].sink
 				? trace_round_times(event, dispatch, analysis, &error)
 				: dispatch(analysis, event, &error);
 	if (!accepted)
@@ -346,8 +346,8 @@ struct backlogs *analysis_backlogs(const struct analysis *analysis)
 
 bool analysis_streams_to_terminal(const struct analysis *analysis)
 {
-	for (int i = 0; i < CHANNEL_COUNT; i++) {
-		if (analysis->channels[i].sink && output_is_terminal(analysis->channels[i].output))
+	for (int i = 0; i < OUTLET_COUNT; i++) {
+		if (analysis->outlets[i].sink && output_is_terminal(analysis->outlets[i].output))
 			return true;
 	}
 	return false;
@@ -406,10 +406,10 @@ static enum judgement write_final_report(struct analysis *analysis)
 	if (!analysis->options->report.format->annotated)
 		warn_of_blindness(analysis->warnings, profile);
 	GError *error = NULL;
-	if (!analysis->channels[CHANNEL_REPORT].sink &&
+	if (!analysis->outlets[OUTLET_REPORT].sink &&
 	    !write_profile(analysis, profile, true, &error))
 		keep_failure(analysis, &error);
-	const struct output_file *accepted = analysis->channels[CHANNEL_SUPPRESSIONS].output;
+	const struct output_file *accepted = analysis->outlets[OUTLET_SUPPRESSIONS].output;
 	if (accepted)
 		suppression_file_write(profile, output_stream(accepted));
 	enum judgement judgement = judge(analysis, profile);
@@ -447,7 +447,7 @@ bool analysis_finish(struct analysis *analysis, enum judgement *ret_judgement, G
 	catalog_renew_names(model_catalog(analysis->model), false);
 	if (has_begun(analysis)) {
 		note_idle_watch_patterns(analysis);
-		flush_channels(analysis, true);
+		flush_outlets(analysis, true);
 		*ret_judgement = write_final_report(analysis);
 		flush_outputs(analysis);
 	} else if (analysis->options->tracing.only_programs->len) {
@@ -477,8 +477,8 @@ void analysis_print_saved(const struct analysis *analysis, FILE *out)
 {
 	if (!has_begun(analysis))
 		return;
-	g_autofree char *report = saved_path(analysis->channels[CHANNEL_REPORT].output);
-	g_autofree char *trace = saved_path(analysis->channels[CHANNEL_TRACE].output);
+	g_autofree char *report = saved_path(analysis->outlets[OUTLET_REPORT].output);
+	g_autofree char *trace = saved_path(analysis->outlets[OUTLET_TRACE].output);
 	if (report)
 		fprintf(out, "The report is in %s\n", report);
 	if (trace)

@@ -7,7 +7,7 @@
 #include <sys/types.h>
 
 #include "tracer/base/range.h"
-#include "unwind/layout.h"
+#include "unwind/maps.h"
 #include "unwind/unwind_rule.h"
 
 struct thread_snapshot {

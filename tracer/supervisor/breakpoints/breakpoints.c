@@ -194,7 +194,7 @@ void breakpoints_remove_image(struct space *space, const struct image *image)
 bool would_copy_rseq(struct space *space, bool copies_all)
 {
 	size_t count;
-	const struct image *const *images = layout_images(space->layout, &count);
+	const struct image *const *images = maps_images(space->maps, &count);
 	for (size_t i = 0; i < count; i++) {
 		const struct survey *survey = &registry_module(space, images[i]->module)->survey;
 		if (survey->has_rseq && (copies_all || survey->defines_malloc))
@@ -206,7 +206,7 @@ bool would_copy_rseq(struct space *space, bool copies_all)
 struct range find_loader(const struct space *space)
 {
 	size_t count;
-	const struct image *const *images = layout_images(space->layout, &count);
+	const struct image *const *images = maps_images(space->maps, &count);
 	while (count--) {
 		if (is_loader_library(module_soname(images[count]->module)))
 			return (struct range){ images[count]->start, images[count]->end };

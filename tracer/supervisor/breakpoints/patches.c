@@ -58,7 +58,7 @@ static bool find_displaced(const struct space *space, struct plan *plan)
 // Decoding from an arbitrary byte falls into step well before a short jump is in reach.
 static bool has_near_jump_inside(const struct space *space, const struct breakpoint *breakpoint)
 {
-	const struct mapping *mapping = layout_mapping_at(space->layout, breakpoint->address);
+	const struct mapping *mapping = maps_mapping_at(space->maps, breakpoint->address);
 	uint64_t start =
 		MAX(mapping ? mapping->start : 0, breakpoint->address - 2 * (uint64_t)SHORT_REACH);
 	size_t size = breakpoint->address - start + MIN(breakpoint->function_size, LONGEST_SWEEP) +
@@ -106,14 +106,13 @@ static bool has_far_jump_inside(const struct space *space, const struct mapping 
 // A signal frame on the stack may hold such an address too.
 static bool may_resume_inside(const struct thread *thread, const GArray *plans)
 {
-	const struct mapping *stack = layout_mapping_at(thread->space->layout, thread->regs.rsp);
+	const struct mapping *stack = maps_mapping_at(thread->space->maps, thread->regs.rsp);
 	uint64_t start = thread->regs.rsp & -8;
 	size_t size = stack ? MIN(stack->end - start, STACK_SCANNED) : 0;
 	g_autofree uint64_t *words = g_malloc(size);
 	size = space_read(thread->space, start, words, size);
 	for (size_t i = 0; i < size / sizeof(*words); i++) {
-		if (layout_image_at(thread->space->layout, words[i]) &&
-		    is_inside_any(plans, words[i]))
+		if (maps_image_at(thread->space->maps, words[i]) && is_inside_any(plans, words[i]))
 			return true;
 	}
 	return is_inside_any(plans, thread->regs.rip);
@@ -124,7 +123,7 @@ static bool is_safe(const struct space *space, GArray *plans)
 	g_autoptr(GHashTable) scanned = g_hash_table_new(NULL, NULL);
 	FOR_EACH_ELEMENT (struct plan, plan, plans) {
 		const struct mapping *mapping =
-			layout_mapping_at(space->layout, plan->breakpoint->address);
+			maps_mapping_at(space->maps, plan->breakpoint->address);
 		if (!mapping || mapping->shared || !find_displaced(space, plan) ||
 		    has_near_jump_inside(space, plan->breakpoint))
 			return false;
@@ -145,7 +144,7 @@ static bool is_safe(const struct space *space, GArray *plans)
 static uint64_t free_page_below(const struct space *space, uint64_t address)
 {
 	size_t count;
-	const struct mapping *mappings = layout_mappings(space->layout, &count);
+	const struct mapping *mappings = maps_mappings(space->maps, &count);
 	while (count--) {
 		uint64_t floor = count ? mappings[count - 1].end : LOWEST_ISLAND;
 		if (mappings[count].start <= address &&

@@ -170,15 +170,15 @@ static bool fill_stub_after(struct space *space, struct breakpoint *breakpoint,
 static bool ensure_stub(struct space *space, struct breakpoint *breakpoint)
 {
 	if (breakpoint->stub ||
-	    fill_stub_after(space, breakpoint, layout_image_at(space->layout, breakpoint->address),
+	    fill_stub_after(space, breakpoint, maps_image_at(space->maps, breakpoint->address),
 			    breakpoint->address))
 		return true;
 	size_t count;
-	const struct mapping *mappings = layout_mappings(space->layout, &count);
+	const struct mapping *mappings = maps_mappings(space->maps, &count);
 	while (count--) {
 		uint64_t pc = mappings[count].end - HEAP_PAGE_SIZE;
 		if (mappings[count].protection & PROT_EXEC &&
-		    fill_stub_after(space, breakpoint, layout_image_at(space->layout, pc), pc))
+		    fill_stub_after(space, breakpoint, maps_image_at(space->maps, pc), pc))
 			return true;
 	}
 	return false;

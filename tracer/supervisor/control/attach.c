@@ -102,13 +102,13 @@ static void survey_ahead(struct space *space)
 	int memory_fd = space_open_memory(space);
 	if (memory_fd < 0)
 		return;
-	struct layout *layout = layout_create(space->supervisor->modules);
-	layout_refresh(layout, space_live_tid(space), memory_fd, NULL);
+	struct maps *maps = maps_create(space->supervisor->modules);
+	maps_refresh(maps, space_live_tid(space), memory_fd, NULL);
 	size_t count;
-	const struct image *const *images = layout_images(layout, &count);
+	const struct image *const *images = maps_images(maps, &count);
 	for (size_t i = 0; i < count; i++)
 		registry_module(space, images[i]->module);
-	layout_destroy(layout);
+	maps_destroy(maps);
 	close(memory_fd);
 }
 
@@ -143,9 +143,8 @@ bool attach_briefly(struct supervisor *supervisor, pid_t pid, unsigned jobs)
 		space_end(space, END_DETACHED, 0);
 		return false;
 	}
-	bool is_ready =
-		!cause && space_open(space) &&
-		layout_refresh(space->layout, space_live_tid(space), space->memory_fd, NULL);
+	bool is_ready = !cause && space_open(space) &&
+			maps_refresh(space->maps, space_live_tid(space), space->memory_fd, NULL);
 	space_request(space, JOB_DETACH | (is_ready ? jobs : 0));
 	return is_ready;
 }

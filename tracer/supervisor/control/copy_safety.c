@@ -86,7 +86,7 @@ static bool search_page(uint64_t address, G_GNUC_UNUSED uint64_t state, void *co
 	search->is_plain = ++search->pages <= MAX_PAGES_SEARCHED;
 	for (size_t i = 0; search->is_plain && i < count; i++) {
 		const struct mapping *target =
-			words[i] ? layout_mapping_at(search->space->layout, words[i]) : NULL;
+			words[i] ? maps_mapping_at(search->space->maps, words[i]) : NULL;
 		search->is_plain = !target || !(target->protection & PROT_WRITE);
 	}
 	return search->is_plain;

@@ -56,7 +56,7 @@ void crash_note_signal(struct thread *thread, const siginfo_t *info)
 
 static bool allows(const struct space *space, uint64_t address, int protection)
 {
-	const struct mapping *mapping = layout_mapping_at(space->layout, address);
+	const struct mapping *mapping = maps_mapping_at(space->maps, address);
 	return mapping && mapping->protection & protection;
 }
 

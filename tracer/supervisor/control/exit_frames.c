@@ -58,15 +58,14 @@ static void match_frames(const struct symbol *symbol, void *context)
 	}
 }
 
-size_t count_exit_frames(const struct layout *layout, const struct remote_frame *frames,
-			 size_t count)
+size_t count_exit_frames(const struct maps *maps, const struct remote_frame *frames, size_t count)
 {
-	const struct image *image = count ? layout_image_at(layout, frames[0].pc) : NULL;
+	const struct image *image = count ? maps_image_at(maps, frames[0].pc) : NULL;
 	if (!image)
 		return 0;
 	struct frame_search search = { 0 };
 	for (; search.count < MIN(count - 1, MAX_EXIT_FRAMES) &&
-	       layout_image_at(layout, frames[search.count].pc) == image;
+	       maps_image_at(maps, frames[search.count].pc) == image;
 	     search.count++)
 		search.offsets[search.count] = frames[search.count].pc - 1 - image->bias;
 	module_each_function(image->module, false, match_frames, &search);

@@ -6,5 +6,4 @@
 #include "unwind/remote.h"
 
 // How many of the innermost frames are such. It is less than `count`.
-size_t count_exit_frames(const struct layout *layout, const struct remote_frame *frames,
-			 size_t count);
+size_t count_exit_frames(const struct maps *maps, const struct remote_frame *frames, size_t count);

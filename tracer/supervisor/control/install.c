@@ -117,7 +117,7 @@ static bool check_traceable(struct thread *worker, GError **error)
 	struct space *space = worker->space;
 	bool opened = space_open(space);
 	if (space->origin == ORIGIN_EXEC && is_setuid(space->pid)) {
-		if (opened && layout_refresh(space->layout, worker->tid, space->memory_fd, NULL))
+		if (opened && maps_refresh(space->maps, worker->tid, space->memory_fd, NULL))
 			regain_privilege(worker);
 		return fail(
 			error,

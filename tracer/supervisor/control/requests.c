@@ -27,7 +27,7 @@ static const char out_of_memory[] = "the agent could get no more memory in it";
 
 static bool is_code(const struct space *space, uint64_t address)
 {
-	const struct mapping *mapping = layout_mapping_at(space->layout, address);
+	const struct mapping *mapping = maps_mapping_at(space->maps, address);
 	return mapping && mapping->protection & PROT_EXEC;
 }
 
@@ -100,7 +100,7 @@ static bool agent_agrees(struct thread *thread, const struct stack *unwound)
 	const struct remote_frame *at_fault = registry_compare_stack(space, unwound, walked);
 	if (!at_fault)
 		return true;
-	const struct image *image = layout_image_at(space->layout, at_fault->pc - !at_fault->exact);
+	const struct image *image = maps_image_at(space->maps, at_fault->pc - !at_fault->exact);
 	space_note(space, false,
 		   "The agent and libunwind disagreed on the caller of %s+0x%" PRIx64
 		   ". libunwind's answer was used from then on.",

@@ -72,7 +72,7 @@ static uint64_t search_mapping(const struct space *space, const struct mapping *
 static uint64_t find_syscall_instruction(const struct space *space)
 {
 	size_t count;
-	const struct mapping *mappings = layout_mappings(space->layout, &count);
+	const struct mapping *mappings = maps_mappings(space->maps, &count);
 	uint64_t found = 0;
 	while (count-- && !found) {
 		if (mappings[count].protection == (PROT_READ | PROT_EXEC))

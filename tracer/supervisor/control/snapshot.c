@@ -70,7 +70,7 @@ static bool add_exit_roots(struct thread *thread, GArray *words, struct thread_s
 	};
 	struct remote_frame frames[FRAMES_SEARCHED];
 	size_t skipped =
-		count_exit_frames(thread->space->layout, frames, unwind_thread(thread, frames));
+		count_exit_frames(thread->space->maps, frames, unwind_thread(thread, frames));
 	if (!skipped)
 		return false;
 	const uint64_t *registers = frames[skipped].registers;
@@ -143,7 +143,7 @@ static void add_mappings(const struct space *space, GArray *mappings)
 {
 	g_autoptr(GArray) ours = agent_spans(space);
 	size_t count;
-	const struct mapping *all = layout_mappings(space->layout, &count);
+	const struct mapping *all = maps_mappings(space->maps, &count);
 	for (size_t i = 0; i < count; i++) {
 		if (!ranges_contain(ours, all[i].start))
 			g_array_append_val(mappings, all[i]);
@@ -265,14 +265,13 @@ static bool find_caller(struct thread *thread, const struct active_call *call,
 {
 	struct remote_frame frames[FRAMES_SEARCHED];
 	size_t count = unwind_thread(thread, frames);
-	const struct layout *layout = thread->space->layout;
+	const struct maps *maps = thread->space->maps;
 	for (size_t i = 1; i < count; i++) {
 		*ret = frames[i];
 		if (ret->pc == call->return_address &&
 		    ret->registers[GPR_RSP] == call->stack_pointer + 8)
-			return !thread->recorder ||
-			       layout_image_at(layout, frames[i - 1].pc) ==
-				       layout_image_at(layout, call->hook.address);
+			return !thread->recorder || maps_image_at(maps, frames[i - 1].pc) ==
+							    maps_image_at(maps, call->hook.address);
 	}
 	return false;
 }

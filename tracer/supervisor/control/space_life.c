@@ -59,7 +59,7 @@ struct space *space_create(struct supervisor *supervisor, pid_t pid, enum proces
 		.origin = origin,
 		.engine = &no_engine,
 		.memory_fd = -1,
-		.layout = parent ? layout_copy(parent->layout) : layout_create(supervisor->modules),
+		.maps = parent ? maps_copy(parent->maps) : maps_create(supervisor->modules),
 		.observer = { on_unloaded, on_loaded, space },
 		.threads = g_ptr_array_new(),
 		.past_threads = g_array_new(false, false, sizeof(struct thread_snapshot)),
@@ -76,7 +76,7 @@ bool space_open(struct space *space)
 	pid_t tid = space_live_tid(space);
 	space->memory_fd = space_open_memory(space);
 	if (space->memory_fd >= 0)
-		space->unwinder = unwinder_create(space->layout, tid, space->memory_fd);
+		space->unwinder = unwinder_create(space->maps, tid, space->memory_fd);
 	return space->memory_fd >= 0;
 }
 
@@ -99,7 +99,7 @@ void space_end(struct space *space, enum end_kind kind, int code)
 	g_clear_pointer(&space->channel_file, channel_file_unref);
 	g_clear_pointer(&space->unwinder, unwinder_destroy);
 	generated_code_destroy(space->generated_code);
-	layout_destroy(space->layout);
+	maps_destroy(space->maps);
 	if (space->memory_fd >= 0)
 		close(space->memory_fd);
 	g_ptr_array_unref(space->threads);
@@ -149,7 +149,7 @@ void space_announce(struct space *space)
 	if (space->channel_file)
 		message.fds[message.fd_count++] = space->channel_file->fd;
 	uplink_send(supervisor->uplink, message);
-	const struct image *const *images = layout_images(space->layout, &count);
+	const struct image *const *images = maps_images(space->maps, &count);
 	for (size_t i = 0; i < count; i++)
 		announce_image(images[i], space);
 	breakpoints_announce(space);

@@ -12,7 +12,7 @@ static bool is_used(const struct space *space, const struct module *owner,
 		    const struct unseen_entry *entry)
 {
 	size_t count;
-	const struct image *const *images = layout_images(space->layout, &count);
+	const struct image *const *images = maps_images(space->maps, &count);
 	for (size_t i = 0; entry->is_export && i < count; i++) {
 		if (images[i]->module != owner && uses_unseen_entry(images[i]->module, entry))
 			return true;
@@ -41,7 +41,7 @@ static void note_module(struct space *space, struct module *module, const GArray
 void note_unseen_entries(struct space *space)
 {
 	size_t count;
-	const struct image *const *images = layout_images(space->layout, &count);
+	const struct image *const *images = maps_images(space->maps, &count);
 	for (size_t i = 0; i < count; i++) {
 		struct module *module = images[i]->module;
 		const struct survey *survey = &registry_module(space, module)->survey;

@@ -14,7 +14,7 @@ enum { MAX_PAGES_SKIPPED = 1024 };
 static bool uses_only_glibc(struct space *space)
 {
 	size_t count;
-	const struct image *const *images = layout_images(space->layout, &count);
+	const struct image *const *images = maps_images(space->maps, &count);
 	bool found = false;
 	for (size_t i = 0; i < count; i++) {
 		const struct survey *survey = &registry_module(space, images[i]->module)->survey;
@@ -61,12 +61,12 @@ void mark_old_heap(struct space *space)
 	g_autoptr(GArray) spans = ranges_new();
 	bool is_glibc = uses_only_glibc(space);
 	size_t count;
-	const struct mapping *mappings = layout_mappings(space->layout, &count);
+	const struct mapping *mappings = maps_mappings(space->maps, &count);
 	for (const struct mapping *mapping = mappings; mapping < mappings + count; mapping++) {
 		bool is_anonymous = !*mapping->name || g_str_has_prefix(mapping->name, "[anon:");
 		if (mapping->protection != (PROT_READ | PROT_WRITE) || mapping->shared)
 			continue;
-		const struct image *image = layout_image_at(space->layout, mapping->start);
+		const struct image *image = maps_image_at(space->maps, mapping->start);
 		if (is_anonymous && is_glibc)
 			add_glibc_spans(space, mapping, spans);
 		else if (g_str_equal(mapping->name, "[heap]") ||

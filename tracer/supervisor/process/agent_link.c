@@ -26,7 +26,7 @@ enum { READ_WRITE = PROT_READ | PROT_WRITE };
 static uint64_t choose_base(const struct space *space)
 {
 	size_t count;
-	const struct mapping *mappings = layout_mappings(space->layout, &count);
+	const struct mapping *mappings = maps_mappings(space->maps, &count);
 	uint64_t base = LOWEST_BASE + g_random_int_range(0, BASE_CHOICES) * (4 * GIB);
 	for (size_t i = 0; i < count; i++) {
 		if (mappings[i].end > base - AGENT_DATA_SIZE &&
@@ -218,7 +218,7 @@ GArray *agent_spans(const struct space *space)
 {
 	GArray *spans = g_array_new(false, false, sizeof(struct range));
 	size_t count;
-	const struct mapping *mappings = layout_mappings(space->layout, &count);
+	const struct mapping *mappings = maps_mappings(space->maps, &count);
 	for (size_t first = 0, last = 0; space->agent && first < count; first = ++last) {
 		bool ours = holds_known_address(space->agent, &mappings[first]);
 		while (last + 1 < count && mappings[last + 1].start == mappings[last].end)
@@ -234,7 +234,7 @@ GArray *agent_spans(const struct space *space)
 static bool gap_is_empty(const struct space *space, uint64_t start, uint64_t end)
 {
 	size_t count;
-	const struct mapping *mappings = layout_mappings(space->layout, &count);
+	const struct mapping *mappings = maps_mappings(space->maps, &count);
 	for (size_t i = 0; i < count; i++) {
 		if (mappings[i].start >= start)
 			return mappings[i].start >= end;
@@ -245,7 +245,7 @@ static bool gap_is_empty(const struct space *space, uint64_t start, uint64_t end
 void agent_remove(struct thread *thread)
 {
 	struct space *space = thread->space;
-	layout_refresh(space->layout, thread->tid, space->memory_fd, NULL);
+	maps_refresh(space->maps, thread->tid, space->memory_fd, NULL);
 	g_autoptr(GArray) spans = agent_spans(space);
 	const struct range *span = (const struct range *)(void *)spans->data;
 	INJECTION(injection, thread);

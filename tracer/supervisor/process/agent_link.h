@@ -56,5 +56,5 @@ bool agent_widen_cache(struct thread *thread);
 
 void agent_forget(struct agent_link *link, uint64_t start, uint64_t end);
 
-// The runs of mappings in the layout that are ours, as struct range.
+// The runs of mappings in the maps that are ours, as struct range.
 GArray *agent_spans(const struct space *space);

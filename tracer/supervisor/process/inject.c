@@ -34,7 +34,7 @@ extern const uint8_t injection_stub[INJECTION_STUB_SIZE] __attribute__((visibili
 static uint64_t room_after_code(const struct space *space, const struct mapping *mapping)
 {
 	uint64_t page = mapping->end - HEAP_PAGE_SIZE, site = mapping->end - INJECTION_STUB_SIZE;
-	const struct image *image = layout_image_at(space->layout, page);
+	const struct image *image = maps_image_at(space->maps, page);
 	if (!image || !(mapping->protection & PROT_EXEC) || mapping->shared)
 		return 0;
 	uint64_t end = module_code_end(image->module, page - image->bias);
@@ -45,7 +45,7 @@ static uint64_t room_after_code(const struct space *space, const struct mapping 
 static uint64_t find_site(const struct space *space)
 {
 	size_t count;
-	const struct mapping *mappings = layout_mappings(space->layout, &count);
+	const struct mapping *mappings = maps_mappings(space->maps, &count);
 	uint64_t site = 0;
 	while (count--) {
 		const struct mapping *mapping = &mappings[count];

@@ -18,7 +18,7 @@ static GArray *program_mappings(struct space *space)
 	g_autoptr(GArray) ours = agent_spans(space);
 	GArray *ranges = g_array_new(false, false, sizeof(struct range));
 	size_t count;
-	const struct mapping *mappings = layout_mappings(space->layout, &count);
+	const struct mapping *mappings = maps_mappings(space->maps, &count);
 	for (size_t i = 0; i < count; i++) {
 		struct range range = { mappings[i].start, mappings[i].end };
 		if (!ranges_contain(ours, range.start) && range.start < USER_SPACE_END)

@@ -119,13 +119,13 @@ static bool narrow_to_fixed(const struct regions *regions, uint64_t pc, struct r
 static struct region *add_region(struct space *space, uint64_t pc)
 {
 	space_find_code(space, pc);
-	const struct mapping *mapping = layout_mapping_at(space->layout, pc);
+	const struct mapping *mapping = maps_mapping_at(space->maps, pc);
 	if (!mapping || !(mapping->protection & PROT_EXEC))
 		return NULL;
 	// The kernel's trampolines for uprobes work only where they are.
 	if (g_str_has_prefix(mapping->name, "[uprobes"))
 		return NULL;
-	const struct image *image = layout_image_at(space->layout, pc);
+	const struct image *image = maps_image_at(space->maps, pc);
 	struct range span = { mapping->start, mapping->end };
 	// A copy could not check code that is execute-only, but that cannot change unseen either.
 	bool is_sealed = mapping->protection == PROT_EXEC && !mapping->shared;
@@ -224,9 +224,9 @@ bool regions_remapped(struct space *space, uint64_t start, uint64_t end)
 	end = (end + HEAP_PAGE_SIZE - 1) & -HEAP_PAGE_SIZE;
 	bool was_fixed = drop(space, start, end);
 	space_refresh_part(space, (struct range){ start, end });
-	if (!layout_image_at(space->layout, start))
+	if (!maps_image_at(space->maps, start))
 		return false;
-	const struct mapping *mapping = layout_mapping_at(space->layout, start);
+	const struct mapping *mapping = maps_mapping_at(space->maps, start);
 	if (mapping && mapping->protection & PROT_WRITE && was_fixed)
 		g_array_append_vals(regions->rewritten, &(struct range){ start, end }, 1);
 	return was_fixed;
@@ -249,7 +249,7 @@ void regions_publish_code_within(struct space *space, struct range range)
 	GArray *spans = space->agent->regions->code;
 	size_t count;
 	const struct mapping *mappings =
-		layout_mappings_within(space->layout, range.start, range.end, &count);
+		maps_mappings_within(space->maps, range.start, range.end, &count);
 	ranges_remove(spans, range);
 	for (size_t i = 0; i <= count; i++) {
 		if (spans->len > MAX_CODE_SPANS)

@@ -242,7 +242,7 @@ static uint64_t *generated_entry(struct space *space, uint64_t pc, bool exact)
 
 static uint64_t *frame_entry(struct space *space, uint64_t pc, bool exact)
 {
-	const struct image *image = layout_image_at(space->layout, pc - !exact);
+	const struct image *image = maps_image_at(space->maps, pc - !exact);
 	if (!image)
 		return generated_entry(space, pc, exact);
 	const GPtrArray *patterns = space->supervisor->options->watch_patterns;
@@ -293,9 +293,8 @@ void registry_unwind_from(struct space *space, const struct remote_frame *first,
 
 static bool is_module_code(const struct space *space, uint64_t address)
 {
-	const struct mapping *mapping = layout_mapping_at(space->layout, address);
-	return mapping && mapping->protection & PROT_EXEC &&
-	       layout_image_at(space->layout, address);
+	const struct mapping *mapping = maps_mapping_at(space->maps, address);
+	return mapping && mapping->protection & PROT_EXEC && maps_image_at(space->maps, address);
 }
 
 const struct remote_frame *registry_compare_stack(struct space *space, const struct stack *unwound,

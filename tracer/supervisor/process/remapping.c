@@ -1,4 +1,4 @@
-// Refreshes parts of a process's layout, and tells the agent where code now lies.
+// Refreshes parts of a process's maps, and tells the agent where code now lies.
 #include "tracer/supervisor/process/remapping.h"
 
 #include <sys/mman.h>
@@ -9,8 +9,8 @@
 // Returns false if it had to read everything.
 static bool refresh_part(struct space *space, struct range range)
 {
-	if (!layout_refresh_part(space->layout, space_live_tid(space), space->memory_fd,
-				 &range.start, &range.end, &space->observer)) {
+	if (!maps_refresh_part(space->maps, space_live_tid(space), space->memory_fd, &range.start,
+			       &range.end, &space->observer)) {
 		space_refresh(space);
 		return false;
 	}
@@ -26,13 +26,13 @@ void space_refresh_part(struct space *space, struct range range)
 
 static bool lacks_image(const struct space *space, uint64_t pc)
 {
-	const struct mapping *mapping = layout_mapping_at(space->layout, pc);
-	return mapping && layout_may_lack_image(space->layout, mapping);
+	const struct mapping *mapping = maps_mapping_at(space->maps, pc);
+	return mapping && maps_may_lack_image(space->maps, mapping);
 }
 
 void space_find_code(struct space *space, uint64_t pc)
 {
-	const struct mapping *mapping = layout_mapping_at(space->layout, pc);
+	const struct mapping *mapping = maps_mapping_at(space->maps, pc);
 	if (mapping && mapping->protection & PROT_EXEC && !lacks_image(space, pc))
 		return;
 	// A module's segments may lie apart, and only the whole listing shows those.
@@ -43,7 +43,7 @@ void space_find_code(struct space *space, uint64_t pc)
 void space_follow_loader(struct space *space)
 {
 	if (space->engine->copies_all_code ||
-	    !layout_follow_loader(space->layout, space_live_tid(space), space->memory_fd,
-				  &space->observer))
+	    !maps_follow_loader(space->maps, space_live_tid(space), space->memory_fd,
+				&space->observer))
 		space_refresh(space);
 }

@@ -65,8 +65,8 @@ int space_open_memory(const struct space *space)
 
 bool space_refresh(struct space *space)
 {
-	bool read = layout_refresh(space->layout, space_live_tid(space), space->memory_fd,
-				   &space->observer);
+	bool read = maps_refresh(space->maps, space_live_tid(space), space->memory_fd,
+				 &space->observer);
 	if (read && space->engine->copies_all_code)
 		regions_publish_code(space);
 	return read;

@@ -15,7 +15,7 @@
 #include "tracer/protocol/tracing_options.h"
 #include "tracer/supervisor/process/contention.h"
 #include "tracer/supervisor/process/engine.h"
-#include "unwind/layout.h"
+#include "unwind/maps.h"
 
 enum job {
 	JOB_INSTALL = 1,
@@ -152,8 +152,8 @@ struct space {
 	bool ignores_sigtrap; // As the program believes.
 	uint64_t rss_at_start;
 	int memory_fd;
-	struct layout *layout;
-	struct layout_observer observer;
+	struct maps *maps;
+	struct maps_observer observer;
 	struct unwinder *unwinder;
 	struct generated_code *generated_code; // It is NULL until a frame lies outside the modules.
 	GPtrArray *threads;

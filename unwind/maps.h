@@ -32,15 +32,15 @@ struct module_cache;
 struct module_cache *module_cache_create(void);
 void module_cache_destroy(struct module_cache *cache);
 
-struct layout;
+struct maps;
 
-// A new layout is empty until its first refresh.
-struct layout *layout_create(struct module_cache *cache);
-// Copies a layout for a forked child. The copy has images of its own.
-struct layout *layout_copy(const struct layout *layout);
-void layout_destroy(struct layout *layout);
+// New maps are empty until their first refresh.
+struct maps *maps_create(struct module_cache *cache);
+// Copies the maps for a forked child. The copy has images of its own.
+struct maps *maps_copy(const struct maps *maps);
+void maps_destroy(struct maps *maps);
 
-struct layout_observer {
+struct maps_observer {
 	void (*unloaded)(const struct image *image, void *context);
 	void (*loaded)(const struct image *image, void *context);
 	void *context;
@@ -50,28 +50,28 @@ struct layout_observer {
 // that came, in that order. Only a module with an executable mapping is an image; the vdso is one.
 // `memory_fd` is /proc/tid/mem, for modules whose file cannot be opened. `observer` may be NULL.
 // Returns false, with nothing changed, if the thread is gone.
-bool layout_refresh(struct layout *layout, pid_t tid, int memory_fd,
-		    const struct layout_observer *observer);
+bool maps_refresh(struct maps *maps, pid_t tid, int memory_fd,
+		  const struct maps_observer *observer);
 
 // The next two cost no more in a large process than in a small one. Each returns false if it cannot
-// do its job, as on a kernel before 6.11; layout_refresh() must then do it.
+// do its job, as on a kernel before 6.11; maps_refresh() must then do it.
 
 // Refreshes only what lies from *start to *end, and widens those bounds to all that it has read.
-bool layout_refresh_part(struct layout *layout, pid_t tid, int memory_fd, uint64_t *start,
-			 uint64_t *end, const struct layout_observer *observer);
+bool maps_refresh_part(struct maps *maps, pid_t tid, int memory_fd, uint64_t *start, uint64_t *end,
+		       const struct maps_observer *observer);
 // Adds the libraries that the dynamic loader has loaded. Call it at each call of the loader's hook.
-bool layout_follow_loader(struct layout *layout, pid_t tid, int memory_fd,
-			  const struct layout_observer *observer);
+bool maps_follow_loader(struct maps *maps, pid_t tid, int memory_fd,
+			const struct maps_observer *observer);
 
 // Returns whether `code` is an executable mapping of a file that no image accounts for.
-bool layout_may_lack_image(const struct layout *layout, const struct mapping *code);
+bool maps_may_lack_image(const struct maps *maps, const struct mapping *code);
 
 // These give their results in order of address.
-const struct mapping *layout_mappings_within(const struct layout *layout, uint64_t start,
-					     uint64_t end, size_t *ret_count);
-const struct mapping *layout_mappings(const struct layout *layout, size_t *ret_count);
-const struct image *const *layout_images(const struct layout *layout, size_t *ret_count);
+const struct mapping *maps_mappings_within(const struct maps *maps, uint64_t start, uint64_t end,
+					   size_t *ret_count);
+const struct mapping *maps_mappings(const struct maps *maps, size_t *ret_count);
+const struct image *const *maps_images(const struct maps *maps, size_t *ret_count);
 
 // These return NULL if nothing lies at `address`.
-const struct mapping *layout_mapping_at(const struct layout *layout, uint64_t address);
-const struct image *layout_image_at(const struct layout *layout, uint64_t address);
+const struct mapping *maps_mapping_at(const struct maps *maps, uint64_t address);
+const struct image *maps_image_at(const struct maps *maps, uint64_t address);

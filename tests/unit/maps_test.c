@@ -1,4 +1,4 @@
-// Loads libraries into this very process, and checks what its layout makes of them.
+// Loads libraries into this very process, and checks what its maps makes of them.
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/auxv.h>
@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "tests/unit/scratch.h"
-#include "unwind/layout.h"
+#include "unwind/maps.h"
 #include "unwind/symbolize.h"
 #include "unwind/unwind_rule.h"
 
@@ -15,7 +15,7 @@ enum { NOBODY = 65534, PAGE = 4096 };
 
 struct fixture {
 	struct module_cache *cache;
-	struct layout *layout;
+	struct maps *maps;
 	int memory_fd;
 	GString *changes;
 };
@@ -40,17 +40,17 @@ static void note_loaded(const struct image *image, void *fixture)
 // Returns the changes, as in "-old.so+new.so".
 static const char *refresh(struct fixture *fixture)
 {
-	struct layout_observer observer = { note_unloaded, note_loaded, fixture };
+	struct maps_observer observer = { note_unloaded, note_loaded, fixture };
 
 	g_string_truncate(fixture->changes, 0);
-	g_assert_true(layout_refresh(fixture->layout, getpid(), fixture->memory_fd, &observer));
+	g_assert_true(maps_refresh(fixture->maps, getpid(), fixture->memory_fd, &observer));
 	return fixture->changes->str;
 }
 
 static void set_up(struct fixture *fixture, const void *data G_GNUC_UNUSED)
 {
 	fixture->cache = module_cache_create();
-	fixture->layout = layout_create(fixture->cache);
+	fixture->maps = maps_create(fixture->cache);
 	fixture->memory_fd = open("/proc/self/mem", O_RDONLY);
 	fixture->changes = g_string_new("");
 	refresh(fixture);
@@ -60,7 +60,7 @@ static void tear_down(struct fixture *fixture, const void *data G_GNUC_UNUSED)
 {
 	g_string_free(fixture->changes, true);
 	close(fixture->memory_fd);
-	layout_destroy(fixture->layout);
+	maps_destroy(fixture->maps);
 	module_cache_destroy(fixture->cache);
 }
 
@@ -71,11 +71,10 @@ static char *build_library(const char *file, const char *function, const char *f
 	return scratch_path(file);
 }
 
-static const struct image *assert_function(const struct layout *layout, void *handle,
-					   const char *name)
+static const struct image *assert_function(const struct maps *maps, void *handle, const char *name)
 {
 	uint64_t address = (uintptr_t)dlsym(handle, name);
-	const struct image *image = layout_image_at(layout, address);
+	const struct image *image = maps_image_at(maps, address);
 	struct location found[MAX_INLINE_DEPTH];
 
 	g_assert_nonnull(image);
@@ -90,27 +89,27 @@ static const struct image *assert_function(const struct layout *layout, void *ha
 static void test_own_process(struct fixture *fixture, const void *data G_GNUC_UNUSED)
 {
 	const struct mapping *stack =
-		layout_mapping_at(fixture->layout, (uintptr_t)__builtin_frame_address(0));
-	const struct image *vdso = layout_image_at(fixture->layout, getauxval(AT_SYSINFO_EHDR));
-	struct layout *copy = layout_copy(fixture->layout);
+		maps_mapping_at(fixture->maps, (uintptr_t)__builtin_frame_address(0));
+	const struct image *vdso = maps_image_at(fixture->maps, getauxval(AT_SYSINFO_EHDR));
+	struct maps *copy = maps_copy(fixture->maps);
 
 	g_assert_cmpstr(stack->name, ==, "[stack]");
 	g_assert_cmpint(stack->protection, ==, PROT_READ | PROT_WRITE);
 	g_assert_cmpstr(module_soname(vdso->module), ==, "linux-vdso.so.1");
-	g_assert_true(layout_image_at(copy, vdso->start) != vdso);
-	g_assert_true(layout_image_at(copy, vdso->start)->module == vdso->module);
-	g_assert_null(layout_mapping_at(copy, 0));
-	g_assert_false(layout_refresh(copy, -1, -1, NULL));
+	g_assert_true(maps_image_at(copy, vdso->start) != vdso);
+	g_assert_true(maps_image_at(copy, vdso->start)->module == vdso->module);
+	g_assert_null(maps_mapping_at(copy, 0));
+	g_assert_false(maps_refresh(copy, -1, -1, NULL));
 	g_assert_cmpstr(refresh(fixture), ==, "");
-	layout_destroy(copy);
+	maps_destroy(copy);
 }
 
-static char *describe(const struct layout *layout, uint64_t start, uint64_t end)
+static char *describe(const struct maps *maps, uint64_t start, uint64_t end)
 {
 	GString *text = g_string_new("");
 
 	for (uint64_t page = start; page < end; page += PAGE) {
-		const struct mapping *mapping = layout_mapping_at(layout, page);
+		const struct mapping *mapping = maps_mapping_at(maps, page);
 
 		if (mapping)
 			g_string_append_printf(
@@ -128,7 +127,7 @@ static void test_parts_add_up_to_the_whole(struct fixture *fixture, const void *
 	char *area =
 		mmap(NULL, (size_t)PAGES * PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	uint64_t base = (uintptr_t)area;
-	struct layout *whole = layout_create(fixture->cache);
+	struct maps *whole = maps_create(fixture->cache);
 	int fd = memfd_create("data", 0);
 
 	refresh(fixture);
@@ -146,22 +145,22 @@ static void test_parts_add_up_to_the_whole(struct fixture *fixture, const void *
 					   MAP_FIXED | (round % 3 ? sharing
 								  : MAP_PRIVATE | MAP_ANONYMOUS),
 					   fd, (off_t)first * PAGE) != MAP_FAILED);
-		if (!layout_refresh_part(fixture->layout, getpid(), fixture->memory_fd, &start,
-					 &end, NULL)) {
+		if (!maps_refresh_part(fixture->maps, getpid(), fixture->memory_fd, &start, &end,
+				       NULL)) {
 			g_test_skip("the kernel has no PROCMAP_QUERY");
 			break;
 		}
-		layout_refresh(whole, getpid(), fixture->memory_fd, NULL);
+		maps_refresh(whole, getpid(), fixture->memory_fd, NULL);
 
 		g_autofree char *expected = describe(whole, base, base + (uint64_t)PAGES * PAGE);
 		g_autofree char *found =
-			describe(fixture->layout, base, base + (uint64_t)PAGES * PAGE);
+			describe(fixture->maps, base, base + (uint64_t)PAGES * PAGE);
 
 		g_assert_cmpstr(found, ==, expected);
 	}
 	munmap(area, (size_t)PAGES * PAGE);
 	close(fd);
-	layout_destroy(whole);
+	maps_destroy(whole);
 }
 
 static void test_linker(struct fixture *fixture, const void *flags)
@@ -170,7 +169,7 @@ static void test_linker(struct fixture *fixture, const void *flags)
 	void *handle = dlopen(path, RTLD_NOW);
 
 	g_assert_cmpstr(refresh(fixture), ==, "+a b\n.so");
-	assert_function(fixture->layout, handle, "first");
+	assert_function(fixture->maps, handle, "first");
 	dlclose(handle);
 	g_assert_cmpstr(refresh(fixture), ==, "-a b\n.so");
 }
@@ -185,7 +184,7 @@ static void test_address_reused(struct fixture *fixture, const void *data G_GNUC
 	dlclose(handle);
 	handle = dlopen(new_path, RTLD_NOW);
 	g_assert_cmpstr(refresh(fixture), ==, "-old.so+new.so");
-	assert_function(fixture->layout, handle, "other");
+	assert_function(fixture->maps, handle, "other");
 	dlclose(handle);
 	refresh(fixture);
 
@@ -193,7 +192,7 @@ static void test_address_reused(struct fixture *fixture, const void *data G_GNUC
 	shell("cat new.so >old.so; touch -d tomorrow old.so");
 	handle = dlopen(old_path, RTLD_NOW);
 	refresh(fixture);
-	assert_function(fixture->layout, handle, "other");
+	assert_function(fixture->maps, handle, "other");
 	dlclose(handle);
 }
 
@@ -204,8 +203,8 @@ static void test_loaded_twice(struct fixture *fixture, const void *data G_GNUC_U
 
 	refresh(fixture);
 
-	const struct image *one = assert_function(fixture->layout, handles[0], "first");
-	const struct image *two = assert_function(fixture->layout, handles[1], "first");
+	const struct image *one = assert_function(fixture->maps, handles[0], "first");
+	const struct image *two = assert_function(fixture->maps, handles[1], "first");
 
 	g_assert_true(one != two && one->module == two->module);
 	dlclose(handles[0]);
@@ -240,7 +239,7 @@ static void test_replaced(struct fixture *fixture, const void *flags)
 	g_assert_cmpstr(refresh(fixture), ==, "+replaced.so");
 	g_assert_cmpint(seteuid(user), ==, 0);
 	prctl(PR_SET_DUMPABLE, 1);
-	g_assert_cmpstr(module_build_id(assert_function(fixture->layout, handle, "first")->module),
+	g_assert_cmpstr(module_build_id(assert_function(fixture->maps, handle, "first")->module),
 			==, module_build_id(original));
 	module_unref(original);
 	dlclose(handle);
@@ -253,16 +252,16 @@ int main(int argc, char **argv)
 		void (*run)(struct fixture *fixture, const void *data);
 		const char *flags;
 	} tests[] = {
-		{ "/layout/own-process", test_own_process, NULL },
-		{ "/layout/parts", test_parts_add_up_to_the_whole, NULL },
-		{ "/layout/linker/bfd", test_linker, "" },
-		{ "/layout/linker/one-segment", test_linker, "-Wl,-z,noseparate-code" },
-		{ "/layout/linker/lld", test_linker, "-fuse-ld=lld -Wl,--hash-style=sysv" },
-		{ "/layout/address-reused", test_address_reused, NULL },
-		{ "/layout/loaded-twice", test_loaded_twice, NULL },
-		{ "/layout/mapped-as-data", test_mapped_as_data, NULL },
-		{ "/layout/replaced/bfd", test_replaced, "" },
-		{ "/layout/replaced/lld", test_replaced, "-fuse-ld=lld" },
+		{ "/maps/own-process", test_own_process, NULL },
+		{ "/maps/parts", test_parts_add_up_to_the_whole, NULL },
+		{ "/maps/linker/bfd", test_linker, "" },
+		{ "/maps/linker/one-segment", test_linker, "-Wl,-z,noseparate-code" },
+		{ "/maps/linker/lld", test_linker, "-fuse-ld=lld -Wl,--hash-style=sysv" },
+		{ "/maps/address-reused", test_address_reused, NULL },
+		{ "/maps/loaded-twice", test_loaded_twice, NULL },
+		{ "/maps/mapped-as-data", test_mapped_as_data, NULL },
+		{ "/maps/replaced/bfd", test_replaced, "" },
+		{ "/maps/replaced/lld", test_replaced, "-fuse-ld=lld" },
 	};
 
 	g_test_init(&argc, &argv, NULL);
