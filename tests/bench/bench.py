@@ -1,4 +1,4 @@
-"""Measures ptrace-mtrace beside heaptrack, DHAT and ltrace. Run it on an otherwise idle machine.
+"""Measures ptrace-mtrace beside its peers. Run it on an otherwise idle machine.
 
 Times are those of whole commands, given as the median and the range over the rounds. The exit
 status is 1 if an output or a count was wrong; a missed target is only marked. `make bench` takes
@@ -6,28 +6,28 @@ these options in BENCH_FLAGS.
 """
 
 import argparse
-import operator
 import resource
 import shutil
-import statistics
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parent.parent))
 
 import harness  # noqa: E402
+import held_out  # noqa: E402
+import overhead  # noqa: E402
 import workloads  # noqa: E402
 from compare import compare  # noqa: E402
-from measure import WORK, Failure, by_round, figure, peak_memory, run  # noqa: E402
-from measure import print_row, print_target, spread  # noqa: E402
+from measure import WORK, Failure, figure, peak_memory, run  # noqa: E402
+from measure import print_row, print_target, report_failure, spread  # noqa: E402
+from overhead import COLUMNS, RIVALS, added, added_ratio, ratio  # noqa: E402
 from pause import PHASES, longest_pauses  # noqa: E402
 from tools import TOOLS  # noqa: E402
 from workloads import Workload  # noqa: E402
 
 HERE = Path(__file__).resolve().parent
-RIVALS = {"breakpoint-only": "heaptrack", "watch": "dhat"}
-COLUMNS = [name for pair in RIVALS.items() for name in pair]
 FORMATS = ["text", "json", "html", "pprof", "folded", "ctf", "heaptrack", "mtrace"]
 SCALES = {
     "events": (2_000_000, 20_000_000),
@@ -36,94 +36,6 @@ SCALES = {
     "threads": (50, 500),
     "untouched-MiB": (1, 10_240),
 }
-
-
-def ratio(results, numerator, denominator):
-    return by_round(operator.truediv, results[numerator].seconds, results[denominator].seconds)
-
-
-def added(results, name):
-    return by_round(operator.sub, results[name].seconds, results["untraced"].seconds)
-
-
-def added_ratio(results, numerator, denominator):
-    return by_round(operator.truediv, added(results, numerator), added(results, denominator))
-
-
-def geometric_means(series):
-    """For each round. Noise can make a small added time negative."""
-    return by_round(lambda *row: statistics.geometric_mean(max(x, 1e-3) for x in row), *series)
-
-
-def print_workload_targets(table):
-    def having(*names):
-        return {name: row for name, row in table.items() if set(names) <= set(row)}
-
-    def each_and_mean(title, series, bound, each, mean):
-        for name, values in series.items():
-            print_target(f"{name}, {title}", values, "x", **{bound: each})
-        if series:
-            means = geometric_means(series.values())
-            print_target(f"geometric mean, {title}", means, "x", **{bound: mean})
-
-    light = having("breakpoint-only", "heaptrack")
-    shares = {name: added_ratio(row, "breakpoint-only", "heaptrack") for name, row in light.items()}
-    each_and_mean("time added, of heaptrack's", shares, "at_most", 0.5, 0.25)
-    gains = {name: ratio(row, "dhat", "watch") for name, row in having("watch", "dhat").items()}
-    each_and_mean("faster than DHAT", gains, "at_least", 2, 8)
-    if churn := having("breakpoint-only").get("churn"):
-        pairs = churn["breakpoint-only"].allocations
-        costs = [seconds * 1e9 / pairs for seconds in added(churn, "breakpoint-only")]
-        print_target("churn, added to each malloc and free", costs, " ns", at_most=100)
-    for mode, peer in RIVALS.items():
-        for name, row in having(mode, peer).items():
-            if row[mode].memory and row[peer].memory:
-                share = row[mode].memory / row[peer].memory
-                print_target(f"{name}, memory of {mode}, of {peer}'s", [share], "x", at_most=1)
-
-
-def is_installed(workload):
-    return shutil.which(workload.argv[0]) or (WORK / workload.argv[0]).exists()
-
-
-def section_workloads(options):
-    """Slowdown against the untraced run."""
-    columns = [name for name in COLUMNS if name in options.tools]
-    table = {}
-    print_row("", "untraced", *columns)
-    for name in options.workloads:
-        workload = options.catalog[name]
-        if not is_installed(workload):
-            print_row(name, f"skipped: {workload.argv[0]} is not installed")
-            continue
-        try:
-            # An added time is a small difference, so it takes more rounds than DHAT's long runs.
-            rounds = 3 * options.repeats
-            row = table[name] = compare(
-                workload, columns, options, rounds, options.memory, dhat_every=3
-            )
-        except Failure as failure:
-            report_failure(options, failure)
-            continue
-        slowdowns = [spread(ratio(row, column, "untraced"), "x") for column in columns]
-        print_row(name, spread(row["untraced"].seconds, " s"), *slowdowns)
-    if options.memory:
-        print("\nPeak memory of all processes together, in MiB.")
-        for name, row in table.items():
-            print_row(name, *(figure(each.memory or 0) for each in row.values()))
-    print("\nTargets.")
-    print_workload_targets(table)
-
-
-def section_layout(options):
-    """--layout against the default mode."""
-    for name in options.workloads:
-        workload = options.catalog[name]
-        if is_installed(workload):
-            row = compare(workload, ["watch", "layout"], options, options.repeats, options.memory)
-            print_target(f"{name}, time", ratio(row, "layout", "watch"), "x", at_most=2)
-            if options.memory:
-                print_row(f"{name}, MiB", *(figure(each.memory or 0) for each in row.values()))
 
 
 def section_startup(options):
@@ -246,8 +158,13 @@ def section_pause(options):
 
 
 SECTIONS = {
-    "workloads": section_workloads,
-    "layout": section_layout,
+    "workloads": overhead.section_workloads,
+    "held-out": overhead.section_held_out,
+    "one-processor": overhead.section_one_processor,
+    "long": overhead.section_long,
+    "long-one-processor": overhead.section_long_one_processor,
+    "large-blocks": overhead.section_large_blocks,
+    "layout": overhead.section_layout,
     "startup": section_startup,
     "traps": section_traps,
     "interfaces": section_interfaces,
@@ -256,14 +173,9 @@ SECTIONS = {
 }
 
 
-def report_failure(options, failure):
-    print(f"  FAILED  {failure}", flush=True)
-    options.failed = True
-
-
-def parse_options(catalog):
+def parse_options(catalog, unseen):
     parser = argparse.ArgumentParser(description=__doc__)
-    choosable = {"sections": SECTIONS, "workloads": catalog, "tools": list(TOOLS)[1:]}
+    choosable = {"sections": SECTIONS, "workloads": catalog | unseen, "tools": list(TOOLS)[1:]}
     for name, choices in choosable.items():
         parser.add_argument(
             f"--{name}",
@@ -286,9 +198,10 @@ def parse_options(catalog):
         type=int,
         default=1,
         metavar="N",
-        help="divide the inputs of traps, interfaces and scale by N",
+        help="divide the inputs of large-blocks, traps, interfaces and scale by N",
     )
-    options = parser.parse_args(namespace=argparse.Namespace(catalog=catalog, failed=False))
+    options = argparse.Namespace(catalog=catalog, held_out=unseen, failed=False)
+    parser.parse_args(namespace=options)
     if options.repeats < 1 or options.shrink < 1:
         parser.error("--repeats and --shrink must be at least 1")
     if options.no_peers:
@@ -297,13 +210,16 @@ def parse_options(catalog):
 
 
 def main():
-    options = parse_options(workloads.prepare())
+    workloads.prepare()
+    options = parse_options(workloads.catalog(), held_out.catalog())
     for name in options.sections:
         print(f"\n{SECTIONS[name].__doc__}", flush=True)
+        began = time.monotonic()
         try:
             SECTIONS[name](options)
         except (Failure, FileNotFoundError) as failure:
             report_failure(options, failure)
+        print(f"  The section took {time.monotonic() - began:.0f} s.")
     return options.failed
 
 

@@ -2,9 +2,12 @@
 
 import contextlib
 import itertools
+import os
 import re
+import select
 import statistics
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,24 +25,7 @@ class Run:
     seconds: float
     stdout: bytes
     stderr: str
-
-
-def run(argv, env=None, wait=lambda process: process.wait()):
-    """Runs a whole command in the work directory, with its output going to files."""
-    with open(WORK / "stdout", "w+b") as stdout, open(WORK / "stderr", "w+b") as stderr:
-        began = time.perf_counter()
-        with harness.start(
-            list(map(str, argv)), env, cwd=WORK, stdout=stdout, stderr=stderr
-        ) as process:
-            wait(process)
-            seconds = time.perf_counter() - began
-        stdout.seek(0)
-        stderr.seek(0)
-        result = Run(seconds, stdout.read(), stderr.read().decode(errors="replace"))
-    if process.returncode != 0:
-        command = " ".join(map(str, argv))
-        raise Failure(f"{command}: status {process.returncode}: {result.stderr[-500:]}")
-    return result
+    memory: float  # The peak of all its processes together, in MiB, if that was sampled.
 
 
 def proportional_size(pid):
@@ -50,17 +36,44 @@ def proportional_size(pid):
     return 0
 
 
-def peak_memory(argv, env=None):
+def await_end(process, sample_interval):
+    """Returns the greatest of the samples of memory, of which an interval of None takes none."""
+    peak = 0
+    with open(os.pidfd_open(process.pid)) as end:
+        while not select.select([end], [], [], sample_interval)[0]:
+            peak = max(peak, sum(map(proportional_size, harness.session_members(process.pid))))
+    return peak
+
+
+def run(argv, env=None, client=None, sample_interval=None):
+    """Runs a whole command in the work directory, with its output going to files.
+
+    `client(process)` runs beside a server, ends it, and returns bytes that count as its output.
+    """
+    argv = list(map(str, argv))
+    with open(WORK / "stdout", "w+b") as stdout, open(WORK / "stderr", "w+b") as stderr:
+        began = time.perf_counter()
+        with (
+            ThreadPoolExecutor() as threads,
+            harness.start(argv, env, cwd=WORK, stdout=stdout, stderr=stderr) as process,
+        ):
+            answers = client and threads.submit(client, process)
+            memory = await_end(process, sample_interval)
+            seconds = time.perf_counter() - began
+            process.wait()
+        stdout.seek(0)
+        stderr.seek(0)
+        result = Run(seconds, stdout.read(), stderr.read().decode(errors="replace"), memory)
+    if process.returncode != 0:
+        raise Failure(f"{' '.join(argv)}: status {process.returncode}: {result.stderr[-500:]}")
+    if answers:
+        result.stdout += answers.result()
+    return result
+
+
+def peak_memory(argv, env=None, client=None):
     """The peak of all the command's processes together, in MiB, sampled in a run of its own."""
-    samples = [0]
-
-    def sample(process):
-        while process.poll() is None:
-            samples.append(sum(map(proportional_size, harness.session_members(process.pid))))
-            time.sleep(0.002)
-
-    run(argv, env, sample)
-    return max(samples)
+    return run(argv, env, client, sample_interval=0.002).memory
 
 
 def by_round(function, *series):
@@ -86,7 +99,12 @@ def print_row(name, *cells):
 def print_target(name, values, unit, at_least=None, at_most=None):
     median = statistics.median(values)
     if at_least is not None:
-        goal, met = f"at least {at_least}{unit}", median >= at_least
+        goal, met = f"at least {at_least:.3g}{unit}", median >= at_least
     else:
-        goal, met = f"at most {at_most}{unit}", median <= at_most
+        goal, met = f"at most {figure(at_most)}{unit}", median <= at_most
     print(f"  {'met' if met else 'MISSED':<8}{name}: {spread(values, unit)}; {goal}", flush=True)
+
+
+def report_failure(options, failure):
+    print(f"  FAILED  {failure}", flush=True)
+    options.failed = True

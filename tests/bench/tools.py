@@ -14,9 +14,12 @@ class Tool:
     prefix: list
     count: Callable = None  # The allocations that it saw, from the workload and a run of it.
     is_peer: bool = False
+    is_slow: bool = False  # It takes so long that one run gives its time and its memory.
+    is_linked: bool = False  # It is part of the workload's `relinked` program.
 
     def command(self, workload):
-        return [*self.prefix, *workload.argv]
+        program = workload.relinked if self.is_linked else workload.argv[0]
+        return [*self.prefix, program, *workload.argv[1:]]
 
 
 def number_after(pattern, text):
@@ -28,7 +31,7 @@ def ours(mode, *options):
     command = [harness.TRACER, *harness.MODES[mode]]
 
     def count(workload, _):
-        run([*command, "-o", "report.json", *workload.argv], workload.env)
+        run([*command, "-o", "report.json", *workload.argv], workload.env, workload.client)
         processes = harness.parse_reports((WORK / "report.json").read_text())[-1].processes
         if any(process["mode"] != mode for process in processes):
             raise Failure(f"{workload.name} fell back from the mode {mode}")
@@ -49,6 +52,13 @@ def ltrace_count(*_):
     return (WORK / "ltrace.txt").read_text().count("malloc(")
 
 
+def leak_sanitizer(name, *settings, is_slow=False):
+    options = ":".join(["exitcode=0", *settings])
+    prefix = ["env", f"LSAN_OPTIONS={options}"]
+    return Tool(name, prefix, is_peer=True, is_slow=is_slow, is_linked=True)
+
+
+DHAT = ["valgrind", "--tool=dhat", "--dhat-out-file=dhat.json"]
 HEAPTRACK = 'heaptrack -o heaptrack-data "$@" && heaptrack_print heaptrack-data.* >heaptrack.txt'
 
 TOOLS = {
@@ -60,7 +70,9 @@ TOOLS = {
         replace(ours("watch", "--layout"), name="layout"),
         ours("no-agent"),
         Tool("heaptrack", ["sh", "-c", HEAPTRACK, "sh"], heaptrack_count, True),
-        Tool("dhat", ["valgrind", "--tool=dhat", "--dhat-out-file=dhat.json"], dhat_count, True),
+        Tool("dhat", DHAT, dhat_count, True, is_slow=True),
+        leak_sanitizer("lsan"),
+        leak_sanitizer("lsan-whole", "fast_unwind_on_malloc=0", is_slow=True),
         Tool("ltrace", ["ltrace", "-e", "malloc+free", "-o", "ltrace.txt"], ltrace_count, True),
     ]
 }
