@@ -18,39 +18,18 @@ struct memo {
 };
 
 struct decoder {
-	struct disassembler capstone;
 	size_t forms_worked_out;
 	struct memo memos[MEMO_COUNT]; // This is a hash table with linear probing.
 };
 
 struct decoder *decoder_create(void)
 {
-	csh handle;
-	if (cs_open(CS_ARCH_X86, CS_MODE_64, &handle) != CS_ERR_OK)
-		return NULL;
-	cs_option(handle, CS_OPT_DETAIL, CS_OPT_ON);
-
-	struct decoder *decoder = g_new0(struct decoder, 1);
-	decoder->capstone = (struct disassembler){ handle, cs_malloc(handle) };
-	return decoder;
+	return g_new0(struct decoder, 1);
 }
 
 void decoder_destroy(struct decoder *decoder)
 {
-	if (!decoder)
-		return;
-	cs_free(decoder->capstone.insn, 1);
-	cs_close(&decoder->capstone.handle);
 	g_free(decoder);
-}
-
-const cs_insn *decoder_disassemble(struct decoder *decoder, const uint8_t *code, size_t size)
-{
-	const struct disassembler *capstone = &decoder->capstone;
-	uint64_t address = 0;
-	return cs_disasm_iter(capstone->handle, &code, &size, &address, capstone->insn)
-		       ? capstone->insn
-		       : NULL;
 }
 
 size_t decoder_forms_worked_out(const struct decoder *decoder)
@@ -75,9 +54,8 @@ static struct memo *work_out_form(struct decoder *decoder, union variant variant
 
 	struct memo *memo = memo_for(decoder, variant.key);
 	memo->key = variant.key;
-	memo->is_known = variant.encoding == ENCODING_LEGACY
-				 ? legacy_form(&decoder->capstone, variant, &memo->form)
-				 : vector_form(variant, &memo->form);
+	memo->is_known = variant.encoding == ENCODING_LEGACY ? legacy_form(variant, &memo->form)
+							     : vector_form(variant, &memo->form);
 	return memo;
 }
 

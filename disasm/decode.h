@@ -97,13 +97,8 @@ struct insn {
 
 struct decoder;
 
-// Returns NULL if capstone lacks x86 support.
 struct decoder *decoder_create(void);
 void decoder_destroy(struct decoder *decoder);
-
-// Returns capstone's view of the same bytes, which lasts until the decoder's next use, or NULL.
-const struct cs_insn *decoder_disassemble(struct decoder *decoder, const uint8_t *code,
-					  size_t size);
 
 // Counts the slow part of decoding, so that a test can tell that the decoder's cache works.
 size_t decoder_forms_worked_out(const struct decoder *decoder);

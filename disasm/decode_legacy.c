@@ -7,6 +7,8 @@
 #include <glib.h>
 #include <string.h>
 
+#include "disasm/disassembler.h"
+
 enum { LOADS_GPR = LOADS | RM_GPR, STORES_GPR = STORES | RM_GPR };
 
 // The rows describe control flow, implicit operands, and what capstone 4 or 5 lacks or gets wrong.
@@ -165,9 +167,9 @@ static bool has_selector(union variant variant)
 }
 
 // Disassembles the plainest instruction of this variant, with `rex` bits added. The program's own
-// bytes would not do, because capstone mishandles redundant prefixes. Returns the size of the
-// immediate, or -1.
-static int disassemble(const struct disassembler *capstone, union variant variant, uint8_t rex)
+// bytes would not do, because capstone mishandles redundant prefixes. Returns NULL if there
+// is none, and gives the size of its immediate.
+static const cs_insn *plainest(union variant variant, uint8_t rex, int *ret_immediate)
 {
 	uint8_t code[2 * INSN_MAX_LENGTH] = { 0 };
 	size_t length = 0;
@@ -186,12 +188,9 @@ static int disassemble(const struct disassembler *capstone, union variant varian
 	if (variant.has_modrm)
 		code[length++] = (variant.rm_is_register ? 0xc0 : 0) | variant.digit << 3;
 
-	const uint8_t *next = code;
-	size_t size = sizeof(code);
-	uint64_t address = 0;
-	if (!cs_disasm_iter(capstone->handle, &next, &size, &address, capstone->insn))
-		return -1;
-	return capstone->insn->size - (int)length;
+	const cs_insn *insn = disassemble(code, sizeof(code), 0);
+	*ret_immediate = insn ? insn->size - (int)length : -1;
+	return *ret_immediate < 0 ? NULL : insn;
 }
 
 // Returns LOADS, STORES or both.
@@ -212,15 +211,15 @@ static bool is_high_gpr(x86_reg reg)
 }
 
 // Returns how the field that `rex_bit` extends is accessed, or 0 if it names no general register.
-static uint32_t gpr_access(const struct disassembler *capstone, union variant variant,
-			   uint8_t rex_bit)
+static uint32_t gpr_access(union variant variant, uint8_t rex_bit)
 {
-	if (disassemble(capstone, variant, rex_bit) < 0)
+	const cs_insn *insn = plainest(variant, rex_bit, &(int){ 0 });
+	if (!insn)
 		return 0;
-	const cs_x86 *x86 = &capstone->insn->detail->x86;
+	const cs_x86 *x86 = &insn->detail->x86;
 	for (int i = 0; i < x86->op_count; i++) {
 		if (x86->operands[i].type == X86_OP_REG && is_high_gpr(x86->operands[i].reg))
-			return operand_access(capstone->insn, i);
+			return operand_access(insn, i);
 	}
 	return 0;
 }
@@ -249,22 +248,22 @@ static void describe_memory(const cs_insn *insn, union variant variant, struct f
 		form->special = SPECIAL_LOAD;
 }
 
-static bool ask_capstone(const struct disassembler *capstone, union variant variant,
-			 struct form *ret)
+static bool ask_capstone(union variant variant, struct form *ret)
 {
-	int immediate = disassemble(capstone, variant, 0);
-	if (immediate < 0)
+	int immediate;
+	const cs_insn *insn = plainest(variant, 0, &immediate);
+	if (!insn)
 		return false;
-	*ret = (struct form){ .traits = flag_traits(capstone->insn, immediate > 0),
+	*ret = (struct form){ .traits = flag_traits(insn, immediate > 0),
 			      .immediate = (int8_t)immediate };
 
 	if (variant.rm_is_register) {
-		uint32_t access = gpr_access(capstone, variant, REX_B);
+		uint32_t access = gpr_access(variant, REX_B);
 		ret->traits |= access ? access | RM_GPR : 0;
 	} else if (variant.has_modrm) {
-		describe_memory(capstone->insn, variant, ret);
+		describe_memory(insn, variant, ret);
 	}
-	uint32_t access = variant.has_modrm ? gpr_access(capstone, variant, REX_R) : 0;
+	uint32_t access = variant.has_modrm ? gpr_access(variant, REX_R) : 0;
 	ret->traits |= access & STORES ? WRITES_REG : access ? READS_REG : 0;
 	return true;
 }
@@ -288,7 +287,7 @@ static struct form from_row(const struct legacy_row *row, union variant variant)
 	return form;
 }
 
-bool legacy_form(const struct disassembler *capstone, union variant variant, struct form *ret)
+bool legacy_form(union variant variant, struct form *ret)
 {
 	for (size_t i = 0; i < G_N_ELEMENTS(rows); i++) {
 		if (pattern_matches(&rows[i].pattern, variant)) {
@@ -296,5 +295,5 @@ bool legacy_form(const struct disassembler *capstone, union variant variant, str
 			return true;
 		}
 	}
-	return ask_capstone(capstone, variant, ret);
+	return ask_capstone(variant, ret);
 }

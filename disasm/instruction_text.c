@@ -1,25 +1,14 @@
 // Has capstone disassemble an instruction, and checks the result against our own decoder.
 #include "disasm/instruction_text.h"
 
-#include <capstone/capstone.h>
 #include <glib.h>
 
 #include "disasm/decode.h"
+#include "disasm/disassembler.h"
 
 static bool names_register(x86_reg reg, enum gpr expected)
 {
-	static const x86_reg names[GPR_COUNT][2] = {
-		{ X86_REG_RAX, X86_REG_EAX },  { X86_REG_RCX, X86_REG_ECX },
-		{ X86_REG_RDX, X86_REG_EDX },  { X86_REG_RBX, X86_REG_EBX },
-		{ X86_REG_RSP, X86_REG_ESP },  { X86_REG_RBP, X86_REG_EBP },
-		{ X86_REG_RSI, X86_REG_ESI },  { X86_REG_RDI, X86_REG_EDI },
-		{ X86_REG_R8, X86_REG_R8D },   { X86_REG_R9, X86_REG_R9D },
-		{ X86_REG_R10, X86_REG_R10D }, { X86_REG_R11, X86_REG_R11D },
-		{ X86_REG_R12, X86_REG_R12D }, { X86_REG_R13, X86_REG_R13D },
-		{ X86_REG_R14, X86_REG_R14D }, { X86_REG_R15, X86_REG_R15D },
-	};
-
-	return expected >= GPR_COUNT || reg == names[expected][0] || reg == names[expected][1];
+	return expected >= GPR_COUNT || gpr_named(reg) == expected;
 }
 
 // capstone 4 silently misreads the length or the address of some EVEX instructions.
@@ -65,10 +54,10 @@ char *instruction_text(const struct instruction_bytes *instruction)
 		return NULL;
 	if (!decoder)
 		decoder = decoder_create();
-	if (!decoder || !decode(decoder, instruction->bytes, instruction->length, 0, &ours))
+	if (!decode(decoder, instruction->bytes, instruction->length, 0, &ours))
 		return byte_directive(instruction);
 
-	const cs_insn *theirs = decoder_disassemble(decoder, ours.bytes, ours.length);
+	const cs_insn *theirs = disassemble(ours.bytes, ours.length, 0);
 
 	if (!theirs || !is_read_rightly(theirs, &ours))
 		return byte_directive(instruction);

@@ -1,29 +1,8 @@
 // Reads from capstone's operands how an instruction changes a register.
 #include "disasm/register_flow.h"
 
-#include <capstone/capstone.h>
-
+#include "disasm/disassembler.h"
 #include "disasm/emit.h"
-
-enum gpr gpr_named(unsigned name)
-{
-	static const x86_reg names[GPR_COUNT][2] = {
-		{ X86_REG_RAX, X86_REG_EAX },  { X86_REG_RCX, X86_REG_ECX },
-		{ X86_REG_RDX, X86_REG_EDX },  { X86_REG_RBX, X86_REG_EBX },
-		{ X86_REG_RSP, X86_REG_ESP },  { X86_REG_RBP, X86_REG_EBP },
-		{ X86_REG_RSI, X86_REG_ESI },  { X86_REG_RDI, X86_REG_EDI },
-		{ X86_REG_R8, X86_REG_R8D },   { X86_REG_R9, X86_REG_R9D },
-		{ X86_REG_R10, X86_REG_R10D }, { X86_REG_R11, X86_REG_R11D },
-		{ X86_REG_R12, X86_REG_R12D }, { X86_REG_R13, X86_REG_R13D },
-		{ X86_REG_R14, X86_REG_R14D }, { X86_REG_R15, X86_REG_R15D },
-	};
-
-	for (enum gpr reg = 0; reg < GPR_COUNT; reg++) {
-		if (name == names[reg][0] || name == names[reg][1])
-			return reg;
-	}
-	return GPR_NONE;
-}
 
 static bool writes(const cs_detail *detail, enum gpr reg)
 {
@@ -55,14 +34,14 @@ static struct register_flow computed(struct memory_operand source)
 	return (struct register_flow){ REGISTER_COMPUTED, source };
 }
 
-struct register_flow register_flow(struct decoder *decoder, const struct insn *insn, enum gpr reg)
+struct register_flow register_flow(const struct insn *insn, enum gpr reg)
 {
 	const struct register_flow lost = { .change = REGISTER_LOST };
 
 	if (insn->flow == FLOW_CALL || insn->flow == FLOW_CALL_INDIRECT)
 		return flow_of_call(reg);
 
-	const cs_insn *theirs = decoder_disassemble(decoder, insn->bytes, insn->length);
+	const cs_insn *theirs = disassemble(insn->bytes, insn->length, 0);
 
 	if (!theirs)
 		return lost;

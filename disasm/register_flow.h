@@ -17,7 +17,4 @@ struct register_flow {
 	struct memory_operand source;
 };
 
-struct register_flow register_flow(struct decoder *decoder, const struct insn *insn, enum gpr reg);
-
-// Returns the register of which `name`, an x86_reg of capstone, is 32 or 64 bits; or GPR_NONE.
-enum gpr gpr_named(unsigned name);
+struct register_flow register_flow(const struct insn *insn, enum gpr reg);

@@ -87,6 +87,15 @@ def finish(process):
     return await_that(lambda: has_exited(process) and [process.returncode])[0]
 
 
+def plant_old_report(report):
+    report.write_text("\n")
+
+
+def await_tracing(tracer, report):
+    """The tracer empties the report of plant_old_report() once it has the process in hand."""
+    await_that(lambda: report.stat().st_size != 1 or has_exited(tracer))
+
+
 def children_of(pid):
     with contextlib.suppress(FileNotFoundError, ProcessLookupError):
         return list(map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split()))
@@ -111,7 +120,7 @@ class Run(contextlib.ExitStack):
         return super().__exit__(kind, error, traceback)
 
     def start_tracer(self, *arguments):
-        self.report.write_text("\n")
+        plant_old_report(self.report)
         command = [TRACER, *MODES[self.mode], "-o", self.report, *arguments]
         with open(self.errors, "w") as errors:
             streams = {"stdout": self.output, "stderr": errors}
@@ -125,10 +134,6 @@ class Run(contextlib.ExitStack):
         await_that(lambda: os.fstat(self.output.fileno()).st_size)
         self.output.truncate(0)
         return target
-
-    def await_tracing(self, tracer):
-        """The tracer empties an older report once it has the process in hand."""
-        await_that(lambda: self.report.stat().st_size != 1 or has_exited(tracer))
 
     def succeeds(self, process):
         assert finish(process) == 0, (process.returncode, self.text(), self.errors.read_text())
@@ -165,7 +170,7 @@ def attached(subject, mode):
     with Run(subject, mode) as run:
         target = run.start_waiting_target()
         tracer = run.start_tracer(f"--attach={target.pid}")
-        run.await_tracing(tracer)
+        await_tracing(tracer, run.report)
         target.stdin.close()
         run.succeeds(target)
         run.succeeds(tracer)

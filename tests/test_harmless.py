@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from disturbances import await_tracing, plant_old_report
 from harness import (
     MODES,
     TIMEOUT,
@@ -30,8 +31,8 @@ from harness import (
     tracers_of,
     wait_until,
 )
+from stress_programs import UNSUPPORTED
 
-UNSUPPORTED = 77  # The exit status of skip() in stress.h.
 agent_modes = pytest.mark.parametrize("mode", ["watch", "breakpoint-only"])
 
 
@@ -52,11 +53,11 @@ def supported(*argv):
 
 
 class Attachment:
-    """A tracer that has its process in hand, as it shows by emptying an older report."""
+    """A tracer that has its process in hand."""
 
     def __init__(self, process, report):
         self.process, self.report = process, report
-        wait_until(lambda: report.stat().st_size != 1 or process.poll() is not None)
+        await_tracing(process, report)
 
     def result(self):
         assert finish(self.process) == 0
@@ -71,7 +72,7 @@ class Attachment:
 def attach(mode, tmp_path):
     def begin(target, *options):
         report = tmp_path / "report.json"
-        report.write_text("\n")
+        plant_old_report(report)
         command = [TRACER, *MODES[mode], "-o", report, *options, f"--attach={target.pid}"]
         return Attachment(stack.enter_context(start(command, stderr=subprocess.DEVNULL)), report)
 

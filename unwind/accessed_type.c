@@ -318,7 +318,7 @@ static bool trace_register(struct type_finder *finder, size_t index, enum gpr re
 
 	while (flow.change == REGISTER_KEPT && finder->steps_left-- > 0 &&
 	       step_back(finder, &index)) {
-		flow = register_flow(finder->decoder, insn_at(finder, index), reg);
+		flow = register_flow(insn_at(finder, index), reg);
 		// A variable may have lived in the register only for a while since it was set.
 		if (!is_named)
 			is_named = find_in_register(
@@ -367,7 +367,7 @@ static struct accessed_type find_type(struct type_finder *finder, uint64_t offse
 	size_t index;
 
 	finder->steps_left = MAX_STEPS;
-	if (!finder->source || !finder->decoder || !enter_function(finder, offset, &index) ||
+	if (!finder->source || !enter_function(finder, offset, &index) ||
 	    insn_at(finder, index)->memory_count != 1 ||
 	    insn_at(finder, index)->special == SPECIAL_REPEAT ||
 	    !trace_operand(finder, index, insn_at(finder, index)->memory[0], &place) ||

@@ -4,17 +4,17 @@
 // makes its results unknown, and a real decision ends the attempt.
 #include "unwind/returned_string.h"
 
-#include <capstone/capstone.h>
 #include <string.h>
 
+#include "disasm/disassembler.h"
+#include "disasm/instruction_bytes.h"
 #include "unwind/module_private.h"
 
-enum { MAX_STEPS = 256, MAX_STRING_SIZE = 16 << 20, MAX_CODE_SIZE = 15, CANARY_OFFSET = 0x28 };
+enum { MAX_STEPS = 256, MAX_STRING_SIZE = 16 << 20, CANARY_OFFSET = 0x28 };
 #define UNKNOWN UINT64_MAX
 
 struct machine {
 	struct module *module;
-	csh capstone;
 	uint64_t registers[X86_REG_ENDING]; // Only those of 64 bits are used.
 	// Unoptimized code passes a result through a local variable. This is the last one stored.
 	x86_op_mem slot;
@@ -117,7 +117,7 @@ static void execute(struct machine *machine, const cs_insn *insn)
 	uint64_t result = result_of(machine, insn);
 	cs_regs read, written;
 	uint8_t read_count = 0, written_count = 0;
-	cs_regs_access(machine->capstone, insn, read, &read_count, written, &written_count);
+	cs_regs_access(disassembler_handle(), insn, read, &read_count, written, &written_count);
 	for (size_t i = 0; i < written_count; i++)
 		set_register(machine, written[i], result);
 	for (size_t i = 0; insn->id == X86_INS_CALL && i < G_N_ELEMENTS(scratch_registers); i++)
@@ -146,18 +146,18 @@ static uint64_t follow_jump(struct machine *machine, const cs_insn *insn)
 	return canary && insn->id == X86_INS_JNE ? insn->address + insn->size : UNKNOWN;
 }
 
-static uint64_t evaluate(struct machine *machine, cs_insn *insn, uint64_t pc)
+static uint64_t evaluate(struct machine *machine, uint64_t pc)
 {
 	for (int step = 0; step < MAX_STEPS && pc != UNKNOWN; step++) {
-		uint8_t bytes[MAX_CODE_SIZE];
-		const uint8_t *code = bytes;
-		size_t size = elf_file_read(machine->module->file, pc, sizeof(bytes), bytes);
-		if (!cs_disasm_iter(machine->capstone, &code, &size, &pc, insn))
+		uint8_t code[INSN_MAX_LENGTH];
+		size_t size = elf_file_read(machine->module->file, pc, sizeof(code), code);
+		const cs_insn *insn = disassemble(code, size, pc);
+		if (!insn)
 			break;
-		machine->registers[X86_REG_RIP] = pc;
+		machine->registers[X86_REG_RIP] = pc += insn->size;
 		if (insn->id == X86_INS_RET)
 			return machine->registers[X86_REG_RAX];
-		if (cs_insn_group(machine->capstone, insn, CS_GRP_JUMP))
+		if (cs_insn_group(disassembler_handle(), insn, CS_GRP_JUMP))
 			pc = follow_jump(machine, insn);
 		else
 			execute(machine, insn);
@@ -169,13 +169,7 @@ static uint64_t returned_value(struct module *module, uint64_t entry)
 {
 	struct machine machine = { .module = module };
 	memset(machine.registers, 0xff, sizeof(machine.registers));
-	if (cs_open(CS_ARCH_X86, CS_MODE_64, &machine.capstone) != CS_ERR_OK)
-		return UNKNOWN;
-	cs_option(machine.capstone, CS_OPT_DETAIL, CS_OPT_ON);
-	cs_insn *insn = cs_malloc(machine.capstone);
-	uint64_t value = evaluate(&machine, insn, entry);
-	cs_free(insn, 1);
-	cs_close(&machine.capstone);
+	uint64_t value = evaluate(&machine, entry);
 	const Elf64_Phdr *segment = elf_file_segment_at(module->file, value);
 	return machine.changed_data && segment && segment->p_flags & PF_W ? UNKNOWN : value;
 }

@@ -1,11 +1,9 @@
 // Reduces capstone's description of an instruction to its effect on the stack.
 #include "unwind/stack_effect.h"
 
-#include <capstone/capstone.h>
-
+#include "disasm/disassembler.h"
+#include "disasm/instruction_bytes.h"
 #include "unwind/module_private.h"
-
-enum { MAX_INSTRUCTION_SIZE = 15 };
 
 struct stack_effects {
 	GHashTable *known; // It leads from an offset to a packed_effect.
@@ -68,11 +66,11 @@ static struct stack_effect assignment_of(const cs_insn *insn)
 	return effect;
 }
 
-static struct stack_effect effect_of(csh capstone, const cs_insn *insn)
+static struct stack_effect effect_of(const cs_insn *insn)
 {
 	const cs_x86_op *operand = &insn->detail->x86.operands[0];
 
-	if (cs_insn_group(capstone, insn, CS_GRP_JUMP) && operand->type == X86_OP_IMM)
+	if (cs_insn_group(disassembler_handle(), insn, CS_GRP_JUMP) && operand->type == X86_OP_IMM)
 		return (struct stack_effect){
 			.kind = insn->id == X86_INS_JMP ? EFFECT_JUMP : EFFECT_BRANCH,
 			.amount = (int32_t)(operand->imm - insn->address - insn->size),
@@ -114,18 +112,11 @@ static struct stack_effect effect_of(csh capstone, const cs_insn *insn)
 
 static struct stack_effect decode(const uint8_t *code, size_t size, uint64_t offset)
 {
-	// Opening capstone takes longer than most analyses, so one handle serves them all.
-	static csh capstone;
-	static cs_insn *insn;
-
-	if (!capstone && cs_open(CS_ARCH_X86, CS_MODE_64, &capstone) == CS_ERR_OK) {
-		cs_option(capstone, CS_OPT_DETAIL, CS_OPT_ON);
-		insn = cs_malloc(capstone);
-	}
-	if (!insn || !cs_disasm_iter(capstone, &code, &size, &offset, insn))
+	const cs_insn *insn = disassemble(code, size, offset);
+	if (!insn)
 		return (struct stack_effect){ .kind = EFFECT_UNDECODABLE, .size = 1 };
 
-	struct stack_effect effect = effect_of(capstone, insn);
+	struct stack_effect effect = effect_of(insn);
 
 	effect.size = insn->size;
 	return effect;
@@ -145,7 +136,7 @@ struct stack_effect stack_effect_at(struct module *module, uint64_t offset)
 	if (packed.pointer)
 		return packed.effect;
 	if (offset - effects->window_start > effects->window_size ||
-	    effects->window_size - (offset - effects->window_start) < MAX_INSTRUCTION_SIZE) {
+	    effects->window_size - (offset - effects->window_start) < INSN_MAX_LENGTH) {
 		effects->window_start = offset;
 		effects->window_size = elf_file_read(module->file, offset, sizeof(effects->window),
 						     effects->window);
