@@ -16,6 +16,14 @@ void map_clear(struct map *map)
 	*map = (struct map){ 0 };
 }
 
+void *map_element(struct map *indexes, uint64_t key, GArray *array, const void *first)
+{
+	uint64_t *index = map_insert(indexes, key);
+	if (!*index)
+		*index = g_array_append_vals(array, first, 1)->len;
+	return array->data + (*index - 1) * g_array_get_element_size(array);
+}
+
 void map_grow(struct map *map)
 {
 	struct map old = *map;

@@ -24,6 +24,14 @@ struct map {
 
 // Releases the memory and leaves an empty map.
 void map_clear(struct map *map);
+// Declares an empty map that is released at the end of its scope.
+#define AUTO_MAP(name) __attribute__((cleanup(map_clear))) struct map name = { 0 }
+
+// For summing by key: returns the element of `array` that `indexes` has for `key`. A new key
+// appends a copy of `first`, which no other key needs, and its value in the map is that element's
+// index plus one.
+void *map_element(struct map *indexes, uint64_t key, GArray *array, const void *first);
+
 void map_grow(struct map *map);
 // False if the key was absent.
 bool map_remove(struct map *map, uint64_t key);

@@ -118,7 +118,7 @@ static uint32_t *moved_ids(struct profile *owner, const uint32_t *ids, size_t co
 static void list_sites(struct comparison *comparison, const struct compared_run *side,
 		       const struct profile_process *process, GArray *list)
 {
-	struct map indexes = { 0 };
+	AUTO_MAP(indexes);
 	for (size_t i = 0; process && i < process->site_count; i++) {
 		struct compared_site site = identify(comparison, side, &process->sites[i]);
 		uint64_t *index = map_insert(&indexes, site.lines);
@@ -128,7 +128,6 @@ static void list_sites(struct comparison *comparison, const struct compared_run 
 		else
 			*index = g_array_append_val(list, site)->len;
 	}
-	map_clear(&indexes);
 }
 
 // What only one of the runs measured is no change. Returns whether any is left.
@@ -228,11 +227,10 @@ static int by_largest_change(const void *one, const void *other)
 static void subtract_accessors(struct comparison *comparison, const struct process_pair *pair,
 			       struct profile_process *result)
 {
-	struct map indexes = { 0 };
+	AUTO_MAP(indexes);
 	g_autoptr(GArray) groups = g_array_new(false, false, sizeof(struct profile_accessor));
 	group_accessors(comparison, &comparison->current, pair->current, &indexes, groups);
 	group_accessors(comparison, &comparison->base, pair->base, &indexes, groups);
-	map_clear(&indexes);
 
 	g_array_sort(groups, by_largest_change);
 	result->accessors =

@@ -26,7 +26,7 @@ static void pair_sites(struct compared_site *sites, uint32_t count, enum likenes
 		       bool same_lines)
 {
 	// The sites of the base wait in a list for each key. Links are indexes plus one.
-	struct map heads = { 0 };
+	AUTO_MAP(heads);
 	g_autofree uint32_t *next = g_new(uint32_t, count);
 	for (uint32_t i = count; i-- > 0 && sites[i].sign < 0;) {
 		if (sites[i].match != NO_ID)
@@ -44,7 +44,6 @@ static void pair_sites(struct compared_site *sites, uint32_t count, enum likenes
 		sites[i].match = sites[*head - 1].match = i;
 		*head = next[*head - 1];
 	}
-	map_clear(&heads);
 }
 
 // This holds the change in all the sites that have the same names.
@@ -57,20 +56,16 @@ struct namesakes {
 // Calls that were only split over more lines, or joined on fewer, have not changed.
 static void join_regrouped(struct compared_site *sites, uint32_t count)
 {
-	struct map indexes = { 0 };
+	AUTO_MAP(indexes);
 	g_autoptr(GArray) groups = g_array_new(false, false, sizeof(struct namesakes));
 	for (uint32_t i = 0; i < count; i++) {
-		uint64_t *index = map_insert(&indexes, sites[i].names);
-		if (!*index)
-			*index = g_array_append_vals(groups, &(struct namesakes){ .first = i }, 1)
-					 ->len;
-		struct namesakes *group = &g_array_index(groups, struct namesakes, *index - 1);
+		struct namesakes *group = map_element(&indexes, sites[i].names, groups,
+						      &(struct namesakes){ .first = i });
 		group->regrouped |= sites[i].match == NO_ID;
 		totals_add(&group->change, &sites[i].sum.totals, sites[i].sign);
 	}
 	for (uint32_t i = 0; i < count; i++) {
-		const struct namesakes *group = &g_array_index(
-			groups, struct namesakes, *map_find(&indexes, sites[i].names) - 1);
+		const struct namesakes *group = map_element(&indexes, sites[i].names, groups, NULL);
 		const struct totals *change = &group->change;
 		if (group->regrouped && !change->allocations && !change->bytes_allocated &&
 		    !change->live_bytes)
@@ -78,7 +73,6 @@ static void join_regrouped(struct compared_site *sites, uint32_t count)
 		else if (sites[i].match == NO_ID)
 			sites[i].match = i;
 	}
-	map_clear(&indexes);
 }
 
 void match_sites(struct compared_site *sites, uint32_t count)

@@ -62,7 +62,7 @@ static const GString *fold_stack(struct folder *folder, const struct profile_sit
 static GArray *merge_sites(struct folder *folder, const struct profile *profile, enum metric metric)
 {
 	GArray *stacks = g_array_new(false, false, sizeof(struct folded_stack));
-	struct map positions = { 0 }; // They count from 1.
+	AUTO_MAP(indexes);
 	for (size_t p = 0; p < profile->process_count; p++) {
 		for (size_t s = 0; s < profile->processes[p].site_count; s++) {
 			struct folded_stack added = { .site = &profile->processes[p].sites[s] };
@@ -70,15 +70,11 @@ static GArray *merge_sites(struct folder *folder, const struct profile *profile,
 			if (!weight || site_number(&profile->processes[p], s) == NO_ID)
 				continue;
 			const GString *line = fold_stack(folder, added.site);
-			uint64_t *position =
-				map_insert(&positions, XXH3_64bits(line->str, line->len) >> 1);
-			if (!*position)
-				*position = g_array_append_val(stacks, added)->len;
-			value_add(&g_array_index(stacks, struct folded_stack, *position - 1).weight,
-				  weight, 1);
+			struct folded_stack *sum = map_element(
+				&indexes, XXH3_64bits(line->str, line->len) >> 1, stacks, &added);
+			value_add(&sum->weight, weight, 1);
 		}
 	}
-	map_clear(&positions);
 	return stacks;
 }
 

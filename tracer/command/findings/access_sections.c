@@ -21,8 +21,7 @@ static void add_accesses(const struct section *section, struct finding *row, int
 			 int64_t stores, uint64_t heat, int64_t others)
 {
 	const struct totals *totals = &section->process->totals;
-	finding_add_figure(section, row, &metrics[METRIC_LOADS].measure, loads);
-	finding_add_figure(section, row, &metrics[METRIC_STORES].measure, stores);
+	finding_add_accesses(section, row, loads, stores);
 	finding_add_share(section, row, (int64_t)heat, (int64_t)(HEAT(totals) + others));
 }
 
@@ -98,12 +97,6 @@ static void describe_accessed(const struct section *section, struct finding *row
 	add_accesses(section, row, sum->totals.loads, sum->totals.stores, HEAT(&sum->totals), 0);
 }
 
-static void find_accessed(struct section *section)
-{
-	section_sum_sites(section,
-			  &(struct site_ranking){ access_weight, .describe = describe_accessed });
-}
-
 const struct section_kind accessed_section = {
 	.id = "accessed",
 	.title = "Most accessed blocks, by allocation site",
@@ -112,7 +105,7 @@ const struct section_kind accessed_section = {
 	.layout = LAYOUT_TABLE,
 	.rows = 3,
 	.needs = METRIC_LOADS,
-	.find = find_accessed,
+	.ranking = RANKING(.weigh = access_weight, .describe = describe_accessed),
 };
 
 // This holds the instructions of one line. Without line information, those of one function.
@@ -145,8 +138,8 @@ static GArray *sum_by_line(const struct section *section, bool show_system)
 	const struct profile_process *process = section->process;
 	const struct catalog *catalog = section->finder->profile->catalog;
 	GArray *lines = g_array_new(false, false, sizeof(struct source_line));
-	struct map indexes = { 0 };
-	struct map busy_modules = { 0 };
+	AUTO_MAP(indexes);
+	AUTO_MAP(busy_modules);
 	for (size_t i = 0; i < MIN(process->accessor_count, section->limit * INSTRUCTIONS_PER_ROW);
 	     i++) {
 		const struct profile_accessor *accessor = &process->accessors[i];
@@ -157,20 +150,13 @@ static GArray *sum_by_line(const struct section *section, bool show_system)
 			map_insert(&busy_modules, module);
 		else if (!map_find(&busy_modules, module))
 			continue;
-		uint64_t *index = map_insert(
-			&indexes,
-			blame_begin(section->finder->blame, &accessor->frame, 1).label->id);
-		if (!*index)
-			*index = g_array_append_vals(
-					 lines, &(struct source_line){ .busiest = accessor }, 1)
-					 ->len;
-		struct source_line *sum = &g_array_index(lines, struct source_line, *index - 1);
+		uint32_t label = blame_begin(section->finder->blame, &accessor->frame, 1).label->id;
+		struct source_line *sum = map_element(&indexes, label, lines,
+						      &(struct source_line){ .busiest = accessor });
 		value_add(&sum->loads, accessor->loads, 1);
 		value_add(&sum->stores, accessor->stores, 1);
 		value_add(&sum->discount, accessor->discount, 1);
 	}
-	map_clear(&busy_modules);
-	map_clear(&indexes);
 	return lines;
 }
 

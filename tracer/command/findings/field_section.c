@@ -96,8 +96,7 @@ static void add_entry(const struct section *section, struct finding *row,
 		      const struct site_fields *site, const struct table_line *entry, uint64_t most)
 {
 	struct finding *line = finding_add_detail(row);
-	finding_add_figure(section, line, &metrics[METRIC_LOADS].measure, (int64_t)entry->loads);
-	finding_add_figure(section, line, &metrics[METRIC_STORES].measure, (int64_t)entry->stores);
+	finding_add_accesses(section, line, (int64_t)entry->loads, (int64_t)entry->stores);
 	for (int i = 0; i < HEAT_WIDTH; i++)
 		finding_add_title(line, "%s",
 				  (double)accesses_of(entry) * HEAT_WIDTH >

@@ -1,5 +1,6 @@
 // Runs each kind of section over a process.
 #include "tracer/command/findings/section.h"
+#include "tracer/command/findings/sums.h"
 #include "tracer/command/findings/worth.h"
 #include "tracer/command/heap/runtime.h"
 
@@ -36,6 +37,14 @@ static bool is_wanted(const struct section *section, unsigned filter)
 	return finder->settings.exhaustive || !kind->is_notable || kind->is_notable(section);
 }
 
+static void fill(struct section *section)
+{
+	if (section->kind->ranking)
+		section_sum_sites(section, section->kind->ranking);
+	else
+		section->kind->find(section);
+}
+
 GPtrArray *find_sections(struct finder *finder, const struct profile_process *process,
 			 unsigned filter)
 {
@@ -43,7 +52,7 @@ GPtrArray *find_sections(struct finder *finder, const struct profile_process *pr
 	for (const struct section_kind *const *kind = section_kinds; *kind; kind++) {
 		struct section *section = section_new(*kind, finder, process);
 		if (is_wanted(section, filter))
-			(*kind)->find(section);
+			fill(section);
 		section_appraise(section);
 		if (section->rows->len)
 			g_ptr_array_add(sections, section);

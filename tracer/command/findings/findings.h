@@ -55,6 +55,7 @@ enum section_layout {
 };
 
 struct section;
+struct site_ranking;
 
 struct section_kind {
 	const char *id; // As the JSON spells it.
@@ -70,7 +71,9 @@ struct section_kind {
 	enum metric needs;
 	// This tells whether it deserves room in a short report. NULL means that it always does.
 	bool (*is_notable)(const struct section *section);
-	// Adds the rows. A section without rows is left out.
+	// One of these two makes the rows; see sums.h for the first. A section without rows is left
+	// out.
+	const struct site_ranking *ranking;
 	void (*find)(struct section *section);
 	// Returns what the verdict must say of it, as a clause for g_free(), or NULL. It runs for
 	// every process, so it must be cheap. The member may be NULL.

@@ -40,17 +40,6 @@ static void describe_growth(const struct section *section, struct finding *row,
 	}
 }
 
-static uint64_t growth_weight(const struct profile_site *site)
-{
-	return magnitude(site->totals.growth);
-}
-
-static void find_growth(struct section *section)
-{
-	section_sum_sites(section,
-			  &(struct site_ranking){ growth_weight, .describe = describe_growth });
-}
-
 static bool ran_long_enough(const struct section *section)
 {
 	return process_can_show_growth(section->process);
@@ -66,7 +55,7 @@ const struct section_kind growth_section = {
 	.needs = METRIC_GROWTH,
 	.is_notable = ran_long_enough,
 	.essential = true,
-	.find = find_growth,
+	.ranking = RANKING(METRIC_GROWTH, .describe = describe_growth),
 	.alarm = growth_alarm,
 	.leads = true,
 	.is_warning = true,

@@ -17,23 +17,18 @@ static uint64_t thread_weight(const void *item)
 static GArray *sum_threads(const struct profile_process *process, const struct finding *row)
 {
 	GArray *threads = g_array_new(false, false, sizeof(struct profile_thread));
-	struct map indexes = { 0 };
+	AUTO_MAP(indexes);
 	for (guint i = 0; i < row->sites->len; i++) {
 		const struct profile_site *site =
 			&process->sites[g_array_index(row->sites, uint32_t, i)];
 		for (size_t j = 0; j < site->thread_count; j++) {
 			const struct profile_thread *thread = &site->threads[j];
-			uint64_t *index = map_insert(&indexes, (uint32_t)thread->tid);
-			if (*index)
-				amount_add(
-					&g_array_index(threads, struct profile_thread, *index - 1)
-						 .leaked,
-					thread->leaked, 1);
-			else
-				*index = g_array_append_vals(threads, thread, 1)->len;
+			struct profile_thread first = { .tid = thread->tid, .name = thread->name };
+			struct profile_thread *sum =
+				map_element(&indexes, (uint32_t)thread->tid, threads, &first);
+			amount_add(&sum->leaked, thread->leaked, 1);
 		}
 	}
-	map_clear(&indexes);
 	return threads;
 }
 
@@ -75,11 +70,9 @@ static void add_hanger(const struct section *section, const struct profile_hange
 	if (walk.label)
 		blame_step(section->finder->blame, &walk, false);
 	first.caller = walk.label;
-	uint64_t *index = map_insert(indexes, (uint64_t)(first.label ? first.label->id : 0) << 32 |
-						      (first.caller ? first.caller->id : 0));
-	if (!*index)
-		*index = g_array_append_vals(lines, &first, 1)->len;
-	struct hanging_line *line = &g_array_index(lines, struct hanging_line, *index - 1);
+	uint64_t key = (uint64_t)(first.label ? first.label->id : 0) << 32 |
+		       (first.caller ? first.caller->id : 0);
+	struct hanging_line *line = map_element(indexes, key, lines, &first);
 	amount_add(&line->amount, (struct amount){ hanger->blocks, hanger->bytes }, 1);
 	line->in_cycle |= hanger->in_cycle;
 }
@@ -87,7 +80,7 @@ static void add_hanger(const struct section *section, const struct profile_hange
 static void name_hangers(const struct section *section, struct finding *row)
 {
 	g_autoptr(GArray) lines = g_array_new(false, false, sizeof(struct hanging_line));
-	struct map indexes = { 0 };
+	AUTO_MAP(indexes);
 	for (guint i = 0; i < row->sites->len; i++) {
 		uint32_t leader = g_array_index(row->sites, uint32_t, i);
 		const struct site_structure *structure = &section->process->sites[leader].structure;
@@ -96,7 +89,6 @@ static void name_hangers(const struct section *section, struct finding *row)
 				add_hanger(section, &structure->hangers[k], lines, &indexes);
 		}
 	}
-	map_clear(&indexes);
 	size_t total;
 	g_autoptr(GPtrArray) ranked =
 		rank_items(lines->data, lines->len, sizeof(struct hanging_line), hanging_weight,
@@ -195,8 +187,8 @@ static void find_leaks(struct section *section)
 	if (process->structure.is_known && process->leaks.kinds[LEAK_INDIRECT].blocks)
 		nested.sites = nest_indirect_leaks(process);
 	section->process = &nested;
-	section_sum_sites(section, &(struct site_ranking){ leak_weight, describe_leak,
-							   .with_runtime = true });
+	section_sum_sites(section, RANKING(.weigh = leak_weight, .describe = describe_leak,
+					   .with_runtime = true));
 	section->process = process;
 	if (nested.sites != process->sites)
 		g_free(nested.sites);

@@ -44,22 +44,19 @@ static GArray *merge_misuses(const struct section *section)
 {
 	struct blame *blame = section->finder->blame;
 	GArray *merged = g_array_new(false, false, sizeof(struct misuse));
-	struct map indexes = { 0 };
+	AUTO_MAP(indexes);
 	for (size_t i = 0; i < section->process->misuse_count; i++) {
 		const struct misuse *misuse = &section->process->misuses[i];
 		uint64_t hash = blame_hash(blame, misuse->call,
 					   (uint64_t)misuse->kind << 1 | misuse->fatal);
 		hash = blame_hash(blame, misuse->allocation, hash);
-		uint64_t *index = map_insert(
-			&indexes,
-			misuse->first_free ? blame_hash(blame, misuse->first_free, hash) : hash);
-		if (*index)
-			value_add(&g_array_index(merged, struct misuse, *index - 1).count,
-				  misuse->count, 1);
-		else
-			*index = g_array_append_vals(merged, misuse, 1)->len;
+		if (misuse->first_free)
+			hash = blame_hash(blame, misuse->first_free, hash);
+		struct misuse first = *misuse;
+		first.count = 0;
+		struct misuse *sum = map_element(&indexes, hash, merged, &first);
+		value_add(&sum->count, misuse->count, 1);
 	}
-	map_clear(&indexes);
 	return merged;
 }
 

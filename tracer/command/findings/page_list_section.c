@@ -15,8 +15,7 @@ static double accesses_of(const struct profile_page *page)
 static void add_gap(struct section *section, uint64_t pages)
 {
 	struct finding *row = section_add_row(section);
-	finding_add_figure(section, row, &metrics[METRIC_LOADS].measure, 0);
-	finding_add_figure(section, row, &metrics[METRIC_STORES].measure, 0);
+	finding_add_accesses(section, row, 0, 0);
 	finding_add_remark(row, "… %s",
 			   show_counted(section->finder->profile, (int64_t)pages, "page").text);
 }
@@ -25,8 +24,7 @@ static void add_listed_page(struct section *section, const struct profile_page *
 			    double busiest)
 {
 	struct finding *row = section_add_row(section);
-	finding_add_figure(section, row, &metrics[METRIC_LOADS].measure, page->loads);
-	finding_add_figure(section, row, &metrics[METRIC_STORES].measure, page->stores);
+	finding_add_accesses(section, row, page->loads, page->stores);
 	g_autoptr(GString) bar = g_string_new(NULL);
 	for (int i = 0; i < BAR_WIDTH; i++)
 		g_string_append(bar, i < ceil(BAR_WIDTH * accesses_of(page) / busiest) ? "█" : " ");

@@ -77,12 +77,6 @@ static bool has_grown(const struct profile_process *process, enum rss_part part)
 	       growth_of(process, part) >= MAX(growth / 4, notable_bytes(process));
 }
 
-// Mappings are summed as if they were sites, with their resident bytes as the live ones.
-static uint64_t resident_weight(const struct profile_site *site)
-{
-	return magnitude(site->totals.live_bytes);
-}
-
 static void describe_mappings(const struct section *section, struct finding *row,
 			      const struct profile_site *sum)
 {
@@ -101,6 +95,7 @@ static void describe_mappings(const struct section *section, struct finding *row
 	g_clear_pointer(&row->sites, g_array_unref);
 }
 
+// Mappings are summed as if they were sites, with their resident bytes as the live ones.
 static void find_mappings(struct section *section)
 {
 	const struct profile_process *process = section->process;
@@ -126,8 +121,8 @@ static void find_mappings(struct section *section)
 	stand_in.site_numbers = NULL;
 	stand_in.site_count = memory->mapping_count;
 	section->process = &stand_in;
-	section_sum_sites(section, &(struct site_ranking){ resident_weight, describe_mappings,
-							   .with_runtime = true });
+	section_sum_sites(
+		section, RANKING(METRIC_LIVE, .describe = describe_mappings, .with_runtime = true));
 	section->process = process;
 }
 
@@ -162,7 +157,7 @@ static void append_mapper(GString *text, const struct profile_process *process, 
 	finder_free(finder);
 }
 
-static char *growth_alarm(const struct profile_process *process)
+static char *rss_growth_alarm(const struct profile_process *process)
 {
 	static const char *const where[] = { [RSS_MAPPED] = "mapped outside malloc",
 					     [RSS_STACKS] = "in the stacks of threads",
@@ -283,7 +278,7 @@ const struct section_kind mapping_section = {
 	.essential = true,
 	.is_notable = has_large_mappings,
 	.find = find_mappings,
-	.alarm = growth_alarm,
+	.alarm = rss_growth_alarm,
 	.leads = true,
 	.is_warning = true,
 };

@@ -160,6 +160,22 @@ void finding_add_share(const struct section *section, struct finding *row, int64
 		finding_add_figure(section, row, &share, percent < 1 ? 0 : lround(percent));
 }
 
+void finding_add_with_share(const struct section *section, struct finding *row, enum metric metric,
+			    const struct profile_site *site)
+{
+	const struct profile_process *process = section->process;
+	finding_add_metric(section, row, metric, site);
+	finding_add_share(section, row, metric_value(metric, site),
+			  metric_of(metric, &process->totals, &process->leaks));
+}
+
+void finding_add_accesses(const struct section *section, struct finding *row, int64_t loads,
+			  int64_t stores)
+{
+	finding_add_figure(section, row, &metrics[METRIC_LOADS].measure, loads);
+	finding_add_figure(section, row, &metrics[METRIC_STORES].measure, stores);
+}
+
 void add_once(GPtrArray *list, const char *text)
 {
 	if (!g_ptr_array_find_with_equal_func(list, text, g_str_equal, NULL))

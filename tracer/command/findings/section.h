@@ -68,6 +68,12 @@ void finding_add_metric(const struct section *section, struct finding *row, enum
 // A difference has no shares, so this adds nothing to one.
 void finding_add_share(const struct section *section, struct finding *row, int64_t part,
 		       int64_t whole);
+// Adds a metric and its share of the process's.
+void finding_add_with_share(const struct section *section, struct finding *row, enum metric metric,
+			    const struct profile_site *site);
+// Adds a column of loads and one of stores.
+void finding_add_accesses(const struct section *section, struct finding *row, int64_t loads,
+			  int64_t stores);
 
 // Adds borrowed `text` to a short list, unless it is there.
 void add_once(GPtrArray *list, const char *text);

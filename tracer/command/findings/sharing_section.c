@@ -34,18 +34,11 @@ static void describe_members(const struct section *section, struct finding *row,
 		finding_add_title(row, ", …");
 }
 
-static void add_counts(const struct section *section, struct finding *row, uint64_t loads,
-		       uint64_t stores)
-{
-	finding_add_figure(section, row, &metrics[METRIC_LOADS].measure, (int64_t)loads);
-	finding_add_figure(section, row, &metrics[METRIC_STORES].measure, (int64_t)stores);
-}
-
 static void add_user(const struct section *section, struct finding *row,
 		     const struct profile_line_user *user)
 {
 	struct finding *line = finding_add_detail(row);
-	add_counts(section, line, user->use->loads, user->use->stores);
+	finding_add_accesses(section, line, (int64_t)user->use->loads, (int64_t)user->use->stores);
 	finding_add_title(line, "thread %d", user->thread->tid);
 	describe_bytes(line, user->use->used);
 	describe_members(section, line, user);
@@ -76,7 +69,7 @@ static void add_line(struct section *section, const struct profile_line *line)
 		stores += line->users[i].use->stores;
 		site = site == NO_ID ? line->users[i].site : site;
 	}
-	add_counts(section, row, loads, stores);
+	finding_add_accesses(section, row, (int64_t)loads, (int64_t)stores);
 	row->tone = TONE_UNSURE;
 	finding_add_title(row, "%s at 0x%" PRIx64,
 			  !line->is_true		? "False sharing"

@@ -44,6 +44,12 @@ bool site_is_noise(const struct finder *finder, const struct profile_site *site)
 	       runtime_site_role(finder->runtime_sites, &stack) != ROLE_ORDINARY;
 }
 
+static uint64_t weigh(const struct site_ranking *ranking, const struct profile_site *site)
+{
+	return ranking->weigh ? ranking->weigh(site)
+			      : magnitude(metric_value(ranking->metric, site));
+}
+
 static void join(struct group *group, struct member *member)
 {
 	const struct profile_site *site = member->site;
@@ -66,18 +72,14 @@ static void join(struct group *group, struct member *member)
 static GArray *group_members(const struct site_ranking *ranking, struct member *list)
 {
 	GArray *groups = g_array_new(false, true, sizeof(struct group));
-	struct map indexes = { 0 };
+	AUTO_MAP(indexes);
 	for (struct member *member = list, *next; member; member = next) {
 		next = member->next;
-		uint64_t *index =
-			map_insert(&indexes, member->walk.label ? member->walk.label->id : 0);
-		if (!*index)
-			*index = g_array_set_size(groups, groups->len + 1)->len;
-		join(&g_array_index(groups, struct group, *index - 1), member);
+		uint32_t label = member->walk.label ? member->walk.label->id : 0;
+		join(map_element(&indexes, label, groups, &(struct group){ 0 }), member);
 	}
-	map_clear(&indexes);
 	FOR_EACH_ELEMENT (struct group, group, groups)
-		group->weight = ranking->weigh(&group->sum);
+		group->weight = weigh(ranking, &group->sum);
 	return groups;
 }
 
@@ -181,7 +183,10 @@ static bool fill_row(const struct section *section, const struct site_ranking *r
 		uint32_t index = (uint32_t)(member->site - section->process->sites);
 		g_array_append_val(row->sites, index);
 	}
-	ranking->describe(section, row, &group->sum);
+	if (ranking->describe)
+		ranking->describe(section, row, &group->sum);
+	else
+		finding_add_with_share(section, row, ranking->metric, &group->sum);
 	return follow(section, row, group->heaviest);
 }
 
@@ -212,7 +217,7 @@ static GArray *list_members(const struct section *section, const struct site_ran
 	GArray *members = g_array_new(false, false, sizeof(struct member));
 	for (size_t i = 0; i < process->site_count; i++) {
 		const struct profile_site *site = &process->sites[i];
-		struct member member = { .site = site, .weight = ranking->weigh(site) };
+		struct member member = { .site = site, .weight = weigh(ranking, site) };
 		if (!member.weight || site_number(process, i) == NO_ID ||
 		    (!ranking->with_runtime && site_is_noise(section->finder, site)))
 			continue;

@@ -5,14 +5,18 @@
 
 // The functions get sums as if those were sites. A sum has the stack of its heaviest site.
 struct site_ranking {
-	// Orders sites and sums alike. Zero leaves one out.
+	enum metric metric; // It stands in for either function that is NULL.
+	// Orders sites and sums alike, and zero leaves one out. The default is the metric's size.
 	uint64_t (*weigh)(const struct profile_site *site);
-	// Gives figures and words to a row, or to one of its callers. `row->sites` is set.
+	// Gives figures and words to a row, or to one of its callers. `row->sites` is set. The
+	// default is the metric and its share of the process's.
 	void (*describe)(const struct section *section, struct finding *row,
 			 const struct profile_site *sum);
 	bool with_runtime; // The runtime's own small sites count too.
 	uint64_t least_weight; // A lighter sum makes no row.
 };
+
+#define RANKING(...) (&(const struct site_ranking){ __VA_ARGS__ })
 
 // Adds the heaviest rows to the section. No two of them read alike.
 void section_sum_sites(struct section *section, const struct site_ranking *ranking);

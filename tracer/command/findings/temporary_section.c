@@ -4,11 +4,6 @@
 // Fewer than this cost no time that anyone could measure.
 enum { NOTABLE_TEMPORARIES = 100 };
 
-static uint64_t temporary_weight(const struct profile_site *site)
-{
-	return magnitude(site->totals.temporaries);
-}
-
 static void describe_temporaries(const struct section *section, struct finding *row,
 				 const struct profile_site *sum)
 {
@@ -21,8 +16,7 @@ static void describe_temporaries(const struct section *section, struct finding *
 static void find_temporaries(struct section *section)
 {
 	const struct profile *profile = section->finder->profile;
-	section_sum_sites(section, &(struct site_ranking){ temporary_weight,
-							   .describe = describe_temporaries });
+	section_sum_sites(section, RANKING(METRIC_TEMPORARIES, .describe = describe_temporaries));
 	g_autofree char *title = g_strdup_printf(
 		"Temporaries: %s freed before their thread's next allocation",
 		show_counted(profile, section->process->totals.temporaries, "block").text);
@@ -39,8 +33,7 @@ const struct section_kind temporary_section = {
 	.title = "Temporaries",
 	.label = "Temporaries",
 	.help = "Blocks that were freed before their thread's next allocation, with their share of "
-		"all "
-		"allocations. The stack or a reused buffer could often hold them.",
+		"all allocations. The stack or a reused buffer could often hold them.",
 	.layout = LAYOUT_TABLE,
 	.rows = 3,
 	.essential = true,

@@ -2,32 +2,11 @@
 // allocated, and what keeps pages in use.
 #include "tracer/command/findings/block_habits.h"
 
-// Adds a metric and its share of the process's.
-static void add_with_share(const struct section *section, struct finding *row, enum metric metric,
-			   const struct profile_site *sum)
-{
-	const struct profile_process *process = section->process;
-	finding_add_metric(section, row, metric, sum);
-	finding_add_share(section, row, metric_value(metric, sum),
-			  metric_of(metric, &process->totals, &process->leaks));
-}
-
-static uint64_t live_weight(const struct profile_site *site)
-{
-	return magnitude(site->totals.live_bytes);
-}
-
 static void describe_live(const struct section *section, struct finding *row,
 			  const struct profile_site *sum)
 {
 	finding_add_metric(section, row, METRIC_LIVE, sum);
 	finding_add_metric(section, row, METRIC_LIVE_BLOCKS, sum);
-}
-
-static void find_live(struct section *section)
-{
-	section_sum_sites(section,
-			  &(struct site_ranking){ live_weight, .describe = describe_live });
 }
 
 // Once a program has exited and been checked, what it still held is of little interest.
@@ -46,25 +25,13 @@ const struct section_kind live_section = {
 	.rows = 5,
 	.is_notable = live_is_notable,
 	.essential = true,
-	.find = find_live,
+	.ranking = RANKING(METRIC_LIVE, .describe = describe_live),
 };
-
-static uint64_t peak_weight(const struct profile_site *site)
-{
-	return magnitude(site->totals.peak_bytes);
-}
-
-static void describe_peak(const struct section *section, struct finding *row,
-			  const struct profile_site *sum)
-{
-	add_with_share(section, row, METRIC_PEAK, sum);
-}
 
 static void find_peak(struct section *section)
 {
 	const struct profile_process *process = section->process;
-	section_sum_sites(section,
-			  &(struct site_ranking){ peak_weight, .describe = describe_peak });
+	section_sum_sites(section, RANKING(.metric = METRIC_PEAK));
 	struct profile_site runtime = { 0 };
 	for (size_t i = 0; i < process->site_count && !section->finder->profile->base; i++) {
 		const struct profile_site *site = &process->sites[i];
@@ -75,7 +42,7 @@ static void find_peak(struct section *section)
 	// Without this row the shares would not add up.
 	if (runtime.totals.peak_bytes > MAX(process->totals.peak_bytes / 10, 0)) {
 		struct finding *row = section_add_row(section);
-		describe_peak(section, row, &runtime);
+		finding_add_with_share(section, row, METRIC_PEAK, &runtime);
 		finding_add_remark(row, "the runtime's own buffers and tables");
 	}
 }
@@ -101,15 +68,9 @@ static uint64_t allocation_weight(const struct profile_site *site)
 static void describe_allocations(const struct section *section, struct finding *row,
 				 const struct profile_site *sum)
 {
-	add_with_share(section, row, METRIC_ALLOCATIONS, sum);
+	finding_add_with_share(section, row, METRIC_ALLOCATIONS, sum);
 	finding_add_metric(section, row, METRIC_ALLOCATED, sum);
 	finding_add_habits(section, row);
-}
-
-static void find_allocations(struct section *section)
-{
-	section_sum_sites(section, &(struct site_ranking){ allocation_weight,
-							   .describe = describe_allocations });
 }
 
 const struct section_kind allocation_section = {
@@ -120,25 +81,8 @@ const struct section_kind allocation_section = {
 	.layout = LAYOUT_TABLE,
 	.rows = 5,
 	.essential = true,
-	.find = find_allocations,
+	.ranking = RANKING(.weigh = allocation_weight, .describe = describe_allocations),
 };
-
-static uint64_t volume_weight(const struct profile_site *site)
-{
-	return magnitude(site->totals.bytes_allocated);
-}
-
-static void describe_volume(const struct section *section, struct finding *row,
-			    const struct profile_site *sum)
-{
-	add_with_share(section, row, METRIC_ALLOCATED, sum);
-}
-
-static void find_volume(struct section *section)
-{
-	section_sum_sites(section,
-			  &(struct site_ranking){ volume_weight, .describe = describe_volume });
-}
 
 // Unless memory is turned over, the peak has already shown who allocates the most bytes.
 static bool is_turned_over(const struct section *section)
@@ -157,13 +101,8 @@ const struct section_kind volume_section = {
 	.layout = LAYOUT_TABLE,
 	.rows = 3,
 	.is_notable = is_turned_over,
-	.find = find_volume,
+	.ranking = RANKING(.metric = METRIC_ALLOCATED),
 };
-
-static uint64_t pinning_weight(const struct profile_site *site)
-{
-	return magnitude(site->totals.pinned_pages);
-}
 
 static void describe_pinning(const struct section *section, struct finding *row,
 			     const struct profile_site *sum)
@@ -175,12 +114,6 @@ static void describe_pinning(const struct section *section, struct finding *row,
 			row, "pinned by %s in %s", units_size(sum->totals.live_bytes).text,
 			show_counted(section->finder->profile, sum->totals.live_blocks, "block")
 				.text);
-}
-
-static void find_pinning(struct section *section)
-{
-	section_sum_sites(section,
-			  &(struct site_ranking){ pinning_weight, .describe = describe_pinning });
 }
 
 static bool is_fragmented(const struct section *section)
@@ -199,5 +132,5 @@ const struct section_kind pinning_section = {
 	.rows = 3,
 	.needs = METRIC_PINNED_PAGES,
 	.is_notable = is_fragmented,
-	.find = find_pinning,
+	.ranking = RANKING(METRIC_PINNED_PAGES, .describe = describe_pinning),
 };

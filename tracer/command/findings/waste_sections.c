@@ -34,8 +34,8 @@ static void describe_blocks(const struct section *section, struct finding *row,
 
 static void find_untouched(struct section *section)
 {
-	sum_if_counts_are_final(
-		section, &(struct site_ranking){ untouched_weight, .describe = describe_blocks });
+	sum_if_counts_are_final(section,
+				RANKING(.weigh = untouched_weight, .describe = describe_blocks));
 }
 
 const struct section_kind untouched_section = {
@@ -67,9 +67,9 @@ static void describe_cold(const struct section *section, struct finding *row,
 static void find_cold(struct section *section)
 {
 	if (!section->process->selective)
-		sum_if_counts_are_final(
-			section, &(struct site_ranking){ cold_weight, describe_cold,
-							 .least_weight = NOTABLE_COLD_BYTES });
+		sum_if_counts_are_final(section,
+					RANKING(.weigh = cold_weight, .describe = describe_cold,
+						.least_weight = NOTABLE_COLD_BYTES));
 }
 
 const struct section_kind cold_section = {
@@ -100,8 +100,8 @@ static void describe_unread(const struct section *section, struct finding *row,
 static void find_unread(struct section *section)
 {
 	sum_if_counts_are_final(section,
-				&(struct site_ranking){ unread_weight, describe_unread,
-							.least_weight = NOTABLE_UNREAD_BYTES });
+				RANKING(.weigh = unread_weight, .describe = describe_unread,
+					.least_weight = NOTABLE_UNREAD_BYTES));
 }
 
 const struct section_kind unread_section = {

@@ -1,29 +1,15 @@
 // The lines under the verdict on how much of the heap is in use: over time, and after an attach.
-#include <math.h>
 
 #include "tracer/base/order.h"
+#include "tracer/command/findings/charts.h"
 #include "tracer/command/findings/section.h"
 #include "tracer/command/heap/heat_log.h"
 
-enum { FEWEST_SPANS = 4, CHART_COLUMNS = 24 };
+enum { FEWEST_SPANS = 4 };
 
 static int ascending(const void *left, const void *right)
 {
 	return ORDER(*(const uint64_t *)left, *(const uint64_t *)right);
-}
-
-static void add_chart(struct finding *row, const uint64_t *pages, size_t count, uint64_t most)
-{
-	static const char *const glyphs[] = { "_", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█" };
-	size_t step = (count + CHART_COLUMNS - 1) / CHART_COLUMNS;
-	for (size_t first = 0; first < count; first += step) {
-		uint64_t highest = 0;
-		for (size_t i = first; i < MIN(first + step, count); i++)
-			highest = MAX(highest, pages[i]);
-		finding_add_title(row, "%s",
-				  glyphs[lround(ceil((double)highest / (double)most *
-						     (G_N_ELEMENTS(glyphs) - 1)))]);
-	}
 }
 
 static void find_working_set(struct section *section)
@@ -32,15 +18,15 @@ static void find_working_set(struct section *section)
 	size_t count = process->span_count;
 	if (count < FEWEST_SPANS)
 		return;
-	g_autofree uint64_t *pages = g_new(uint64_t, count);
+	g_autofree uint64_t *sorted = g_new(uint64_t, count);
 	for (size_t i = 0; i < count; i++)
-		pages[i] = span_pages(&process->spans[i]);
-	g_autofree uint64_t *sorted = g_memdup2(pages, count * sizeof(*pages));
+		sorted[i] = span_pages(&process->spans[i]);
 	qsort(sorted, count, sizeof(*sorted), ascending);
 	if (sorted[count - 1] * HEAP_PAGE_SIZE < NOTABLE_BYTES)
 		return;
 	struct finding *row = section_add_row(section);
-	add_chart(row, pages, count, sorted[count - 1]);
+	g_autofree char *chart = chart_of_working_set(process);
+	finding_add_title(row, "%s", chart);
 	finding_add_remark(row, "  working set: median %s, at most %s",
 			   units_size((int64_t)(sorted[count / 2] * HEAP_PAGE_SIZE)).text,
 			   units_size((int64_t)(sorted[count - 1] * HEAP_PAGE_SIZE)).text);

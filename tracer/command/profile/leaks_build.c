@@ -93,7 +93,8 @@ static void find_reported_above(struct leak_adder *adder)
 {
 	const struct heap *heap = adder->builder->heap;
 	const struct verdict *verdict = adder->verdict;
-	struct map places = { 0 }, ancestors = { 0 };
+	AUTO_MAP(places);
+	AUTO_MAP(ancestors);
 	for (size_t i = 0; i < verdict->inherited_site_count; i++) {
 		struct inherited_site each = verdict->inherited_sites[i];
 		*map_insert(&places, (uint64_t)each.process << 32 | each.site) = i;
@@ -110,8 +111,6 @@ static void find_reported_above(struct leak_adder *adder)
 					   amount_of(group), 1);
 		}
 	}
-	map_clear(&places);
-	map_clear(&ancestors);
 }
 
 // A block that was lost before a fork is lost in the child too, but it is the ancestor's leak.

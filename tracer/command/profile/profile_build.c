@@ -117,7 +117,7 @@ static void add_distributions(struct builder *builder)
 static void add_cold_bytes(struct builder *builder)
 {
 	const struct heap *heap = builder->heap;
-	struct map current = { 0 };
+	AUTO_MAP(current);
 	if (heap->end.kind == END_RUNNING)
 		cold_measure(heap, &current);
 	const struct map *cold = heap->end.kind == END_RUNNING ? &current : &heap->final_cold_bytes;
@@ -128,7 +128,6 @@ static void add_cold_bytes(struct builder *builder)
 		builder->process->sites[index].totals.cold_bytes = (int64_t)entry.value;
 		value_add(&builder->process->totals.cold_bytes, (int64_t)entry.value, 1);
 	}
-	map_clear(&current);
 }
 
 static void add_history(struct builder *builder)
@@ -326,7 +325,7 @@ static void add_accessors(struct builder *builder)
 	struct profile_process *process = builder->process;
 	process->accessors =
 		profile_alloc(builder->profile, entries->len, sizeof(*process->accessors));
-	struct map indexes = { 0 };
+	AUTO_MAP(indexes);
 	FOR_EACH_ELEMENT (const struct accessor, entry, entries) {
 		if (!entry->loads && !entry->stores)
 			continue;
@@ -340,7 +339,6 @@ static void add_accessors(struct builder *builder)
 		accessor->stores = (int64_t)((uint64_t)accessor->stores + entry->stores);
 		value_add(&accessor->discount, (int64_t)entry->discount, 1);
 	}
-	map_clear(&indexes);
 	qsort(process->accessors, process->accessor_count, sizeof(*process->accessors),
 	      busiest_first);
 }

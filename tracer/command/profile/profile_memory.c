@@ -105,7 +105,7 @@ static void add_mappings(struct profile *profile, const struct heap *heap,
 	struct profile_memory *memory = &process->memory;
 	const struct memory_usage *usage = memory->usage;
 	memory->mappings = profile_alloc(profile, usage->group_count, sizeof(*memory->mappings));
-	struct map numbers = { 0 };
+	AUTO_MAP(numbers);
 	for (size_t i = 0; i < usage->group_count; i++) {
 		const struct mapping_group *group = &usage->groups[i];
 		const struct site_info *site = heap_site(heap, group->site)->info;
@@ -125,7 +125,6 @@ static void add_mappings(struct profile *profile, const struct heap *heap,
 	}
 	g_autoptr(GArray) rows = list_pages(heap, &numbers);
 	add_pages(profile, rows, memory->mappings);
-	map_clear(&numbers);
 	qsort(memory->mappings, memory->mapping_count, sizeof(*memory->mappings),
 	      most_resident_first);
 }

@@ -98,11 +98,8 @@ static void put_amount(struct json_report *report, const char *key, struct amoun
 
 static void put_leaks(struct json_report *report, const struct leaks *leaks, bool checked)
 {
-	if (!checked) {
-		json_null(report->json, "leaks");
+	if (!json_open_if(report->json, "leaks", '{', checked))
 		return;
-	}
-	json_open(report->json, "leaks", '{');
 	for (enum leak_kind kind = 0; kind < LEAK_KIND_COUNT; kind++)
 		put_amount(report, leak_kind_name(kind), leaks->kinds[kind]);
 	put_amount(report, "suppressed", leaks->suppressed);
@@ -126,11 +123,8 @@ static void put_thread(struct json_report *report, const struct profile_thread *
 static void put_distribution(struct json_report *report, const char *key,
 			     const struct distribution *distribution, int64_t count)
 {
-	if (!count || report->profile->base) {
-		json_null(report->json, key);
+	if (!json_open_if(report->json, key, '{', count && !report->profile->base))
 		return;
-	}
-	json_open(report->json, key, '{');
 	json_number(report->json, "min", (int64_t)distribution->min);
 	json_number(report->json, "median", (int64_t)distribution->median);
 	json_number(report->json, "max", (int64_t)distribution->max);
@@ -204,11 +198,8 @@ static void put_accesses(struct json_report *report, const struct profile_proces
 
 static void put_call(struct json_report *report, const char *key, const struct site_info *site)
 {
-	if (!site) {
-		json_null(report->json, key);
+	if (!json_open_if(report->json, key, '{', site))
 		return;
-	}
-	json_open(report->json, key, '{');
 	json_string(report->json, "allocator",
 		    catalog_allocator(report->catalog, site->allocator)->name);
 	put_stack(report, site->frames, site->depth);
@@ -281,11 +272,8 @@ static void put_memory(struct json_report *report, const struct profile_process 
 
 static void put_working_set(struct json_writer *json, const struct profile_process *process)
 {
-	if (!process->span_count) {
-		json_null(json, "working_set");
+	if (!json_open_if(json, "working_set", '[', process->span_count))
 		return;
-	}
-	json_open(json, "working_set", '[');
 	for (size_t i = 0; i < process->span_count; i++) {
 		json_open(json, NULL, '{');
 		json_number(json, "time_ns", (int64_t)process->spans[i].time);

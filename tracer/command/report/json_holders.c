@@ -1,16 +1,6 @@
 // Writes roots, holdings and hanging blocks, or null where the trace does not have them.
 #include "tracer/command/report/json_holders.h"
 
-static bool open_if_known(struct json_writer *json, const struct profile_process *process,
-			  const char *key)
-{
-	if (process->structure.is_known)
-		json_open(json, key, '[');
-	else
-		json_null(json, key);
-	return process->structure.is_known;
-}
-
 static void put_site(struct json_writer *json, const struct profile_process *process,
 		     const char *key, uint32_t index)
 {
@@ -21,7 +11,7 @@ static void put_site(struct json_writer *json, const struct profile_process *pro
 void json_put_roots(struct json_writer *json, const struct profile_process *process)
 {
 	json_bool(json, "paths_are_guessed", process->structure.has_guessed_paths);
-	if (!open_if_known(json, process, "roots"))
+	if (!json_open_if(json, "roots", '[', process->structure.is_known))
 		return;
 	for (size_t i = 0; i < process->structure.root_count; i++) {
 		const struct profile_root *root = &process->structure.roots[i];
@@ -66,12 +56,12 @@ void json_put_site_structure(struct json_writer *json, const struct profile_proc
 			     const struct profile_site *site)
 {
 	const struct site_structure *structure = &site->structure;
-	if (open_if_known(json, process, "held_by")) {
+	if (json_open_if(json, "held_by", '[', process->structure.is_known)) {
 		for (size_t i = 0; i < structure->holding_count; i++)
 			put_holding(json, process, structure->holdings[i]);
 		json_close(json, ']');
 	}
-	if (open_if_known(json, process, "holds_lost")) {
+	if (json_open_if(json, "holds_lost", '[', process->structure.is_known)) {
 		for (size_t i = 0; i < structure->hanger_count; i++)
 			put_hanger(json, process, &structure->hangers[i]);
 		json_close(json, ']');

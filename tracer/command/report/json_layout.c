@@ -119,11 +119,8 @@ void json_put_shared_lines(const struct findings_writer *writer,
 			   const struct profile_process *process)
 {
 	struct json_writer *json = writer->json;
-	if (!process->layout.measured) {
-		json_null(json, "shared_lines");
+	if (!json_open_if(json, "shared_lines", '[', process->layout.measured))
 		return;
-	}
-	json_open(json, "shared_lines", '[');
 	for (size_t i = 0; i < process->layout.line_count; i++) {
 		const struct profile_line *line = &process->layout.lines[i];
 		if (!line_is_in_focus(process, line))

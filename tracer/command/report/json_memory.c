@@ -3,14 +3,11 @@
 
 static void put_parts(struct json_writer *json, const char *key, const uint64_t *parts)
 {
-	if (!parts) {
-		json_null(json, key);
+	if (!json_open_if(json, key, '{', parts))
 		return;
-	}
 	int64_t total = 0;
 	for (enum rss_part part = 0; part < RSS_PART_COUNT; part++)
 		total += (int64_t)parts[part];
-	json_open(json, key, '{');
 	json_number(json, "total", total);
 	for (enum rss_part part = 0; part < RSS_PART_COUNT; part++)
 		json_number(json, rss_part_name(part), (int64_t)parts[part]);
@@ -34,11 +31,8 @@ void json_put_page(struct json_writer *json, const struct profile_page *page)
 
 static void put_mapped_pages(struct json_writer *json, const struct profile_mapping *mapping)
 {
-	if (!mapping->counted) {
-		json_null(json, "pages");
+	if (!json_open_if(json, "pages", '[', mapping->counted))
 		return;
-	}
-	json_open(json, "pages", '[');
 	for (size_t i = 0; i < mapping->page_count; i++) {
 		json_open(json, NULL, '{');
 		json_put_page(json, &mapping->pages[i]);
@@ -50,11 +44,8 @@ static void put_mapped_pages(struct json_writer *json, const struct profile_mapp
 void json_put_mappings(const struct findings_writer *writer, const struct profile_memory *memory)
 {
 	struct json_writer *json = writer->json;
-	if (!memory->usage) {
-		json_null(json, "mappings");
+	if (!json_open_if(json, "mappings", '[', memory->usage))
 		return;
-	}
-	json_open(json, "mappings", '[');
 	for (size_t i = 0; i < memory->mapping_count; i++) {
 		const struct profile_mapping *mapping = &memory->mappings[i];
 		json_open(json, NULL, '{');
@@ -73,11 +64,8 @@ void json_put_mappings(const struct findings_writer *writer, const struct profil
 static void put_block(struct json_writer *json, const struct profile_process *process)
 {
 	const struct crash *crash = process->crash;
-	if (!crash->allocation) {
-		json_null(json, "block");
+	if (!json_open_if(json, "block", '{', crash->allocation))
 		return;
-	}
-	json_open(json, "block", '{');
 	uint32_t site =
 		process->crash_site == NO_ID ? NO_ID : site_number(process, process->crash_site);
 	json_measured(json, "site", site, site != NO_ID);
@@ -91,11 +79,8 @@ void json_put_crash(const struct findings_writer *writer, const struct profile_p
 {
 	struct json_writer *json = writer->json;
 	const struct crash *crash = process->crash;
-	if (!crash) {
-		json_null(json, "crash");
+	if (!json_open_if(json, "crash", '{', crash))
 		return;
-	}
-	json_open(json, "crash", '{');
 	json_number(json, "signal", crash->info.signal);
 	json_number(json, "tid", crash->thread->tid);
 	if (crash->info.has_address)

@@ -50,6 +50,15 @@ void json_open(struct json_writer *json, const char *key, char bracket)
 	json->needs_comma = false;
 }
 
+bool json_open_if(struct json_writer *json, const char *key, char bracket, bool known)
+{
+	if (known)
+		json_open(json, key, bracket);
+	else
+		json_null(json, key);
+	return known;
+}
+
 void json_close(struct json_writer *json, char bracket)
 {
 	g_string_append_c(json->buffer, bracket);

@@ -22,6 +22,8 @@ void json_writer_finish(struct json_writer *json);
 
 // `bracket` is one of '{' and '[', or of '}' and ']'.
 void json_open(struct json_writer *json, const char *key, char bracket);
+// Writes null instead, unless the value is `known`. Returns `known`.
+bool json_open_if(struct json_writer *json, const char *key, char bracket, bool known);
 void json_close(struct json_writer *json, char bracket);
 
 void json_null(struct json_writer *json, const char *key);

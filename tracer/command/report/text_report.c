@@ -6,10 +6,10 @@
 
 #include "tracer/base/for_each.h"
 #include "tracer/base/text.h"
+#include "tracer/command/findings/charts.h"
 #include "tracer/command/findings/command_label.h"
 #include "tracer/command/findings/report_verdict.h"
 #include "tracer/command/findings/worth.h"
-#include "tracer/command/report/charts.h"
 #include "tracer/command/report/text_section.h"
 
 enum {
@@ -103,7 +103,8 @@ static void print_totals(struct printer *printer, const struct profile_process *
 	end_line(printer);
 	if (!printer->profile->base && totals->peak_bytes) {
 		print_label(printer, "over time");
-		print_sparkline(printer, process);
+		g_autofree char *chart = chart_of_heap(process);
+		print(printer, STYLE_NAME, "%s", chart);
 		print(printer, STYLE_DIM, "  peak at %s",
 		      units_duration(process->peak_time - process->start_time).text);
 		end_line(printer);
@@ -123,7 +124,8 @@ static void print_access_totals(struct printer *printer, const struct profile_pr
 	if (printer->profile->base || process->page_count < 2)
 		return;
 	print_label(printer, "page heat");
-	print_heat_strip(printer, process);
+	g_autofree char *chart = chart_of_page_heat(process);
+	print(printer, STYLE_NAME, "%s", chart);
 	print(printer, STYLE_DIM, "  %s, by address",
 	      show_counted(printer->profile, (int64_t)process->page_count, "page").text);
 	end_line(printer);
