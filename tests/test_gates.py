@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import PROGRAMS, assert_refused, build, converse, read_line, tracer
+from harness import PROGRAMS, assert_refused, build, converse, read_line, trace, tracer
 
 OWN_STATUS = 3  # Of chosen_leaks.c.
 
@@ -24,6 +24,7 @@ def record(path, *command):
         ("misuse, peak=1M", (1, 1), OWN_STATUS, None),
         ("peak=2024", (2, 1), OWN_STATUS, None),
         ("misuse,peak=2023", (2, 1), 23, "which is 1 B too much"),
+        ("peak=1k,peak=1G", (2, 1), 23, "too much"),
         ("peak=0", (0, 1), 23, "peaked at 24 B"),
     ],
 )
@@ -55,6 +56,11 @@ def test_what_is_all_freed_has_not_grown():
     assert gate("growth", build("chosen_leaks.c"), 0, 0).status == OWN_STATUS
 
 
+def test_a_wrapper_that_soon_execs_has_not_grown():
+    script = f"for i in {{1..20000}}; do a[i]=x; done; exec {build('chosen_leaks.c')} 0 0"
+    assert gate("growth", "bash", "-c", script).status == OWN_STATUS
+
+
 def test_growth():
     with converse(build("steady_service.c")) as service:
         read_line(service.stdout)
@@ -74,6 +80,16 @@ def test_new_leak(flags, tmp_path):
         statuses[0, 2] = OWN_STATUS
     for counts, status in statuses.items():
         assert gate("new-leak", "--base", base, rebuilt, *counts).status == status, counts
+
+
+@pytest.mark.parametrize("counts, words", [((0, 1), "in all, -976 B"), ((0, 50), "in all, +200 B")])
+def test_a_mended_leak_hides_no_new_one_from_the_verdict(counts, words, tmp_path):
+    program = build("chosen_leaks.c")
+    verdict = trace("--base", record(tmp_path / "base", program, 1, 0), program, *counts).report[
+        "verdict"
+    ]
+    assert verdict["tone"] == "bad"
+    assert f"newly lost in +{counts[1]} block" in verdict["text"] and words in verdict["text"]
 
 
 def test_new_leak_needs_a_checked_base_only_if_something_is_lost(tmp_path):

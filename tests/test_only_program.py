@@ -47,6 +47,15 @@ def test_names_and_paths(glob, matches, tmp_path):
         assert_refused(result, "no process matched --only-program")
 
 
+@pytest.mark.parametrize("start, glob", [("link", "bin/*"), ("a [b]", "bin/*"), ("", "link/bin/*")])
+def test_a_path_may_lead_through_links_and_brackets(start, glob, tmp_path):
+    (tmp_path / "a [b]/bin").mkdir(parents=True)
+    (tmp_path / "link").symlink_to("a [b]")
+    program = shutil.copy(build("chosen_leaks.c"), tmp_path / "a [b]/bin")
+    where = {"cwd": tmp_path / start, "env": {"PWD": str(tmp_path / start)}}
+    assert tracer(*GATE, "--only-program", glob, program, 1, 0, **where).status == 23
+
+
 def test_a_match_that_runs_another_program_is_followed_through_it():
     program = build("chosen_leaks.c")
     options = ["--only-program", "timeout", "--only-program", program]

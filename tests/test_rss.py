@@ -159,3 +159,5 @@ def test_growing_python_service(mode, tmp_path):
     mapped = sum(each["resident_bytes"] for each in final.process["mappings"])
     assert growth > 20 * MIB and mapped == pytest.approx(growth, rel=0.15)
     assert re.match(r"RSS grew by .* mapped outside malloc, .*by .*Py", final["verdict"]["text"])
+    gated = tracer("--read", recorded, "--fail-on", "growth")
+    assert gated.status == 23 and "grew since the attach. RSS grew by" in gated.stderr

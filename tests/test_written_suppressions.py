@@ -28,6 +28,14 @@ def test_entries_accept_the_run_and_nothing_else(tmp_path):
         assert f"   {name}\n" in path.read_text()
 
 
+@pytest.mark.parametrize("extra", ["malloc", "strdup"])
+def test_a_leak_from_a_tail_call_accepts_no_other(extra, tmp_path):
+    program = build("tail_leak.c")
+    accepted = accept(program, tmp_path / "all.supp")
+    assert tracer(*GATE, *accepted, program).status == 0
+    assert tracer(*GATE, *accepted, program, extra).status == 23
+
+
 @pytest.mark.parametrize("before, after", [("-O2", "-O0"), ("-O0", "-O2")])
 def test_entries_survive_a_rebuild(before, after, tmp_path):
     accepted = accept(build(SOURCE, before), tmp_path / "all.supp")

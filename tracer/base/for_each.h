@@ -15,4 +15,4 @@
 
 // `item` points to each element of a GArray in turn, and `type` is that of the elements.
 #define FOR_EACH_ELEMENT(type, item, array) \
-	FOR_EACH_INDEXED(type *, item, array, &g_array_index(array, type, item##_index))
+	FOR_EACH_INDEXED(__typeof__(type) *, item, array, &g_array_index(array, type, item##_index))

@@ -85,8 +85,12 @@ bool parse_allocator(char *text, struct custom_allocator *ret, GError **error)
 static bool parse_condition(const char *text, struct fail_on *fail_on, GError **error)
 {
 	if (g_str_has_prefix(text, "peak=")) {
-		fail_on->chosen[FAIL_ON_PEAK] = true;
-		return parse_size(text + strlen("peak="), &fail_on->peak_limit, error);
+		uint64_t limit;
+		if (!parse_size(text + strlen("peak="), &limit, error))
+			return false;
+		if (!fail_on->chosen[FAIL_ON_PEAK] || limit < fail_on->peak_limit)
+			fail_on->peak_limit = limit;
+		return fail_on->chosen[FAIL_ON_PEAK] = true;
 	}
 	for (enum failure failure = 0; failure < FAILURE_COUNT; failure++) {
 		if (failure != FAIL_ON_PEAK && strcmp(text, failure_name(failure)) == 0) {

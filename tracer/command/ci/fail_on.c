@@ -3,7 +3,8 @@
 
 #include "tracer/base/text.h"
 #include "tracer/base/units.h"
-#include "tracer/command/heap/runtime.h"
+#include "tracer/command/findings/new_leaks.h"
+#include "tracer/command/findings/section.h"
 
 struct trial {
 	const struct fail_on *fail_on;
@@ -45,24 +46,6 @@ static enum judgement judge_leak(const struct trial *trial)
 	return JUDGED_CLEAN;
 }
 
-// A frame without a symbol is known by its offset, which any rebuild moves.
-static bool survives_rebuild(struct catalog *catalog, const struct profile_site *site)
-{
-	for (uint32_t i = 0; i < site->depth; i++) {
-		const struct frame_info *frame = catalog_symbolize(catalog, site->frames[i]);
-		if (!frame->locations[0].function &&
-		    !runtime_is_system_module(catalog, frame->module))
-			return false;
-	}
-	return true;
-}
-
-static void add_rise(struct amount *sum, struct amount change)
-{
-	amount_add(sum, (struct amount){ MAX(change.blocks, 0), MAX(change.bytes, 0) }, 1);
-}
-
-// Each site is judged alone, so that mending one leak does not pay for another.
 static enum judgement judge_new_leak(const struct trial *trial)
 {
 	enum judgement alone = judge_leak(trial);
@@ -70,18 +53,7 @@ static enum judgement judge_new_leak(const struct trial *trial)
 		return alone;
 	if (!trial->change->checked)
 		return find(trial, JUDGED_UNKNOWN, "was not checked for leaks in the base");
-	struct amount rise = { 0 }, unnamed = { 0 };
-	for (size_t i = 0; i < trial->change->site_count; i++) {
-		const struct profile_site *site = &trial->change->sites[i];
-		struct amount change = leaks_lost(&site->leaks);
-		if (!change.blocks && !change.bytes)
-			continue;
-		if (survives_rebuild(trial->difference->catalog, site))
-			add_rise(&rise, change);
-		else
-			amount_add(&unnamed, change, 1);
-	}
-	add_rise(&rise, unnamed);
+	struct amount rise = new_leaks(trial->change);
 	if (!rise.blocks && !rise.bytes)
 		return require_all_calls(trial);
 	if (trial->change->blind && !trial->process->blind)
@@ -100,14 +72,21 @@ static enum judgement judge_misuse(const struct trial *trial)
 		    misuse_kind_name(trial->process->misuses[0].kind));
 }
 
+// RSS is measured only at the two ends, so in a launched program its growth may be start-up alone.
 static enum judgement judge_growth(const struct trial *trial)
 {
-	int64_t growth = process_growth(trial->process);
-	if (growth > 0 && !process_can_show_growth(trial->process))
+	const struct profile_process *process = trial->process;
+	g_autofree char *outside =
+		process->origin == ORIGIN_ATTACH ? mapping_section.alarm(process) : NULL;
+	if (outside)
+		return find(trial, JUDGED_FAILED, "grew since the attach. %s", outside);
+	int64_t growth = process_growth(process);
+	if (growth > 0 && process_can_show_growth(process))
+		return find(trial, JUDGED_FAILED, "grew by %s/s", units_size(growth).text);
+	if (growth > 0 && process->end.kind != END_EXEC)
 		return find(trial, JUDGED_UNKNOWN,
 			    "ended too soon to tell growth from starting up");
-	return growth > 0 ? find(trial, JUDGED_FAILED, "grew by %s/s", units_size(growth).text)
-			  : require_all_calls(trial);
+	return require_all_calls(trial);
 }
 
 static enum judgement judge_peak(const struct trial *trial)

@@ -11,6 +11,7 @@
 #include "tracer/command/export/html_heat.h"
 #include "tracer/command/export/html_holders.h"
 #include "tracer/command/export/string_table.h"
+#include "tracer/command/findings/process_order.h"
 #include "tracer/command/findings/sums.h"
 #include "tracer/command/profile/patterns.h"
 #include "tracer/command/report/json_findings.h"

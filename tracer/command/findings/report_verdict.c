@@ -1,9 +1,9 @@
-// Words the verdict, and orders processes by what is wrong with them.
+// Words the verdict from the leak checks and the alarms of the sections.
 #include "tracer/command/findings/report_verdict.h"
 
-#include "tracer/base/order.h"
 #include "tracer/base/text.h"
 #include "tracer/command/findings/library_code.h"
+#include "tracer/command/findings/new_leaks.h"
 #include "tracer/command/findings/section.h"
 
 // Empty blocks leak too.
@@ -46,6 +46,7 @@ enum tone leaks_tone(const struct leaks *leaks)
 // This holds what the leak checks of some processes found together.
 struct checks {
 	struct leaks leaks;
+	struct amount risen; // In a difference, what new_leaks() finds.
 	size_t checked;
 	size_t lacking; // These may hold leaks that were not found.
 	size_t blind;
@@ -62,6 +63,8 @@ static struct checks sum_checks(const struct profile_process *processes, size_t 
 	     process++) {
 		if (process->checked)
 			leaks_add(&checks.leaks, &process->leaks, 1);
+		if (process->checked && process->profile->base)
+			amount_add(&checks.risen, new_leaks(process), 1);
 		checks.checked += process->checked;
 		checks.lacking += process_lacks_check(process);
 		checks.blind += process->blind;
@@ -92,11 +95,22 @@ static enum tone word_leaks(const struct profile *profile, const struct checks *
 				       kinds);
 		return TONE_UNSURE;
 	}
+	// A leak that was mended must not hide a new one.
+	struct amount net = leaks_lost(leaks);
+	if (amount_weight(checks->risen) &&
+	    (checks->risen.bytes > net.bytes || checks->risen.blocks > net.blocks)) {
+		g_string_append_printf(text, "%s newly lost in %s; in all, %s",
+				       show_size(profile, checks->risen.bytes).text,
+				       show_counted(profile, checks->risen.blocks, "block").text,
+				       show_size(profile, net.bytes).text);
+		return TONE_BAD;
+	}
 	if (leaks_weight(leaks)) {
 		if (!checks->lacking && !profile->base && !leaks_lost(leaks).blocks)
 			g_string_append(text, "Nothing certainly lost; ");
 		g_autofree char *kinds = leaks_describe(profile, leaks);
-		return say(text, leaks_tone(leaks), kinds);
+		bool may_be_unseen = checks->lacking && leaks_tone(leaks) == TONE_GOOD;
+		return say(text, may_be_unseen ? TONE_UNSURE : leaks_tone(leaks), kinds);
 	}
 	if (!checks->checked && checks->blind)
 		return say(text, TONE_UNSURE,
@@ -203,77 +217,9 @@ enum process_urgency process_urgency(const struct profile *profile,
 	if (alarm == TONE_BAD)
 		return URGENCY_FAULT;
 	bool leaked = process->checked && leaks_weight(&process->leaks);
-	if (leaked && leaks_tone(&process->leaks) != TONE_UNSURE)
+	if ((leaked && leaks_tone(&process->leaks) != TONE_UNSURE) ||
+	    (profile->base && amount_weight(new_leaks(process))))
 		return process_is_installed(profile, process) ? URGENCY_SYSTEM_LEAK
 							      : URGENCY_OWN_LEAK;
 	return leaked || alarm == TONE_UNSURE ? URGENCY_DOUBT : URGENCY_NONE;
-}
-
-// One that called exec is most likely a shell or a wrapper, so it must allocate far more to count.
-static uint64_t usage_weight(const struct profile_process *process)
-{
-	uint64_t bytes = magnitude(process->totals.bytes_allocated);
-	return process->end.kind == END_EXEC ? bytes / (1 << 16) + 1 : bytes + 2;
-}
-
-struct ranked_process {
-	const struct profile_process *process;
-	enum process_urgency urgency;
-	uint64_t weight;
-};
-
-static int most_urgent_first(const void *left, const void *right)
-{
-	const struct ranked_process *a = left, *b = right;
-	if (a->urgency != b->urgency)
-		return ORDER(b->urgency, a->urgency);
-	return a->weight != b->weight ? ORDER(b->weight, a->weight) : ORDER(a->process, b->process);
-}
-
-GPtrArray *rank_processes(const struct profile *profile)
-{
-	g_autoptr(GArray) ranked = g_array_new(false, false, sizeof(struct ranked_process));
-	for (size_t i = 0; i < profile->process_count; i++) {
-		const struct profile_process *process = &profile->processes[i];
-		struct ranked_process entry = { process, process_urgency(profile, process),
-						usage_weight(process) };
-		if (entry.urgency != URGENCY_NONE)
-			entry.weight = leaks_weight(&process->leaks);
-		g_array_append_val(ranked, entry);
-	}
-	g_array_sort(ranked, most_urgent_first);
-	GPtrArray *processes = g_ptr_array_sized_new(ranked->len);
-	for (guint i = 0; i < ranked->len; i++)
-		g_ptr_array_add(processes,
-				(void *)g_array_index(ranked, struct ranked_process, i).process);
-	return processes;
-}
-
-const struct profile_process *launched_process(const struct profile *profile)
-{
-	const struct profile_process *last = &profile->processes[0];
-	for (size_t i = 1; i < profile->process_count && last->end.kind == END_EXEC; i++) {
-		if (profile->processes[i].pid == last->pid)
-			last = &profile->processes[i];
-	}
-	return last;
-}
-
-// When a program of the system, such as ctest or make, runs the user's own, those are the subject.
-const struct profile_process *main_process(const struct profile *profile)
-{
-	bool prefers_own = process_is_installed(profile, launched_process(profile));
-	const struct profile_process *best = &profile->processes[0];
-	bool best_is_preferred = false;
-	for (size_t i = 0; i < profile->process_count; i++) {
-		const struct profile_process *process = &profile->processes[i];
-		bool preferred = prefers_own && process->end.kind != END_EXEC &&
-				 process->site_count && !process_is_installed(profile, process);
-		if (preferred == best_is_preferred ? usage_weight(process) > usage_weight(best)
-						   : preferred) {
-			best = process;
-			best_is_preferred = preferred;
-		}
-	}
-	return best;
 }

@@ -25,14 +25,6 @@ enum process_urgency {
 
 enum process_urgency process_urgency(const struct profile *profile,
 				     const struct profile_process *process);
-// Returns all the processes: the most urgent first, and then those that allocated most.
-GPtrArray *rank_processes(const struct profile *profile);
-
-// These two need a profile that has a process.
-// Returns the last program that the first process executed, which decides how the command ends.
-const struct profile_process *launched_process(const struct profile *profile);
-// Returns the process whose use of memory is most worth showing.
-const struct profile_process *main_process(const struct profile *profile);
 
 // Orders what leaked: the certainly lost before the possibly lost. It is 0 if nothing did.
 uint64_t leaks_weight(const struct leaks *leaks);

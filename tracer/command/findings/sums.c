@@ -107,7 +107,7 @@ static void append_place(const struct section *section, struct finding *row,
 static bool follow(const struct section *section, struct finding *row, struct member *list)
 {
 	row->path = g_array_new(false, false, sizeof(struct place));
-	for (unsigned places = 0; list->walk.label; places++) {
+	for (unsigned places = 0; list && list->walk.label; places++) {
 		row->path_goes_on = places == MAX(PATH_PLACES, section->finder->settings.top);
 		if (row->path_goes_on)
 			return false;

@@ -8,6 +8,7 @@
 #include "tracer/base/text.h"
 #include "tracer/command/findings/charts.h"
 #include "tracer/command/findings/command_label.h"
+#include "tracer/command/findings/process_order.h"
 #include "tracer/command/findings/report_verdict.h"
 #include "tracer/command/findings/worth.h"
 #include "tracer/command/report/text_section.h"

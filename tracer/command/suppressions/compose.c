@@ -121,6 +121,16 @@ struct callers {
 	unsigned count;
 };
 
+// A stack of runtime frames alone, as after a tail call, is named to its end. Otherwise its entry
+// would also match wherever the program calls those functions, or the allocator.
+static void end_at_startup(struct callers *callers, const struct location *location)
+{
+	g_autofree char *name = name_bare(location->function);
+	append_line(callers->lines, "fun:", name);
+	if (!callers->count++)
+		callers->first = location->function;
+}
+
 static void list_callers(struct catalog *catalog, const struct site_info *site, bool with_runtime,
 			 struct callers *callers)
 {
@@ -129,8 +139,11 @@ static void list_callers(struct catalog *catalog, const struct site_info *site, 
 		const struct frame_info *frame = catalog_symbolize(catalog, site->frames[i]);
 		for (uint32_t j = 0; j < frame->location_count; j++) {
 			const struct location *location = &frame->locations[j];
-			if (is_startup_code(location))
+			if (is_startup_code(location)) {
+				if (with_runtime)
+					end_at_startup(callers, location);
 				return;
+			}
 			if (!with_runtime && name_is_runtime(catalog, frame->module, location)) {
 				skipped = true;
 				continue;
@@ -168,10 +181,13 @@ static char *compose(struct catalog *catalog, const struct site_info *site, cons
 		     const char *kind)
 {
 	g_autoptr(GString) lines = g_string_new(NULL);
-	struct callers callers = { lines, "unknown code", 0 };
+	struct callers callers = { .lines = lines };
 	list_callers(catalog, site, false, &callers);
 	if (!callers.count)
 		list_callers(catalog, site, true, &callers);
+	if (!callers.count)
+		return g_strdup_printf("# A %s has no stack, so no entry can accept it alone.\n",
+				       title);
 
 	g_autofree char *name = short_name(callers.first);
 	GString *entry = g_string_new(NULL);

@@ -4,19 +4,30 @@
 #include "tracer/supervisor/control/selection.h"
 
 #include <fnmatch.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "tracer/base/procfs.h"
 #include "tracer/base/text.h"
 
+// Returns whether the glob matches once its leading directories are spelled as the kernel spells
+// them in `path`: from the root, and without links. Their names are then no pattern.
+static bool matches_resolved(const char *glob, const char *path)
+{
+	const char *slash = memrchr(glob, '/', strcspn(glob, "*?[\\"));
+	const char *rest = slash ? slash + 1 : glob;
+	g_autofree char *directory = slash ? g_strndup(glob, rest - glob) : g_strdup(".");
+	g_autofree char *real = realpath(directory, NULL);
+	g_autofree char *prefix = real ? g_build_filename(real, "/", NULL) : NULL;
+	return prefix && g_str_has_prefix(path, prefix) &&
+	       fnmatch(rest, path + strlen(prefix), 0) == 0;
+}
+
 static bool matches_path(const char *glob, const char *path)
 {
-	if (!path)
-		return false;
-	// A relative path is meant from where the command was started.
-	g_autofree char *absolute = strchr(glob, '/') ? g_canonicalize_filename(glob, NULL) : NULL;
-	return fnmatch(glob, text_basename(path), 0) == 0 ||
-	       (absolute && (fnmatch(glob, path, 0) == 0 || fnmatch(absolute, path, 0) == 0));
+	return path && (fnmatch(glob, text_basename(path), 0) == 0 ||
+			(strchr(glob, '/') &&
+			 (fnmatch(glob, path, 0) == 0 || matches_resolved(glob, path))));
 }
 
 bool program_is_selected(const GPtrArray *globs, pid_t pid)
