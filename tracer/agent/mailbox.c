@@ -3,6 +3,7 @@
 #include <sys/syscall.h>
 
 #include "tracer/agent/agent.h"
+#include "tracer/protocol/doorbell.h"
 
 enum { POLLS = 4000 };
 
@@ -14,7 +15,12 @@ static struct channel_file_header *file_header(void)
 static void sound_bell(struct bell *bell, bool urgently)
 {
 	__atomic_add_fetch(&bell->count, 1, __ATOMIC_SEQ_CST);
-	if (urgently || !__atomic_load_n(&bell->watched, __ATOMIC_SEQ_CST))
+	uint32_t watch = __atomic_load_n(&bell->watched, __ATOMIC_SEQ_CST);
+	if (watch == BELL_AWAITED &&
+	    __atomic_compare_exchange_n(&bell->watched, &watch, BELL_POLLED, false,
+					__ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST))
+		kernel_call(SYS_futex, (uintptr_t)&bell->watched, FUTEX_WAKE, 1, 0);
+	else if (urgently || watch != BELL_POLLED)
 		kernel_call(SYS_futex, (uintptr_t)&bell->count, FUTEX_WAKE, 1, 0);
 }
 
@@ -38,16 +44,16 @@ static bool is_worth_polling(const struct mailbox *mailbox)
 	       mailbox->processor != load_acquire(&file_header()->supervisor_processor);
 }
 
-static void announce(const struct ring_writer *writer)
+static void announce(const struct ring_writer *writer, bool urgently)
 {
 	flag_request(file_header(), writer->channel_number);
-	sound_bell(&file_header()->requests, false);
+	sound_bell(&file_header()->requests, urgently);
 }
 
 static bool await_answer(const struct ring_writer *writer)
 {
 	struct mailbox *mailbox = &writer->channel->mailbox;
-	announce(writer);
+	announce(writer, false);
 	for (uint32_t i = 0; i < POLLS && is_worth_polling(mailbox); i++) {
 		if (load_acquire(&mailbox->state) == MAILBOX_IDLE)
 			return true;
@@ -60,9 +66,9 @@ static bool await_answer(const struct ring_writer *writer)
 		if (!supervisor_lives())
 			return false;
 		doze(&mailbox->state, MAILBOX_ASLEEP);
-		// The program may have overwritten the flag.
+		// The program may have overwritten the flag or the bell.
 		if (load_acquire(&mailbox->state) != MAILBOX_IDLE)
-			announce(writer);
+			announce(writer, true);
 	}
 	return true;
 }

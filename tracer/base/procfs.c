@@ -16,11 +16,24 @@ int proc_open(pid_t tid, const char *name, int flags)
 	return open(path, flags | O_CLOEXEC);
 }
 
+// Files of /proc have no size, and g_file_get_contents() takes twice the system calls for those.
 char *proc_read(pid_t tid, const char *name, size_t *ret_size)
 {
-	g_autofree char *path = proc_path(tid, name);
-	char *text;
-	return g_file_get_contents(path, &text, ret_size, NULL) ? text : g_strdup("");
+	GString *text = g_string_new(NULL);
+	int fd = proc_open(tid, name, O_RDONLY);
+	for (ssize_t count = fd >= 0; count > 0;) {
+		char part[4096];
+		count = read(fd, part, sizeof(part));
+		if (count < 0)
+			g_string_truncate(text, 0);
+		else
+			g_string_append_len(text, part, count);
+	}
+	if (fd >= 0)
+		close(fd);
+	if (ret_size)
+		*ret_size = text->len;
+	return g_string_free(text, false);
 }
 
 char *proc_thread_name(pid_t tid)

@@ -51,13 +51,6 @@ struct channel_file *channel_file_create(int fd, uint32_t depth)
 	return file;
 }
 
-void channel_file_listen(struct channel_file *file, int wake_fd, GPtrArray *files)
-{
-	file->doorbell = doorbell_create(&file->header->requests, wake_fd);
-	file->listed_in = files;
-	g_ptr_array_add(files, file);
-}
-
 struct channel_file *channel_file_ref(struct channel_file *file)
 {
 	return g_rc_box_acquire(file);
@@ -66,9 +59,6 @@ struct channel_file *channel_file_ref(struct channel_file *file)
 static void release(void *pointer)
 {
 	struct channel_file *file = pointer;
-	doorbell_destroy(file->doorbell);
-	if (file->listed_in)
-		g_ptr_array_remove_fast(file->listed_in, file);
 	g_ptr_array_unref(file->channels);
 	if (file->header)
 		munmap(file->header, CHANNEL_FILE_HEADER_SIZE);

@@ -19,8 +19,6 @@ struct channel_file {
 	uint64_t size;
 	struct channel_file_header *header;
 	GPtrArray *channels;
-	struct doorbell *doorbell;
-	GPtrArray *listed_in; // Of the files that have a doorbell.
 	bool calls_come_fast; // Neither traps nor counting slow the program.
 	uint32_t depth; // Of the stacks that are recorded.
 };
@@ -28,8 +26,6 @@ struct channel_file {
 // Takes `fd`, an empty file.
 // NULL, with errno set, on failure.
 struct channel_file *channel_file_create(int fd, uint32_t depth);
-// From now on requests wake `wake_fd`, and the file is in `files` for as long as it lives.
-void channel_file_listen(struct channel_file *file, int wake_fd, GPtrArray *files);
 struct channel_file *channel_file_ref(struct channel_file *file);
 void channel_file_unref(struct channel_file *file);
 

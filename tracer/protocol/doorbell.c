@@ -1,11 +1,10 @@
-// Runs the thread that waits on a bell's futex and writes to an eventfd.
+// Runs the thread that waits on a bell's futex.
 #include "tracer/protocol/doorbell.h"
 
 #include <glib.h>
 #include <linux/futex.h>
 #include <pthread.h>
 #include <stdbool.h>
-#include <sys/eventfd.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -13,8 +12,8 @@ enum { STACK_SIZE = 128 << 10, LONGEST_SLEEP = 999999999 };
 
 struct doorbell {
 	struct bell *bell;
-	int wake_fd;
-	bool started;
+	void (*ring)(void *context);
+	void *context;
 	bool closing;
 	pthread_t thread;
 };
@@ -37,29 +36,28 @@ static void *listen_to_bell(void *argument)
 		if (load_acquire(&doorbell->closing))
 			return NULL;
 		if (count != heard)
-			eventfd_write(doorbell->wake_fd, 1);
+			doorbell->ring(doorbell->context);
 		heard = count;
 		futex_wait(&doorbell->bell->count, heard, LONGEST_SLEEP);
 	}
 }
 
-// Should no thread start, the listener's own timeout still brings it round.
-struct doorbell *doorbell_create(struct bell *bell, int wake_fd)
+struct doorbell *doorbell_create(struct bell *bell, void (*ring)(void *context), void *context)
 {
 	struct doorbell *doorbell = g_new(struct doorbell, 1);
-	*doorbell = (struct doorbell){ .bell = bell, .wake_fd = wake_fd };
+	*doorbell = (struct doorbell){ .bell = bell, .ring = ring, .context = context };
 	pthread_attr_t attributes;
 	pthread_attr_init(&attributes);
 	pthread_attr_setstacksize(&attributes, STACK_SIZE);
-	doorbell->started =
-		!pthread_create(&doorbell->thread, &attributes, listen_to_bell, doorbell);
+	if (pthread_create(&doorbell->thread, &attributes, listen_to_bell, doorbell) != 0)
+		g_clear_pointer(&doorbell, g_free);
 	pthread_attr_destroy(&attributes);
 	return doorbell;
 }
 
 void doorbell_destroy(struct doorbell *doorbell)
 {
-	if (doorbell && doorbell->started) {
+	if (doorbell) {
 		store_release(&doorbell->closing, true);
 		__atomic_add_fetch(&doorbell->bell->count, 1, __ATOMIC_SEQ_CST);
 		futex_wake(&doorbell->bell->count);

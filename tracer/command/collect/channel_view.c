@@ -1,6 +1,7 @@
 // Maps the header of each file once, and listens to its bell.
 #include "tracer/command/collect/channel_view.h"
 
+#include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -30,7 +31,8 @@ void channel_views_set_polling(struct channel_views *views, bool polling)
 	GHashTableIter iterator;
 	g_hash_table_iter_init(&iterator, views->by_inode);
 	for (struct channel_view *view; g_hash_table_iter_next(&iterator, NULL, (void **)&view);)
-		store_release(&view->header->records.watched, polling);
+		store_release(&view->header->records.watched,
+			      polling ? BELL_POLLED : BELL_UNWATCHED);
 }
 
 void *channel_view_map(const struct channel_view *view, uint64_t offset, uint64_t size)
@@ -39,6 +41,12 @@ void *channel_view_map(const struct channel_view *view, uint64_t offset, uint64_
 		view ? mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, view->fd, (off_t)offset)
 		     : MAP_FAILED;
 	return memory == MAP_FAILED ? NULL : memory;
+}
+
+// Should no doorbell's thread start, the command's own timeout still brings it round.
+static void wake_command(void *views)
+{
+	eventfd_write(((struct channel_views *)views)->wake_fd, 1);
 }
 
 struct channel_view *channel_view_open(struct channel_views *views, int fd)
@@ -54,7 +62,7 @@ struct channel_view *channel_view_open(struct channel_views *views, int fd)
 		close(fd);
 		return known ? g_rc_box_acquire(known) : NULL;
 	}
-	view.doorbell = doorbell_create(&view.header->records, views->wake_fd);
+	view.doorbell = doorbell_create(&view.header->records, wake_command, views);
 	known = g_rc_box_dup(sizeof(view), &view);
 	g_hash_table_insert(views->by_inode, GSIZE_TO_POINTER(view.inode), known);
 	return known;

@@ -67,7 +67,7 @@ static struct copy *fork_copy(struct thread *worker, uint64_t cost)
 	struct supervisor *supervisor = space->supervisor;
 	struct copy copy = { .parent = worker->tgid, .cost = cost };
 	INJECTION(injection, worker);
-	if (!injection_clear_way(&injection))
+	if (!injection_allow_any_call(&injection, false))
 		return NULL;
 	copy.inner_pid = (pid_t)inject_fork(&injection);
 	copy.pid = injection.child;
@@ -178,7 +178,7 @@ void copies_reap(struct space *space)
 		if (copy->state != COPY_DEAD || !worker)
 			continue;
 		INJECTION(injection, worker);
-		if (copy->inner_pid > 0 && injection_clear_way(&injection))
+		if (copy->inner_pid > 0 && injection_allow_any_call(&injection, false))
 			inject(&injection, SYS_wait4, copy->inner_pid, 0, WNOHANG | __WCLONE);
 		g_array_remove_index(supervisor->copies, i);
 	}

@@ -66,8 +66,7 @@ static bool start_agent(struct thread *worker, GError **error)
 	bool copies_rseq = would_copy_rseq(space, copies_all);
 	if (copies_rseq && space->origin != ORIGIN_EXEC)
 		return fail(error, "it uses restartable sequences, which the agent cannot copy");
-	g_autofree char *status = proc_read(worker->tid, "status", NULL);
-	space->locks_memory = status_number(status, "VmLck", 10);
+	space->locks_memory = status_number(thread_status(worker), "VmLck", 10);
 	if (!seccomp_allows_agent(worker, error) || !agent_install(worker, error))
 		return false;
 	space->engine = &patch_engine;

@@ -13,6 +13,7 @@
 #include "tracer/supervisor/process/agent_link.h"
 #include "tracer/supervisor/process/freeze.h"
 #include "tracer/supervisor/process/inject.h"
+#include "tracer/supervisor/process/listener.h"
 #include "tracer/supervisor/process/memory_lock.h"
 #include "tracer/supervisor/process/regions.h"
 #include "tracer/supervisor/process/registry.h"
@@ -169,12 +170,17 @@ static uint64_t serve(struct thread *thread, enum request request, uint64_t firs
 	return 0;
 }
 
+// Both sides decide from this whether to poll for each other.
 static void note_processors(struct space *space, const struct mailbox *mailbox)
 {
+	struct contention *contention = &space->supervisor->contention;
+	struct channel_file_header *header = space->channel_file->header;
 	uint32_t processor = current_processor();
-	space->supervisor->contention.shares_processor = processor == mailbox->processor;
-	if (space->channel_file->header->supervisor_processor != processor)
-		store_release(&space->channel_file->header->supervisor_processor, processor);
+	contention->shares_processor = processor == mailbox->processor;
+	if (header->supervisor_processor != processor)
+		store_release(&header->supervisor_processor, processor);
+	if (header->is_contended != contention->is_contended)
+		store_release(&header->is_contended, contention->is_contended);
 }
 
 static void answer(struct thread *thread, enum request request, uint64_t word)
@@ -249,10 +255,11 @@ static bool make_way_for_debugger(struct thread *thread, pid_t tid)
 	return wanted->space == thread->space;
 }
 
-static bool serve_mailbox(struct thread *thread)
+static bool serve_mailbox(struct channel_lease *channel)
 {
-	const struct mailbox *mailbox = &thread->channel->shared->mailbox;
-	if (thread->area == NO_ID || thread->needs & NEEDS_SYSCALLS ||
+	struct thread *thread = channel->owner;
+	const struct mailbox *mailbox = &channel->shared->mailbox;
+	if (!thread || thread->area == NO_ID || thread->needs & NEEDS_SYSCALLS ||
 	    load_acquire(&mailbox->state) == MAILBOX_IDLE)
 		return false;
 	enum request request = load_acquire(&mailbox->request);
@@ -271,40 +278,7 @@ static bool serve_mailbox(struct thread *thread)
 	return true;
 }
 
-static bool serve_channel_file(const struct channel_file *file)
-{
-	bool served = false;
-	for (size_t first = 0; first < MIN(file->channels->len, ASKING_BITS); first += 64) {
-		uint64_t *word = &file->header->asking[first / 64];
-		uint64_t asking =
-			load_acquire(word) ? __atomic_exchange_n(word, 0, __ATOMIC_SEQ_CST) : 0;
-		for (; asking; asking &= asking - 1) {
-			for (size_t i = first + __builtin_ctzll(asking); i < file->channels->len;
-			     i += ASKING_BITS) {
-				const struct channel_lease *channel = file->channels->pdata[i];
-				served |= channel->owner && serve_mailbox(channel->owner);
-			}
-		}
-	}
-	return served;
-}
-
 bool serve_requests(struct supervisor *supervisor)
 {
-	bool served = false;
-	FOR_EACH (const struct channel_file *, file, supervisor->channel_files) {
-		served |= serve_channel_file(file);
-	}
-	return served;
-}
-
-void set_polling(struct supervisor *supervisor, bool polling)
-{
-	FOR_EACH (const struct channel_file *, file, supervisor->channel_files) {
-		struct channel_file_header *header = file->header;
-		if (header->is_contended != supervisor->contention.is_contended)
-			store_release(&header->is_contended, supervisor->contention.is_contended);
-		if (load_acquire(&header->requests.watched) != polling)
-			__atomic_store_n(&header->requests.watched, polling, __ATOMIC_SEQ_CST);
-	}
+	return listener_poll(supervisor->listener, serve_mailbox);
 }

@@ -7,5 +7,3 @@
 bool serve_requests(struct supervisor *supervisor);
 // At a PTRACE_EVENT_STOP, makes the system calls that the thread has asked for.
 void serve_memory(struct thread *thread);
-// While the supervisor polls, agents need not wake it.
-void set_polling(struct supervisor *supervisor, bool polling);

@@ -3,7 +3,6 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/eventfd.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
@@ -21,6 +20,7 @@
 #include "tracer/supervisor/control/stall.h"
 #include "tracer/supervisor/control/stops.h"
 #include "tracer/supervisor/counters/page_readout.h"
+#include "tracer/supervisor/process/listener.h"
 #include "tracer/supervisor/process/registry.h"
 #include "tracer/supervisor/process/uplink.h"
 
@@ -47,7 +47,6 @@ static void step_aside(bool launched)
 		if (fcntl(fd, F_GETFD) == 0)
 			dup2(null, fd);
 	}
-	(void)signal(SIGCHLD, SIG_DFL);
 	prctl(PR_SET_NAME, "mtrace-superv");
 	raise_own_limits();
 	struct rlimit limit;
@@ -126,16 +125,18 @@ static void take_signal(struct supervisor *supervisor, int signal_fd)
 		return;
 	if (signal.ssi_signo == SIGCHLD)
 		supervisor->has_stops = true;
+	else if (signal.ssi_signo == BELL_SIGNAL)
+		listener_answer_doorbells(supervisor->listener);
 	else
 		request_detach(supervisor);
 }
 
-static void wait_for_work(struct supervisor *supervisor, int signal_fd, int64_t microseconds)
+static void wait_for_orders_or_signals(struct supervisor *supervisor, int signal_fd,
+				       int64_t microseconds)
 {
 	struct uplink *uplink = supervisor->uplink;
 	struct pollfd sources[] = {
 		{ signal_fd, POLLIN, 0 },
-		{ supervisor->wake_fd, POLLIN, 0 },
 		{ uplink->closed ? -1 : uplink->ends.socket, POLLIN, 0 },
 	};
 	ppoll(sources, G_N_ELEMENTS(sources),
@@ -143,8 +144,6 @@ static void wait_for_work(struct supervisor *supervisor, int signal_fd, int64_t 
 				  microseconds % G_USEC_PER_SEC * 1000 },
 	      NULL);
 	if (sources[1].revents)
-		eventfd_read(supervisor->wake_fd, &(eventfd_t){ 0 });
-	if (sources[2].revents)
 		uplink_receive(uplink, 0);
 }
 
@@ -159,9 +158,27 @@ static bool poll_requests(struct supervisor *supervisor)
 	return false;
 }
 
+// For a while after any work, the next is most likely a request from the process that asked last.
+// Returns whether it has looked for the command's orders too.
+static bool rest(struct supervisor *supervisor, int signal_fd, int64_t now, int64_t last_work)
+{
+	struct listener *listener = supervisor->listener;
+	int64_t longest = MAX(supervisor->timer - now, 0);
+	bool expects_request = now - last_work < ORDER_INTERVAL && listener_has_latest(listener);
+	if (!listener_rest(listener, expects_request))
+		return false;
+	if (listener_is_polling(listener))
+		longest = MIN(longest, ORDER_INTERVAL);
+	if (expects_request)
+		supervisor->has_stops |= listener_await(listener, longest);
+	else
+		wait_for_orders_or_signals(supervisor, signal_fd, longest);
+	return !expects_request;
+}
+
 static void run(struct supervisor *supervisor, int signal_fd)
 {
-	int64_t last_work = 0, last_wait = 0;
+	int64_t last_work = 0, last_orders = 0;
 	while (!is_done(supervisor)) {
 		bool worked = poll_requests(supervisor);
 		take_signal(supervisor, signal_fd);
@@ -176,18 +193,17 @@ static void run(struct supervisor *supervisor, int signal_fd)
 			contention_update(&supervisor->contention, now);
 			last_work = now;
 		}
-		bool is_idle = !worked &&
-			       (!contention_allows_polling(&supervisor->contention) ||
-				now - last_work >= POLLING_TIME) &&
-			       !supervisor->deferred->len && !supervisor->has_stops &&
-			       !supervisor->uplink->orders->len;
-		set_polling(supervisor, !is_idle);
-		if (is_idle && (serve_requests(supervisor) || is_done(supervisor)))
-			continue;
-		if (is_idle || now - last_wait > ORDER_INTERVAL) {
-			wait_for_work(supervisor, signal_fd,
-				      is_idle ? MAX(supervisor->timer - now, 0) : 0);
-			last_wait = now;
+		bool polls = contention_allows_polling(&supervisor->contention) &&
+			     now - last_work < POLLING_TIME;
+		bool has_work = supervisor->deferred->len || supervisor->has_stops ||
+				supervisor->uplink->orders->len || (worked && supervisor->has_jobs);
+		if (now - last_orders > ORDER_INTERVAL) {
+			listener_rest(supervisor->listener, true);
+			wait_for_orders_or_signals(supervisor, signal_fd, 0);
+			last_orders = now;
+		} else if (!polls && !has_work && !is_done(supervisor) &&
+			   rest(supervisor, signal_fd, now, last_work)) {
+			last_orders = g_get_monotonic_time();
 		}
 	}
 }
@@ -202,14 +218,12 @@ void supervise(const struct tracing_options *options, struct link_ends ends, con
 		.registry = registry_create(),
 		.modules = module_cache_create(),
 		.decoder = decoder_create(),
-		.wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
 		.threads = g_hash_table_new(NULL, NULL),
 		.early_stops = g_hash_table_new(NULL, NULL),
 		.strays = g_hash_table_new(NULL, NULL),
 		.deferred = g_array_new(false, false, sizeof(struct wait_result)),
 		.spaces = g_ptr_array_new(),
 		.copies = g_array_new(false, false, sizeof(struct copy)),
-		.channel_files = g_ptr_array_new(),
 		.has_stops = true,
 		.program = &program,
 		.contention = contention_start(),
@@ -219,12 +233,14 @@ void supervise(const struct tracing_options *options, struct link_ends ends, con
 	if (can_trace && options->command)
 		program_launch(&supervisor, mask);
 	step_aside(options->command);
+	supervisor.listener = listener_create();
 	if (can_trace && options->attach)
 		program_attach(&supervisor);
 	sigset_t heard;
 	sigemptyset(&heard);
 	sigaddset(&heard, SIGCHLD);
 	sigaddset(&heard, SIGTERM);
+	sigaddset(&heard, BELL_SIGNAL);
 	run(&supervisor, signalfd(-1, &heard, SFD_CLOEXEC | SFD_NONBLOCK));
 	uplink_send(&uplink, (struct message){ .type = MESSAGE_DONE });
 	uplink_push(&uplink);

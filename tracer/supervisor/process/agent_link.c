@@ -14,6 +14,7 @@
 #include "tracer/protocol/channel_file.h"
 #include "tracer/supervisor/process/freeze.h"
 #include "tracer/supervisor/process/inject.h"
+#include "tracer/supervisor/process/listener.h"
 #include "tracer/supervisor/process/regions.h"
 #include "tracer/supervisor/process/space.h"
 
@@ -91,7 +92,8 @@ static bool map_agent(struct injection *injection, struct space *space)
 	if (!space->channel_file)
 		return false;
 	space->channel_file->calls_come_fast = !link->counts_accesses;
-	channel_file_listen(space->channel_file, supervisor->wake_fd, supervisor->channel_files);
+	space->channel_file->header->is_contended = supervisor->contention.is_contended;
+	link->mailboxes = listener_add(supervisor->listener, space->channel_file);
 	return true;
 }
 
@@ -159,6 +161,7 @@ void agent_inherit(struct space *child, const struct space *parent)
 {
 	struct agent_link *link = child->agent = g_memdup2(parent->agent, sizeof(*link));
 	cache_ref(link->cache);
+	mailboxes_ref(link->mailboxes);
 	link->regions = regions_create(parent->agent->regions);
 	link->areas = g_ptr_array_new();
 	g_ptr_array_set_size(link->areas, (int)parent->agent->areas->len);
@@ -196,6 +199,7 @@ void agent_link_destroy(struct agent_link *link)
 		return;
 	regions_destroy(link->regions);
 	g_clear_pointer(&link->cache, cache_unref);
+	g_clear_pointer(&link->mailboxes, mailboxes_unref);
 	g_ptr_array_unref(link->areas);
 	g_free(link);
 }

@@ -6,6 +6,7 @@
 
 struct agent_link {
 	struct cache *cache;
+	struct mailboxes *mailboxes;
 	uint64_t base;
 	uint64_t cache_window; // How much of each file this process has mapped.
 	uint64_t channel_window;

@@ -41,20 +41,28 @@ static uint64_t room_after_code(const struct space *space, const struct mapping 
 	return end && end + image->bias <= site ? site : 0;
 }
 
-// The stub borrows the unused end of a page of code: the vdso's if possible, since that stays.
-static uint64_t find_site(const struct space *space)
+static bool is_vdso(const struct mapping *mapping)
 {
+	return g_str_equal(mapping->name, "[vdso]");
+}
+
+// The stub borrows the unused end of a page of code: the vdso's if possible, since that stays.
+static uint64_t find_site(struct space *space)
+{
+	const struct mapping *known = maps_mapping_at(space->maps, space->injection_site);
+	if (known && is_vdso(known))
+		return space->injection_site;
 	size_t count;
 	const struct mapping *mappings = maps_mappings(space->maps, &count);
 	uint64_t site = 0;
 	while (count--) {
 		const struct mapping *mapping = &mappings[count];
-		bool is_vdso = !strcmp(mapping->name, "[vdso]");
 		uint64_t last = mapping->end - INJECTION_STUB_SIZE;
 		uint8_t bytes[INJECTION_STUB_SIZE], zeros[INJECTION_STUB_SIZE] = { 0 };
-		if (is_vdso && space_read(space, last, bytes, sizeof(bytes)) == sizeof(bytes) &&
+		if (is_vdso(mapping) &&
+		    space_read(space, last, bytes, sizeof(bytes)) == sizeof(bytes) &&
 		    !memcmp(bytes, zeros, sizeof(bytes)))
-			return last;
+			return space->injection_site = last;
 		site = site ?: room_after_code(space, mapping);
 	}
 	return site;
@@ -162,24 +170,21 @@ static void abort_restartable_sequence(struct thread *thread)
 		thread_set_pc(thread, sequence.abort_ip);
 }
 
-static bool suspend_seccomp(struct injection *injection)
+// Whether the thread has at most `harmless` filters, or they could be suspended.
+static bool gets_past_filters(struct injection *injection, uint64_t harmless, bool is_needed)
 {
-	injection->suspends_seccomp = thread_suspend_seccomp(injection->thread, true);
-	return injection->suspends_seccomp || injection->thread->space->supervisor->options->force;
+	struct thread *thread = injection->thread;
+	if (seccomp_filter_count(thread_status(thread)) <= harmless)
+		return true;
+	injection->suspends_seccomp = thread_suspend_seccomp(thread, true);
+	return injection->suspends_seccomp ||
+	       (is_needed && thread->space->supervisor->options->force);
 }
 
-// As many filters as we have are taken to be ours: those of the container.
-bool injection_allow_any_call(struct injection *injection)
-{
-	return seccomp_filter_count(injection->thread->tid) <= seccomp_filter_count(getpid()) ||
-	       suspend_seccomp(injection);
-}
-
-bool injection_clear_way(struct injection *injection)
+bool injection_allow_any_call(struct injection *injection, bool is_needed)
 {
 	injection->trusts_filter =
-		seccomp_filter_count(injection->thread->tid) <= seccomp_filter_count(getpid()) ||
-		(suspend_seccomp(injection) && injection->suspends_seccomp);
+		gets_past_filters(injection, seccomp_own_filter_count(), is_needed);
 	return injection->trusts_filter;
 }
 
@@ -191,8 +196,7 @@ static long begin(struct injection *injection)
 	if (!injection->site)
 		return -ENOEXEC;
 	if (!injection->trusts_filter &&
-	    seccomp_filter_count(thread->tid) > thread->space->vetted_filters &&
-	    !suspend_seccomp(injection))
+	    !gets_past_filters(injection, thread->space->vetted_filters, true))
 		return -EPERM;
 	abort_restartable_sequence(thread);
 	injection->mask = thread_mask(thread);
@@ -285,7 +289,7 @@ bool inject_map(struct injection *injection, uint64_t address, uint64_t size, in
 	flags |= MAP_FIXED_NOREPLACE | MAP_NORESERVE | (fd < 0 ? MAP_ANONYMOUS : 0);
 	// Under MCL_FUTURE a new mapping is locked, but what an unlocked one grows by is not.
 	bool unlocks =
-		injection->thread->space->locks_memory && injection_allow_any_call(injection);
+		injection->thread->space->locks_memory && injection_allow_any_call(injection, true);
 	uint64_t mapped = unlocks ? HEAP_PAGE_SIZE : size;
 	long result = inject(injection, SYS_mmap, address, mapped, protection, flags, fd);
 	errno = result < 0 ? (int)-result : EEXIST;

@@ -48,7 +48,7 @@ bool lock_program_memory(struct injection *injection, uint64_t flags)
 	if (!(flags & MCL_CURRENT) || flags & ~(uint64_t)(MCL_CURRENT | MCL_FUTURE | MCL_ONFAULT) ||
 	    !is_within_limit(injection->thread))
 		return false;
-	if (!injection_allow_any_call(injection)) {
+	if (!injection_allow_any_call(injection, true)) {
 		space_give_up(space, "it locked its memory under a seccomp filter, which only root "
 				     "can see past");
 		return false;

@@ -15,6 +15,7 @@
 #include "tracer/base/procfs.h"
 #include "tracer/supervisor/process/await.h"
 #include "tracer/supervisor/process/space.h"
+#include "tracer/supervisor/process/thread.h"
 
 enum { TRIAL_SECONDS = 1 }; // A filter can pass a call to a listener that never answers.
 
@@ -73,12 +74,24 @@ static bool passes_trial(const struct sock_fprog *filter, enum needs needs)
 	return result;
 }
 
-uint64_t seccomp_filter_count(pid_t tid)
+uint64_t seccomp_filter_count(const char *status)
 {
-	g_autofree char *status = proc_read(tid, "status", NULL);
 	return status_number(status, "Seccomp", 10) == SECCOMP_MODE_STRICT
 		       ? UINT64_MAX
 		       : status_number(status, "Seccomp_filters", 10);
+}
+
+// Our own filters never change.
+static const char *own_status(void)
+{
+	static const char *status;
+	status = status ?: proc_read(getpid(), "status", NULL);
+	return status;
+}
+
+uint64_t seccomp_own_filter_count(void)
+{
+	return seccomp_filter_count(own_status());
 }
 
 bool new_filter_allows_agent(const struct thread *thread, uint64_t program)
@@ -93,11 +106,12 @@ bool new_filter_allows_agent(const struct thread *thread, uint64_t program)
 		return true;
 	filter.filter = rules;
 	bool allows_growth = passes_trial(&filter, TO_GROW);
-	if (allows_growth && seccomp_filter_count(thread->tid) == space->vetted_filters)
+	g_autofree char *status = proc_read(thread->tid, "status", NULL);
+	if (allows_growth && seccomp_filter_count(status) == space->vetted_filters)
 		space->vetted_filters++;
 	// Root can suspend the filter for what it injects, unless it is under a filter itself.
 	return allows_growth ||
-	       (geteuid() == 0 && !seccomp_filter_count(getpid()) && passes_trial(&filter, TO_RUN));
+	       (geteuid() == 0 && !seccomp_own_filter_count() && passes_trial(&filter, TO_RUN));
 }
 
 enum verdict_on_filter { ALLOWS, FORBIDS, UNKNOWN };
@@ -115,29 +129,33 @@ static enum verdict_on_filter read_and_try(pid_t tid)
 	}
 }
 
-static enum verdict_on_filter judge(pid_t tid)
+// A trial costs a fork, which is too much for each exec in a container.
+static enum verdict_on_filter judge_own_filters(void)
 {
-	g_autofree char *status = proc_read(tid, "status", NULL);
+	static bool have_passed;
+	have_passed = have_passed || passes_trial(NULL, TO_INSTALL);
+	return have_passed ? ALLOWS : FORBIDS;
+}
+
+static enum verdict_on_filter judge(struct thread *thread)
+{
+	const char *status = thread_status(thread);
 	uint64_t mode = status_number(status, "Seccomp", 10);
 	if (mode != SECCOMP_MODE_FILTER)
 		return mode == SECCOMP_MODE_DISABLED ? ALLOWS : FORBIDS;
-	// As many filters as we have are taken to be ours: those of the container.
-	g_autofree char *own = proc_read(getpid(), "status", NULL);
-	if (status_number(own, "Seccomp", 10) == mode &&
-	    status_number(own, "Seccomp_filters", 10) ==
-		    status_number(status, "Seccomp_filters", 10))
-		return passes_trial(NULL, TO_INSTALL) ? ALLOWS : FORBIDS;
-	return read_and_try(tid);
+	bool are_ours = status_number(own_status(), "Seccomp", 10) == mode &&
+			seccomp_filter_count(status) == seccomp_own_filter_count();
+	return are_ours ? judge_own_filters() : read_and_try(thread->tid);
 }
 
-bool seccomp_allows_agent(const struct thread *thread, GError **error)
+bool seccomp_allows_agent(struct thread *thread, GError **error)
 {
-	enum verdict_on_filter verdict = judge(thread->tid);
+	enum verdict_on_filter verdict = judge(thread);
 	if (verdict == FORBIDS)
 		return fail(error, "its seccomp filter forbids the agent's system calls");
 	if (verdict == UNKNOWN && !thread->space->supervisor->options->force)
 		return fail(error, "its seccomp filter might forbid the agent's system calls, and "
 				   "only root can check that (--force takes the risk)");
-	thread->space->vetted_filters = seccomp_filter_count(thread->tid);
+	thread->space->vetted_filters = seccomp_filter_count(thread_status(thread));
 	return true;
 }

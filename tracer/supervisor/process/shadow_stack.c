@@ -7,6 +7,7 @@
 #include "tracer/base/procfs.h"
 #include "tracer/supervisor/process/inject.h"
 #include "tracer/supervisor/process/space.h"
+#include "tracer/supervisor/process/thread.h"
 
 // From asm/prctl.h of Linux 6.6.
 enum { SHSTK_LOCK = 0x5003, FEATURE_SHSTK = 1 };
@@ -36,8 +37,7 @@ bool shadow_stack_rule_out(struct thread *worker, GError **error)
 {
 	struct space *space = worker->space;
 	FOR_EACH_THREAD (thread, space) {
-		g_autofree char *status = proc_read(thread->tid, "status", NULL);
-		enum shadow_stack state = shadow_stack_of(status);
+		enum shadow_stack state = shadow_stack_of(thread_status(thread));
 		if (state == SHADOW_STACK_UNSUPPORTED && thread == worker)
 			return true;
 		if (state == SHADOW_STACK_ON)

@@ -94,6 +94,7 @@ struct thread {
 
 	struct user_regs_struct regs; // At the latest stop.
 	bool regs_changed;
+	char *status; // See thread_status().
 	uint64_t tagged_pc;
 	uint64_t own_mask; // While it seeks or steps.
 	struct seeking seeking;
@@ -151,6 +152,7 @@ struct space {
 	bool locks_memory; // It may have called mlockall(), so that new mappings are locked.
 	bool ignores_sigtrap; // As the program believes.
 	uint64_t rss_at_start;
+	uint64_t injection_site; // In the vdso, once it is known to have room; else 0.
 	int memory_fd;
 	struct maps *maps;
 	struct maps_observer observer;
@@ -195,13 +197,12 @@ struct supervisor {
 	struct registry *registry;
 	struct module_cache *modules;
 	struct decoder *decoder;
-	int wake_fd;
+	struct listener *listener;
 	GHashTable *threads; // By tid.
 	GHashTable *early_stops; // Wait statuses by tid, of children that no parent has reported.
 	GHashTable *strays; // Tids of lost threads that are to be let go if they ever stop.
 	GArray *deferred; // Of struct wait_result, met while waiting for something else.
 	GPtrArray *spaces;
-	GPtrArray *channel_files; // Those of agents, whose mailboxes must be served.
 	bool has_jobs; // Some space may have jobs, or be frozen.
 	bool has_stops; // A SIGCHLD has been taken, and not every wait status collected since.
 	GArray *copies; // Of struct copy, the oldest first.

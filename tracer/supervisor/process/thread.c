@@ -53,6 +53,7 @@ void thread_destroy(struct supervisor *supervisor, struct thread *thread)
 		g_ptr_array_remove(thread->space->threads, thread);
 	g_array_unref(thread->suspensions);
 	g_free(thread->recorder);
+	g_free(thread->status);
 	g_free(thread);
 }
 
@@ -97,6 +98,7 @@ void thread_close_channel(struct thread *thread)
 bool thread_fetch_registers(struct thread *thread)
 {
 	thread->regs_changed = false;
+	g_clear_pointer(&thread->status, g_free);
 	return ptrace(PTRACE_GETREGS, thread->tid, 0, &thread->regs) == 0;
 }
 
@@ -141,6 +143,13 @@ void apply_restart(struct user_regs_struct *regs)
 	regs->rax = -regs->rax == ERESTART_RESTARTBLOCK ? SYS_restart_syscall : regs->orig_rax;
 	regs->orig_rax = -1;
 	regs->rip -= SYSCALL_LENGTH;
+}
+
+const char *thread_status(struct thread *thread)
+{
+	if (!thread->status)
+		thread->status = proc_read(thread->tid, "status", NULL);
+	return thread->status;
 }
 
 uint64_t thread_mask(const struct thread *thread)

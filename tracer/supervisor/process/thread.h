@@ -66,6 +66,8 @@ bool restart_is_pending(const struct thread *thread);
 // Moves the thread to where such a restart would.
 void apply_restart(struct user_regs_struct *regs);
 
+// The text of its status file in /proc, which is read once for each stop. It must be stopped.
+const char *thread_status(struct thread *thread);
 uint64_t thread_mask(const struct thread *thread);
 void thread_set_mask(const struct thread *thread, uint64_t mask);
 // Whether a thread that we held in a stop has been killed since.
