@@ -85,9 +85,6 @@ struct entry {
 	uint32_t is_return_site : 1;
 };
 
-// This far before an entry in CONTEXT_PROGRAM lies its pc, by which an indirect jump checks it.
-enum { TAG_DISTANCE = 13 };
-
 struct cache_header {
 	// The offset of a table of entries, plus the logarithm of its length in the low byte.
 	uint32_t entries;
@@ -325,6 +322,7 @@ struct agent {
 	uint64_t first_thread;
 	uint64_t threads_end;
 	uint64_t thread_stride;
+	uint64_t jumps_address;
 	uint64_t clone_returns[CLONE_STUB_COUNT]; // The pc that follows each stub's call.
 	uint32_t clone_stubs_used;
 	uint64_t memo_seed; // Changing it voids what threads remember of stacks.
@@ -356,7 +354,6 @@ struct agent {
 	bool old_heap_claimed;
 	struct range old_heap[MAX_OLD_HEAP_SPANS];
 	uint8_t valid_regions[MAX_REGIONS / 8];
-	uint64_t jumps_address;
 	uint64_t jump_trampoline; // Its address.
 	// Entries by the low bits of a return address, or by the CRC of another target.
 	uint64_t jumps[1 << 16];
@@ -366,12 +363,13 @@ struct agent {
 // Which words of the stack decided a walk from one stack pointer and pc; see stacks.c.
 struct shape {
 	uint64_t key;
+	uint32_t seed; // A hash of its offsets.
 	uint16_t start; // In the memo's `words`.
-	uint16_t count;
+	uint8_t groups; // Its last offset is repeated to fill the last.
 	bool uses_rbp; // The register's own value mattered too.
 };
 
-enum { MAX_SHAPE_WORDS = 1024 };
+enum { SHAPE_GROUP = 4, MAX_SHAPE_WORDS = SHAPE_GROUP * UINT8_MAX };
 
 struct stack_memo {
 	uint32_t words_used;
@@ -420,15 +418,16 @@ struct agent_thread {
 	uint32_t shares_fs;
 	// The stack pointer of the innermost call. A jump or return below it needs only the table.
 	uint64_t call_limit CACHE_ALIGNED;
-	uint32_t *quiet_depth; // If leaving that call only means clearing this.
+	bool ends_quietly; // That call is an outermost free, whose end has nothing to record.
 	struct inner_jump {
-		uint64_t pc;
+		uint64_t key; // A pc, or the offset of a cached_hook.
 		uint64_t target;
-	} inner_jumps[INNER_JUMP_COUNT] __attribute__((aligned(16)));
+	} inner_jumps[1 << INNER_JUMP_BITS] __attribute__((aligned(16))),
+		hook_jumps[1 << HOOK_JUMP_BITS];
+	struct recorder recorder;
 	uint64_t held_signal[16]; // With `owed_mask`: a siginfo_t that it is yet to get, or zeros.
 	uint32_t spare_count;
 	uint32_t *spare_details[64]; // From pages that one block has since covered.
-	struct recorder recorder;
 	struct line_tracker lines;
 	struct stack_memo memo;
 	uint32_t frames[MAX_FRAMES_KEPT];
@@ -452,6 +451,7 @@ CHECK_OFFSET(agent, threads_by_fs_address, AGENT_THREADS_BY_FS);
 CHECK_OFFSET(agent, first_thread, AGENT_FIRST_THREAD);
 CHECK_OFFSET(agent, threads_end, AGENT_THREADS_END);
 CHECK_OFFSET(agent, thread_stride, AGENT_THREAD_STRIDE);
+CHECK_OFFSET(agent, jumps_address, AGENT_JUMPS_ADDRESS);
 CHECK_OFFSET(agent, clone_returns, AGENT_CLONE_RETURNS);
 CHECK_OFFSET(agent_thread, owed_mask, THREAD_OWED_MASK);
 CHECK_OFFSET(agent_thread, program_gs, THREAD_PROGRAM_GS);
@@ -464,9 +464,24 @@ CHECK_OFFSET(agent_thread, tid, THREAD_TID);
 CHECK_OFFSET(agent_thread, shares_fs, THREAD_SHARES_FS);
 CHECK_OFFSET(agent_thread, stop, THREAD_STOP);
 CHECK_OFFSET(agent_thread, call_limit, THREAD_CALL_LIMIT);
-CHECK_OFFSET(agent_thread, quiet_depth, THREAD_QUIET_DEPTH);
+CHECK_OFFSET(agent_thread, ends_quietly, THREAD_ENDS_QUIETLY);
 CHECK_OFFSET(agent_thread, inner_jumps, THREAD_INNER_JUMPS);
+CHECK_OFFSET(agent_thread, hook_jumps, THREAD_HOOK_JUMPS);
+CHECK_OFFSET(agent_thread, recorder.stack.depth, THREAD_DEPTH);
+CHECK_OFFSET(agent_thread, recorder.stack.calls, THREAD_CALLS);
+CHECK_OFFSET(active_call, stack_pointer, CALL_STACK_POINTER);
+CHECK_OFFSET(active_call, return_address, CALL_RETURN_ADDRESS);
+CHECK_OFFSET(active_call, pointer, CALL_POINTER);
+CHECK_OFFSET(active_call, size, CALL_SIZE);
+CHECK_OFFSET(active_call, detail, CALL_DETAIL);
+CHECK_OFFSET(cached_hook, hook.role, HOOK_SIGNATURE);
+CHECK_OFFSET(cached_hook, hook.kind, HOOK_SIGNATURE + 1);
+CHECK_OFFSET(cached_hook, hook.form, HOOK_SIGNATURE + 2);
 CHECK_OFFSET(cached_hook, bypass, HOOK_BYPASS);
+_Static_assert(sizeof(struct active_call) == CALL_LENGTH, "CALL_LENGTH");
+_Static_assert(PLAIN_MALLOC == (ROLE_ALLOCATOR | KIND_MALLOC << 8 | FORM_PLAIN << 16) &&
+		       PLAIN_FREE == (ROLE_ALLOCATOR | KIND_FREE << 8 | FORM_PLAIN << 16),
+	       "signatures");
 _Static_assert(sizeof(struct agent) <= AGENT_DATA_SIZE, "AGENT_DATA_SIZE");
 _Static_assert(sizeof(struct agent_thread) + (128 << 10) <= THREAD_SIZE, "room for the stack");
 _Static_assert(sizeof(struct field_counter) == sizeof(struct cell_counters) &&

@@ -24,13 +24,19 @@ HOT const struct entry *find_entry(uint64_t tagged_pc)
 	}
 }
 
+static void forget_targets(struct inner_jump *jumps, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		__atomic_store_n(&jumps[i].target, 0, __ATOMIC_RELAXED);
+}
+
 void forget_jumps(void)
 {
 	for (uint64_t thread = agent.first_thread; thread < agent.threads_end;
 	     thread += THREAD_STRIDE) {
-		struct inner_jump *jumps = ((struct agent_thread *)pointer_to(thread))->inner_jumps;
-		for (size_t i = 0; i < INNER_JUMP_COUNT; i++)
-			__atomic_store_n(&jumps[i].target, 0, __ATOMIC_RELAXED);
+		struct agent_thread *other = pointer_to(thread);
+		forget_targets(other->inner_jumps, LENGTH_OF(other->inner_jumps));
+		forget_targets(other->hook_jumps, LENGTH_OF(other->hook_jumps));
 	}
 	if (!agent.owns_gs)
 		return;
@@ -91,30 +97,43 @@ static COLD unsigned go_untranslated(struct agent_thread *thread, enum request r
 	return agent.supervised ? LEAVE_TO_SAFEPOINT : go_native(thread, pc_of(thread->tagged_pc));
 }
 
-// As trampolines.S looks it up.
-HOT struct inner_jump *inner_jump_for(struct agent_thread *thread, uint64_t pc)
+// Returns the place of `key` in a table of inner jumps, as trampolines.S finds it.
+HOT uint32_t inner_jump_index(uint64_t key, unsigned bits)
 {
-	return &thread->inner_jumps[(uint32_t)pc * 0x9e3779b1 >> 24];
+	return (uint32_t)key * 0x9e3779b1 >> (32 - bits);
 }
 
-// The table of inner jumps also serves for tagged pcs, which no pc can equal.
-HOT unsigned go_inside(struct agent_thread *thread, uint64_t tagged_pc)
+static COLD unsigned learn_inner_jump(struct agent_thread *thread, struct inner_jump *jump,
+				      uint64_t key)
 {
-	struct call_stack *calls = &thread->recorder.stack;
-	uint64_t tag = context_of(tagged_pc) == CONTEXT_ALLOCATOR ? pc_of(tagged_pc) : tagged_pc;
-	struct inner_jump *jump = inner_jump_for(thread, tag + (tag >> CONTEXT_SHIFT));
+	const struct entry *entry = find_entry(thread->tagged_pc);
+	if (!entry)
+		return go_untranslated(thread, REQUEST_TRANSLATE);
+	*jump = (struct inner_jump){ key, agent_base() + entry->offset };
+	return go_to_cache(thread, entry->offset);
+}
+
+// Goes to the allocator's copy, whose address `jump` remembers under `key`.
+HOT unsigned go_inside_by(struct agent_thread *thread, uint64_t tagged_pc, struct inner_jump *jump,
+			  uint64_t key)
+{
+	const struct call_stack *calls = &thread->recorder.stack;
+	const struct hook *outermost = &calls->calls[0].hook;
 	thread->tagged_pc = tagged_pc;
 	thread->call_limit = calls->depth ? calls->calls[calls->depth - 1].stack_pointer : 0;
-	bool ends_quietly = !agent.owns_gs && calls->depth == 1 &&
-			    calls->calls[0].hook.kind == KIND_FREE && !calls->inner_block;
-	thread->quiet_depth = ends_quietly ? &calls->depth : NULL;
-	if (jump->pc != tag || !jump->target) {
-		const struct entry *entry = find_entry(tagged_pc);
-		if (!entry)
-			return go_untranslated(thread, REQUEST_TRANSLATE);
-		*jump = (struct inner_jump){ tag, agent_base() + entry->offset };
-	}
-	return go_to_cache(thread, jump->target - agent_base());
+	thread->ends_quietly = calls->depth == 1 && outermost->kind == KIND_FREE &&
+			       outermost->family != FAMILY_POOL && !calls->inner_block;
+	thread->target = __atomic_load_n(&jump->target, __ATOMIC_RELAXED);
+	return jump->key == key && thread->target ? LEAVE_BY_STACK
+						  : learn_inner_jump(thread, jump, key);
+}
+
+// A tagged pc in CONTEXT_ENTERED is its own key, which no pc can equal.
+static unsigned go_inside(struct agent_thread *thread, uint64_t tagged_pc)
+{
+	uint64_t key = context_of(tagged_pc) == CONTEXT_ALLOCATOR ? pc_of(tagged_pc) : tagged_pc;
+	return go_inside_by(thread, tagged_pc,
+			    &thread->inner_jumps[inner_jump_index(key, INNER_JUMP_BITS)], key);
 }
 
 unsigned go_to(struct agent_thread *thread, uint64_t tagged_pc)
@@ -171,7 +190,9 @@ unsigned on_hook(struct agent_thread *thread, uint64_t offset)
 		return on_inner_return(thread, peek(thread->registers[GPR_RSP]));
 	}
 	record_entry(&thread->recorder, &cached->hook, thread->registers);
-	unsigned how = go_inside(thread, tag_pc(cached->hook.address, CONTEXT_ENTERED));
+	struct inner_jump *jump = &thread->hook_jumps[inner_jump_index(offset, HOOK_JUMP_BITS)];
+	unsigned how =
+		go_inside_by(thread, tag_pc(cached->hook.address, CONTEXT_ENTERED), jump, offset);
 	return agent.supervised ? how : go_native(thread, cached->hook.address);
 }
 

@@ -10,7 +10,8 @@
 #define AGENT_FIRST_THREAD 0x1010
 #define AGENT_THREADS_END 0x1018
 #define AGENT_THREAD_STRIDE 0x1020
-#define AGENT_CLONE_RETURNS 0x1028
+#define AGENT_JUMPS_ADDRESS 0x1028
+#define AGENT_CLONE_RETURNS 0x1030
 
 // struct agent_thread ends at the thread's GS base, and the agent's stack with it. Once the
 // supervisor has died, a signal handler may run on that stack too.
@@ -26,11 +27,30 @@
 #define THREAD_TID 456
 #define THREAD_SHARES_FS 460
 #define THREAD_CALL_LIMIT 512
-#define THREAD_QUIET_DEPTH 520
+#define THREAD_ENDS_QUIETLY 520
 #define THREAD_INNER_JUMPS 528
-#define INNER_JUMP_COUNT 256
+#define THREAD_HOOK_JUMPS 4624
+#define THREAD_DEPTH 5704
+#define THREAD_CALLS 5744
+#define INNER_JUMP_BITS 8
+#define HOOK_JUMP_BITS 6
 
+// struct active_call
+#define CALL_STACK_POINTER 16
+#define CALL_RETURN_ADDRESS 24
+#define CALL_POINTER 32
+#define CALL_SIZE 40
+#define CALL_DETAIL 48
+#define CALL_LENGTH 136
+
+// struct cached_hook. The signature is the three bytes of its role, kind and form.
+#define HOOK_SIGNATURE 12
 #define HOOK_BYPASS 16
+#define PLAIN_MALLOC 0
+#define PLAIN_FREE 0x700
+
+// This far before an entry in CONTEXT_PROGRAM lies its pc, by which an indirect jump checks it.
+#define TAG_DISTANCE 13
 
 // Code that calls a stack trampoline first moves rsp down this far, past the red zone, and stores
 // the argument there. The trampoline uses the four words above it.

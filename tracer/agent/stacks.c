@@ -53,17 +53,38 @@ static COLD void take_unwound(struct stack *stack, uint64_t word)
 		stack->hash = stack_hash_step(stack->hash, stack->frames[i]);
 }
 
-// A shape with a key of 0 is of no use.
-HOT void add_to_shape(struct stack_memo *memo, struct shape *shape, uint64_t offset)
+// This is a shape whose walk is under way. With a key of 0 it is of no use.
+struct shape_draft {
+	struct shape shape;
+	uint32_t count;
+};
+
+HOT void add_to_shape(struct stack_memo *memo, struct shape_draft *draft, uint64_t offset)
 {
-	if (offset % 8 || offset / 8 > UINT16_MAX || shape->count == MAX_SHAPE_WORDS)
-		shape->key = 0;
+	if (offset % 8 || offset / 8 > UINT16_MAX || draft->count == MAX_SHAPE_WORDS)
+		draft->shape.key = 0;
 	else
-		memo->words[shape->start + shape->count++] = offset / 8;
+		memo->words[draft->shape.start + draft->count++] = offset / 8;
+}
+
+HOT struct shape finish_shape(struct stack_memo *memo, struct shape_draft draft)
+{
+	uint16_t *words = &memo->words[draft.shape.start];
+	for (; draft.count % SHAPE_GROUP; draft.count++)
+		words[draft.count] = words[draft.count - 1];
+	uint64_t seed = draft.shape.uses_rbp;
+	for (uint32_t i = 0; i < draft.count; i += SHAPE_GROUP) {
+		uint64_t group;
+		__builtin_memcpy(&group, &words[i], sizeof(group));
+		seed = stack_hash_step(seed, group);
+	}
+	draft.shape.seed = seed;
+	draft.shape.groups = draft.count / SHAPE_GROUP;
+	return draft.shape;
 }
 
 HOT void walk(struct agent_thread *thread, const struct caller *caller, struct stack *stack,
-	      struct shape *shape)
+	      struct shape_draft *draft)
 {
 	struct unwind_frame frame = { caller->pc, caller->stack_pointer,
 				      caller->registers[GPR_RBP] };
@@ -78,19 +99,19 @@ HOT void walk(struct agent_thread *thread, const struct caller *caller, struct s
 		stack->watched |= known.watched;
 		exact = known.kind == UNWIND_SIGNAL ? EXACT_FRAME : 0;
 		if (known.kind == UNWIND_RBP || known.kind == UNWIND_GUESS) {
-			shape->uses_rbp |= !rbp_source;
+			draft->shape.uses_rbp |= !rbp_source;
 			if (rbp_source)
-				add_to_shape(&thread->memo, shape,
+				add_to_shape(&thread->memo, draft,
 					     rbp_source - caller->stack_pointer);
 		} else if (known.kind != UNWIND_RSP && known.kind != UNWIND_OUTERMOST) {
-			shape->key = 0;
+			draft->shape.key = 0;
 		}
 		struct unwind_rule rule = { known.cfa_offset, (int16_t)(known.rbp_words * 8),
 					    known.kind };
 		uint64_t callee_rsp = frame.rsp;
 		step = unwind_step(rule, &frame, read_word, NULL);
 		if (frame.rsp != callee_rsp)
-			add_to_shape(&thread->memo, shape, frame.rsp - 8 - caller->stack_pointer);
+			add_to_shape(&thread->memo, draft, frame.rsp - 8 - caller->stack_pointer);
 		if (rule.rbp_offset || known.kind == UNWIND_GUESS)
 			rbp_source =
 				frame.rsp + (known.kind == UNWIND_GUESS ? -16 : rule.rbp_offset);
@@ -172,16 +193,23 @@ static struct site remember_stack(struct stack_memo *memo, uint64_t hash, struct
 	return site;
 }
 
+// Within a group the products are independent, so only one step of the hash waits for the last.
 HOT uint64_t hash_by_shape(const struct stack_memo *memo, const struct shape *shape,
 			   const struct caller *caller)
 {
-	uint64_t hash =
-		stack_hash_step(shape->key, shape->uses_rbp ? caller->registers[GPR_RBP] : 0);
-	for (const uint16_t *word = &memo->words[shape->start], *end = word + shape->count;
-	     word < end; word++)
-		hash += stack_hash_step(peek(caller->stack_pointer + UINT64_C(8) * *word),
-					(uint64_t)*word << 48);
-	return stack_hash_step(hash, 0);
+	static const uint64_t FACTORS[SHAPE_GROUP] = { 1, 0xbf58476d1ce4e5b9, 0x94d049bb133111eb,
+						       0xd6e8feb86659fd93 };
+	uint64_t hash = stack_hash_step(shape->key + ((uint64_t)shape->seed << 32),
+					shape->uses_rbp ? caller->registers[GPR_RBP] : 0);
+	const uint16_t *offsets = &memo->words[shape->start];
+	for (unsigned left = shape->groups; left; left--, offsets += SHAPE_GROUP) {
+		uint64_t sum = 0;
+#pragma GCC unroll 4
+		for (unsigned i = 0; i < SHAPE_GROUP; i++)
+			sum += FACTORS[i] * peek(caller->stack_pointer + UINT64_C(8) * offsets[i]);
+		hash = stack_hash_step(hash, sum);
+	}
+	return hash;
 }
 
 // `shapes` are the two most recent for their key.
@@ -198,20 +226,20 @@ static __attribute__((noinline)) struct site walk_and_remember(struct agent_thre
 			*(volatile uint64_t *)&memo->shapes[i][0].key =
 				*(volatile uint64_t *)&memo->shapes[i][1].key = 0;
 	}
-	struct shape shape = { .key = key, .start = memo->words_used };
-	walk(thread, caller, &stack, &shape);
+	struct shape_draft draft = { .shape = { .key = key, .start = memo->words_used } };
+	walk(thread, caller, &stack, &draft);
 	if (!table_find(&agent.sites, site_key(&stack)) &&
 	    !check_new_stack(thread, allocator, caller, &stack))
-		shape.key = 0;
+		draft.shape.key = 0;
 	struct site site = site_of(thread, allocator, &stack);
-	if (!shape.key)
+	if (!draft.shape.key)
 		return site;
-	uint64_t hash = hash_by_shape(memo, &shape, caller);
-	remember_stack(memo, hash, site);
-	if (shapes[0].key != key || hash_by_shape(memo, &shapes[0], caller) != hash) {
+	struct shape shape = finish_shape(memo, draft);
+	remember_stack(memo, hash_by_shape(memo, &shape, caller), site);
+	if (shapes[0].key != key || shapes[0].seed != shape.seed) {
 		shapes[1] = shapes[0];
 		shapes[0] = shape;
-		memo->words_used += shape.count;
+		memo->words_used += shape.groups * SHAPE_GROUP;
 	}
 	return site;
 }
@@ -226,10 +254,8 @@ static __attribute__((noinline)) struct site site_of_caller(struct agent_thread 
 	return site_of(thread, allocator, &stack);
 }
 
-inline __attribute__((always_inline)) struct site host_site(struct recorder *recorder,
-							    uint32_t allocator,
-							    const struct caller *caller,
-							    bool full_stack)
+INLINED_IN_AGENT struct site host_site(struct recorder *recorder, uint32_t allocator,
+				       const struct caller *caller, bool full_stack)
 {
 	struct agent_thread *thread = thread_of(recorder);
 	struct stack_memo *memo = &thread->memo;
@@ -243,6 +269,7 @@ inline __attribute__((always_inline)) struct site host_site(struct recorder *rec
 	}
 	key = stack_hash_step(key, caller->stack_pointer);
 	struct shape *shapes = memo->shapes[key % LENGTH_OF(memo->shapes)];
+#pragma GCC unroll 1
 	for (int i = 0; i < 2; i++) {
 		if (shapes[i].key != key)
 			continue;

@@ -3,7 +3,6 @@
 
 // GS trampolines take their argument in r10, and the program's r10 and r11 from memory.
 TRAMPOLINE(TO_JUMP, jump) // A pc.
-TRAMPOLINE(TO_HOOK, hook) // The offset of a cached_hook.
 TRAMPOLINE(TO_SYSCALL, system_call) // The tagged pc of the instruction.
 TRAMPOLINE(TO_COUNT, count) // The offset of a counted_insn.
 // The offset of a word that holds the tagged pc of code that has changed.
@@ -12,7 +11,7 @@ TRAMPOLINE(TO_STALE, stale)
 // Stack trampolines; see TRAMPOLINE_FRAME.
 TRAMPOLINE(TO_INNER_JUMP, inner_jump) // A pc.
 TRAMPOLINE(TO_INNER_RETURN, inner_return) // A pc that is still on the stack.
-TRAMPOLINE(TO_INNER_HOOK, inner_hook)
+TRAMPOLINE(TO_HOOK, hook) // The offset of a cached_hook.
 TRAMPOLINE(TO_INNER_SYSCALL, inner_system_call)
 
 // Here every register is the program's, and the thread's `tagged_pc` is its pc.
@@ -23,12 +22,13 @@ TRAMPOLINE(AT_INNER_SYSCALL, at_inner_syscall) // Likewise. A landing pad comes 
 TRAMPOLINE(AT_CLONE_STUBS, clone_stubs) // Each begins with a landing pad and a system call.
 TRAMPOLINE(AT_SIGNAL_RETURN, signal_return) // The pc is `pc_after_signal`.
 
-// Up to the next of these, a jump within the allocator is bypassing the handlers. Nothing has
-// changed yet, and the thread can be sent to the slow path instead.
+// Between the labels of a pair, the thread is bypassing the handlers and would not see a request to
+// stop. It can be sent to the second label at any time: the handlers repeat nothing that it did.
+TRAMPOLINE(AT_QUICK_HOOK, quick_hook)
+TRAMPOLINE(AT_SLOW_HOOK, slow_hook)
 TRAMPOLINE(AT_QUICK_JUMP, quick_jump)
-TRAMPOLINE(AT_QUICK_RETURN, quick_return)
-TRAMPOLINE(AT_QUICK_END, quick_end)
 TRAMPOLINE(AT_SLOW_JUMP, slow_jump)
+TRAMPOLINE(AT_QUICK_RETURN, quick_return)
 TRAMPOLINE(AT_SLOW_RETURN, slow_return)
 
 // From here to AT_END the thread is leaving; from AT_SAFEPOINT on, it waits for the supervisor.

@@ -24,16 +24,23 @@
 #define OLD_R11 16(%rsp)
 #define OLD_FLAGS 24(%rsp)
 #define OLD_RCX 32(%rsp)
+#define QUICK_TARGET OLD_RCX
+#define RETURN_ADDRESS TRAMPOLINE_FRAME(%rsp)
 
-// Applies `action` to all but rax, rbx, rsp, r10 and r11.
-.macro plain_registers action
+// Applies `action` to the registers that a handler may change, but for rax, r10 and r11.
+.macro argument_registers action
 	\action 8, %rcx
 	\action 16, %rdx
-	\action 40, %rbp
 	\action 48, %rsi
 	\action 56, %rdi
 	\action 64, %r8
 	\action 72, %r9
+.endm
+
+// These are saved for unwinding and for the supervisor. A handler preserves them, as any C function.
+.macro preserved_registers action
+	\action RBX, %rbx
+	\action 40, %rbp
 	\action 96, %r12
 	\action 104, %r13
 	\action 112, %r14
@@ -60,8 +67,8 @@
 
 // r11 is the thread and r10 the argument.
 .macro run handler
-	plain_registers save
-	save RBX, %rbx
+	argument_registers save
+	preserved_registers save
 	mov %r11, %rbx
 	lea THREAD_SIZE(%r11), %rsp
 	mov %r11, %rdi
@@ -139,9 +146,12 @@
 1:
 .endm
 
-// The frame is filled.
-.macro finish_stack_trampoline handler
+// The frame is filled. At the label `found`, r11 is the thread already.
+.macro finish_stack_trampoline handler, found
 	look_up_thread 4f
+.ifnb \found
+\found:
+.endif
 	mov OLD_RAX, %rax
 	save RAX, %rax
 	mov OLD_R11, %rax
@@ -174,43 +184,53 @@
 	finish_stack_trampoline \handler
 .endm
 
-// Takes a jump that stays inside the allocator and has been taken before. Only its last
-// instruction, QUICK_EXIT_SIZE bytes long, runs with rsp moved.
-.macro quick_trampoline slow, popped
-	look_up_thread \slow
-	cmpl $0, THREAD_STOP(%r11)
-	jne \slow
-	lea TRAMPOLINE_FRAME + \popped(%rsp), %rax
-	cmp THREAD_CALL_LIMIT(%r11), %rax
-.if \popped
-	jbe 9f
-	// The end of a free has nothing to record.
-	mov THREAD_QUIET_DEPTH(%r11), %rax
-	test %rax, %rax
-	jz \slow
-	movl $0, (%rax)
-	restore_from_frame
-	ret $TRAMPOLINE_FRAME
-9:
-.else
-	ja \slow
-.endif
+// Sets QUICK_TARGET from the argument's entry in one of the thread's tables of inner jumps. Jumps to
+// `otherwise` if it has none, or if the thread is to stop.
+.macro find_quick_target table, bits, otherwise
 	imul $0x9e3779b1, ARGUMENT, %eax
-	shr $24, %eax
+	shr $32 - \bits, %eax
 	shl $4, %eax
 	add %rax, %r11
-	mov ARGUMENT, %rax
-	cmp THREAD_INNER_JUMPS(%r11), %rax
-	jne \slow
-	mov THREAD_INNER_JUMPS + 8(%r11), %rax
-	test %rax, %rax
-	jz \slow
-	mov %rax, OLD_RCX
+	mov \table + 8(%r11), %rax
+	mov %rax, QUICK_TARGET
+	mov \table(%r11), %rax
+	and $-(16 << \bits), %r11
+	cmp ARGUMENT, %rax
+	jne \otherwise
+	cmpq $0, QUICK_TARGET
+	je \otherwise
+	cmpl $0, THREAD_STOP(%r11)
+	jne \otherwise
+.endm
+
+.macro hook_to_rax
+	lea agent_code(%rip), %rax
+	add ARGUMENT, %rax
+.endm
+
+// Does what record_entry() does for a plain malloc, inside `depth` other calls.
+.macro enter_malloc depth
+.set call, THREAD_CALLS + \depth * CALL_LENGTH
+.irp word, 0, 8
+	hook_to_rax
+	mov \word(%rax), %rax
+	mov %rax, call + \word(%r11)
+.endr
+	mov RETURN_ADDRESS, %rax
+	mov %rax, call + CALL_RETURN_ADDRESS(%r11)
+	lea RETURN_ADDRESS, %rax
+	mov %rax, call + CALL_STACK_POINTER(%r11)
+	mov %rax, THREAD_CALL_LIMIT(%r11)
+	movq $0, call + CALL_POINTER(%r11)
+	mov %rdi, call + CALL_SIZE(%r11)
+	movq $0, call + CALL_DETAIL(%r11)
+	movb $0, THREAD_ENDS_QUIETLY(%r11)
+	movl $\depth + 1, THREAD_DEPTH(%r11)
+.endm
+
+.macro take_quick_jump
 	restore_from_frame
-.if \popped
-	lea \popped(%rsp), %rsp
-.endif
-	jmp *32 - \popped(%rsp)
+	jmp *QUICK_TARGET
 .endm
 
 .macro stack_trampoline_frame
@@ -241,7 +261,7 @@
 .endm
 
 .macro restore_all
-	plain_registers restore
+	argument_registers restore
 	restore THREAD_FLAGS, %rax
 	flags_from_ax
 	restore RAX, %rax
@@ -260,8 +280,6 @@ agent_code:
 	.p2align 4
 jump:
 	gs_trampoline on_jump
-hook:
-	gs_trampoline on_hook
 system_call:
 	gs_trampoline on_syscall
 count:
@@ -277,23 +295,97 @@ at_syscall:
 after_syscall:
 	native_gs_trampoline on_syscall_done
 
+// The quick way serves the entry of a plain malloc, and that of a free which only carries on the
+// work of the outermost one, as in operator delete.
 	.p2align 4
-inner_hook:
-	stack_trampoline on_hook
+hook:
+	fill_frame
+quick_hook:
+	look_up_thread slow_hook
+	hook_to_rax
+	mov HOOK_SIGNATURE(%rax), %eax
+	and $0xffffff, %eax
+	jnz not_malloc
+	find_quick_target THREAD_HOOK_JUMPS, HOOK_JUMP_BITS, found_hook
+	cmpl $1, THREAD_DEPTH(%r11)
+	jae nested_malloc
+	enter_malloc 0
+	take_quick_jump
+nested_malloc:
+	ja found_hook
+	lea RETURN_ADDRESS, %rax
+	cmp THREAD_CALL_LIMIT(%r11), %rax
+	je 2f // A tail call has no return of its own.
+	enter_malloc 1
+2:	take_quick_jump
+not_malloc:
+	cmpl $1, THREAD_DEPTH(%r11)
+	jne found_hook
+	cmp $PLAIN_FREE, %eax
+	jne found_hook
+	cmpb $0, THREAD_ENDS_QUIETLY(%r11)
+	je found_hook
+	cmp %rdi, THREAD_CALLS + CALL_POINTER(%r11)
+	jne found_hook
+	find_quick_target THREAD_HOOK_JUMPS, HOOK_JUMP_BITS, found_hook
+	take_quick_jump
+slow_hook:
+	finish_stack_trampoline on_hook, found_hook
+
+// The quick way serves a jump that stays inside the allocator and has been taken before.
 	.p2align 4
 inner_jump:
 	fill_frame
 quick_jump:
-	quick_trampoline slow_jump, 0
+	look_up_thread slow_jump
+	lea TRAMPOLINE_FRAME(%rsp), %rax
+	cmp THREAD_CALL_LIMIT(%r11), %rax
+	ja found_jump
+	find_quick_target THREAD_INNER_JUMPS, INNER_JUMP_BITS, found_jump
+	take_quick_jump
+slow_jump:
+	finish_stack_trampoline on_inner_jump, found_jump
+
+// The quick way serves such a return too, and the end of a free. Only its last instruction,
+// QUICK_EXIT_SIZE bytes long, runs with rsp moved.
+	.p2align 4
 inner_return:
 	fill_frame
 quick_return:
-	quick_trampoline slow_return, 8
-quick_end:
+	look_up_thread slow_return
+	lea RETURN_ADDRESS, %rax
+	cmp THREAD_CALL_LIMIT(%r11), %rax
+	jb return_inside
+	cmpb $0, THREAD_ENDS_QUIETLY(%r11)
+	je found_return
+	cmpl $0, THREAD_STOP(%r11)
+	jne found_return
+	cmpb $0, AGENT(AGENT_OWNS_GS)
+	je 2f
+	// The return site has a copy, which finds the program's r10 and r11 in memory.
+	save R10, %r10
+	mov OLD_R11, %rax
+	save R11, %rax
+	movzwl ARGUMENT, %eax
+	shl $3, %eax
+	add AGENT(AGENT_JUMPS_ADDRESS), %rax
+	mov (%rax), %rax
+	mov %rax, ARGUMENT
+	mov -TAG_DISTANCE(%rax), %rax
+	cmp RETURN_ADDRESS, %rax
+	jne slow_return
+2:	movl $0, THREAD_DEPTH(%r11)
+	restore_from_frame
+	ret $TRAMPOLINE_FRAME
+return_inside:
+	find_quick_target THREAD_INNER_JUMPS, INNER_JUMP_BITS, found_return
+	restore_from_frame
+	lea 8(%rsp), %rsp
+	jmp *-8 + QUICK_TARGET
 slow_return:
-	finish_stack_trampoline on_inner_return
-slow_jump:
-	finish_stack_trampoline on_inner_jump
+	mov RETURN_ADDRESS, %rax
+	mov %rax, ARGUMENT
+	finish_stack_trampoline on_inner_return, found_return
 inner_system_call:
 	stack_trampoline on_syscall
 inner_resume:

@@ -92,6 +92,7 @@ enum { RING_RESERVE_FRACTION = 8 };
 // A record is a header word, the time-stamp counter, and the words listed here.
 enum record_type {
 	RECORD_CALL, // pointer, result, size, detail; zeros at the end are left out.
+	RECORD_ALLOCATION, // It is the same without the pointer, which is 0.
 	RECORD_FRAMES, // Two frame ids a word, for the next RECORD_SITE.
 	RECORD_SITE, // allocator, depth, truncated
 	RECORD_MAPPED, // start, end: the allocator took this memory from the kernel.

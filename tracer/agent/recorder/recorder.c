@@ -6,6 +6,7 @@
 #include "tracer/agent/recorder/stale_pointers.h"
 
 enum { FREED = FAMILY_COUNT, STATE_SHIFT = 56, PREFETCH_WORDS = 64, LARGEST_ROUNDING = 128 };
+enum { CALL_WORDS = 4 };
 
 // Alerts the reader each quarter of a ring, and waits while the ring is full.
 static __attribute__((noinline)) void pass_checkpoint(struct recorder *recorder)
@@ -24,38 +25,49 @@ static __attribute__((noinline)) void pass_checkpoint(struct recorder *recorder)
 	ring->checkpoint = ring->head + stretch;
 }
 
-static inline __attribute__((always_inline)) void write_record(struct recorder *recorder,
-							       struct record_header header,
-							       const uint64_t *words,
-							       unsigned count)
+ALWAYS_INLINE uint64_t read_ticks(const struct recorder *recorder)
+{
+	return host_is_threaded(recorder) ? ordered_ticks() : __builtin_ia32_rdtsc();
+}
+
+__attribute__((noinline)) void record_rarely(struct recorder *recorder, struct record_header header,
+					     const uint64_t *words, unsigned count)
 {
 	struct ring_writer *ring = &recorder->ring;
 	if (ring->head >= ring->checkpoint)
 		pass_checkpoint(recorder);
-	uint64_t head = ring->head, mask = ring->mask, *to = ring->words;
 	header.words = RECORD_HEAD_WORDS + count;
-	__builtin_memcpy(&to[head++ & mask], &header, sizeof(header));
-	to[head++ & mask] = host_is_threaded(recorder) ? ordered_ticks() : __builtin_ia32_rdtsc();
-#pragma GCC unroll 4
+	__builtin_memcpy(&ring->words[ring->head++ & ring->mask], &header, sizeof(header));
+	ring->words[ring->head++ & ring->mask] = read_ticks(recorder);
 	for (unsigned i = 0; i < count; i++)
-		to[head++ & mask] = words[i];
+		ring->words[ring->head++ & ring->mask] = words[i];
+	store_release(&ring->channel->head, ring->head);
+	uint64_t last_start = (ring->head | ring->mask) - (RECORD_HEAD_WORDS + CALL_WORDS);
+	ring->straight_end = last_start < ring->checkpoint ? last_start : ring->checkpoint;
+}
+
+// Writes a call's record, which has the first `count` of the words that follow.
+ALWAYS_INLINE void write_call(struct recorder *recorder, struct record_header header,
+			      unsigned count, uint64_t first, uint64_t second, uint64_t third,
+			      uint64_t fourth)
+{
+	struct ring_writer *ring = &recorder->ring;
+	uint64_t head = ring->head, *to = &ring->words[head & ring->mask];
+	if (__builtin_expect(head >= ring->straight_end, false)) {
+		record_rarely(recorder, header, (uint64_t[]){ first, second, third, fourth },
+			      count);
+		return;
+	}
+	header.words = RECORD_HEAD_WORDS + count;
+	__builtin_memcpy(to, &header, sizeof(header));
+	to[1] = read_ticks(recorder);
+	const uint64_t words[CALL_WORDS] = { first, second, third, fourth };
+	for (unsigned i = 0; i < count; i++)
+		to[RECORD_HEAD_WORDS + i] = words[i];
 	// The reader had this line last.
-	__asm__("prefetchw %0" : : "m"(to[(head + PREFETCH_WORDS) & mask]));
-	ring->head = head;
-	store_release(&ring->channel->head, head);
-}
-
-static void write_release(struct recorder *recorder, enum call_type type, uint32_t site,
-			  uint64_t pointer)
-{
-	write_record(recorder, (struct record_header){ .call_type = type, .site = site }, &pointer,
-		     1);
-}
-
-static void write_call(struct recorder *recorder, enum call_type type, uint32_t site,
-		       const uint64_t words[4])
-{
-	write_record(recorder, (struct record_header){ .call_type = type, .site = site }, words, 4);
+	__asm__("prefetchw %0" : : "m"(to[PREFETCH_WORDS]));
+	ring->head = head + header.words;
+	store_release(&ring->channel->head, head + header.words);
 }
 
 void record_site(struct recorder *recorder, uint32_t id, uint32_t allocator,
@@ -68,11 +80,11 @@ void record_site(struct recorder *recorder, uint32_t id, uint32_t allocator,
 			uint64_t second = i + 1 < stack->depth ? stack->frames[i + 1] : 0;
 			words[count++] = second << 32 | stack->frames[i];
 		}
-		write_record(recorder, (struct record_header){ .type = RECORD_FRAMES }, words,
-			     count);
+		record_rarely(recorder, (struct record_header){ .type = RECORD_FRAMES }, words,
+			      count);
 	}
-	write_record(recorder, (struct record_header){ .type = RECORD_SITE, .site = id },
-		     (uint64_t[]){ allocator, stack->depth, stack->truncated }, 3);
+	record_rarely(recorder, (struct record_header){ .type = RECORD_SITE, .site = id },
+		      (uint64_t[]){ allocator, stack->depth, stack->truncated }, 3);
 }
 
 static uint64_t saturated_product(uint64_t count, uint64_t size)
@@ -140,8 +152,10 @@ static __attribute__((cold, noinline)) void write_inner_block(struct recorder *r
 {
 	struct call_stack *stack = &recorder->stack;
 	uint64_t chunk = stack->inner_is_chunk ? stack->inner_block : 0;
+	struct site site = host_site(recorder, stack->inner_allocator,
+				     &(struct caller){ .pc = stack->inner_caller }, false);
 	struct record_header header = { .call_type = chunk ? CALL_CHUNK : CALL_NESTED,
-					.site = stack->inner_site };
+					.site = site.id };
 	record_rarely(recorder, header,
 		      (uint64_t[]){ 0, chunk ? 0 : stack->inner_block, stack->inner_size, chunk },
 		      4);
@@ -163,6 +177,18 @@ static bool repeats_outermost(const struct call_stack *stack, const struct activ
 		 call->hook.family != FAMILY_POOL);
 }
 
+ALWAYS_INLINE void write_release(struct recorder *recorder, const struct active_call *call,
+				 enum call_type type, const uint64_t registers[GPR_COUNT])
+{
+	struct caller caller = { call->return_address, call->stack_pointer + 8, registers };
+	bool full_stack = type == CALL_OUTERMOST && call->pointer &&
+			  (looks_wrong(recorder, call->pointer, call->hook.family) ||
+			   affords_whole_stack(recorder, call));
+	struct site site = host_site(recorder, call->hook.allocator, &caller, full_stack);
+	write_call(recorder, (struct record_header){ .call_type = type, .site = site.id }, 1,
+		   call->pointer, 0, 0, 0);
+}
+
 // The call is about to free or resize its pointer.
 static void release(struct recorder *recorder, struct active_call *call,
 		    const uint64_t registers[GPR_COUNT])
@@ -177,18 +203,12 @@ static void release(struct recorder *recorder, struct active_call *call,
 		return;
 	}
 	call->resized = host_block_ends(recorder, call);
-	if (!nested && !frees && !host_is_threaded(recorder))
-		return;
-	struct caller caller = { call->return_address, call->stack_pointer + 8, registers };
-	bool full_stack = frees && !nested && call->pointer &&
-			  (looks_wrong(recorder, call->pointer, call->hook.family) ||
-			   affords_whole_stack(recorder, call));
-	struct site site = host_site(recorder, call->hook.allocator, &caller, full_stack);
-	write_release(recorder,
-		      nested  ? CALL_NESTED
-		      : frees ? CALL_OUTERMOST
-			      : CALL_RESIZING,
-		      site.id, call->pointer);
+	if (nested || frees || host_is_threaded(recorder))
+		write_release(recorder, call,
+			      nested  ? CALL_NESTED
+			      : frees ? CALL_OUTERMOST
+				      : CALL_RESIZING,
+			      registers);
 }
 
 static __attribute__((cold, noinline)) void write_arena_change(struct recorder *recorder,
@@ -238,16 +258,23 @@ begin_form(struct recorder *recorder, struct active_call *call, const uint64_t r
 		write_arena_change(recorder, call, change, registers);
 }
 
-void record_entry(struct recorder *recorder, const struct hook *hook,
-		  const uint64_t registers[GPR_COUNT])
+ALWAYS_INLINE void begin_call(struct recorder *recorder, struct active_call *call,
+			      const struct hook *hook, const uint64_t registers[GPR_COUNT])
+{
+	call->hook = *hook;
+	call->stack_pointer = registers[GPR_RSP];
+	call->return_address = host_peek(recorder, call->stack_pointer);
+}
+
+static __attribute__((noinline)) void enter_any_call(struct recorder *recorder,
+						     const struct hook *hook,
+						     const uint64_t registers[GPR_COUNT])
 {
 	struct call_stack *stack = &recorder->stack;
 	if (stack->depth >= MAX_CALL_NESTING)
 		return;
 	struct active_call *call = &stack->calls[stack->depth];
-	call->hook = *hook;
-	call->stack_pointer = registers[GPR_RSP];
-	call->return_address = host_peek(recorder, call->stack_pointer);
+	begin_call(recorder, call, hook, registers);
 	call->pointer = 0;
 	if (hook->role == ROLE_ALLOCATOR) {
 		if (__builtin_expect(hook->form, 0))
@@ -266,13 +293,40 @@ void record_entry(struct recorder *recorder, const struct hook *hook,
 		stack->depth++;
 }
 
-static void finish_outermost(struct recorder *recorder, const struct active_call *call,
-			     uint64_t result, const struct caller *caller, bool full_stack)
+ALWAYS_INLINE bool is_plain(const struct hook *hook, enum allocator_kind kind)
+{
+	return hook->role == ROLE_ALLOCATOR && hook->kind == kind && hook->form == FORM_PLAIN;
+}
+
+// The commonest calls get code of their own, in which most decisions have been made. The entry of a
+// plain malloc seldom gets here at all: see trampolines.S.
+INLINED_IN_AGENT void record_entry(struct recorder *recorder, const struct hook *hook,
+				   const uint64_t registers[GPR_COUNT])
+{
+	if (recorder->stack.depth || !is_plain(hook, KIND_FREE)) {
+		enter_any_call(recorder, hook, registers);
+		return;
+	}
+	struct active_call *call = &recorder->stack.calls[0];
+	begin_call(recorder, call, hook, registers);
+	read_arguments(call, registers[GPR_RDI], 0, 0);
+	host_block_ends(recorder, call);
+	write_release(recorder, call, CALL_OUTERMOST, registers);
+	recorder->stack.depth = 1;
+}
+
+ALWAYS_INLINE void finish_outermost(struct recorder *recorder, const struct active_call *call,
+				    uint64_t result, const struct caller *caller, bool full_stack)
 {
 	bool pooled = call->hook.family == FAMILY_POOL;
 	struct site site = host_site(recorder, call->hook.allocator, caller, full_stack);
-	write_call(recorder, CALL_OUTERMOST, site.id,
-		   (uint64_t[]){ call->pointer, result, call->size, call->detail });
+	struct record_header header = { .call_type = CALL_OUTERMOST, .site = site.id };
+	if (call->pointer | call->detail) {
+		write_call(recorder, header, 4, call->pointer, result, call->size, call->detail);
+	} else {
+		header.type = RECORD_ALLOCATION;
+		write_call(recorder, header, 2, result, call->size, 0, 0);
+	}
 	if (result) {
 		*recent_entry(recorder, result) = result | (uint64_t)call->hook.family
 								   << STATE_SHIFT;
@@ -305,8 +359,8 @@ static __attribute__((cold, noinline)) bool finish_form(struct recorder *recorde
 
 // The first block that is cut from a chunk may begin where the chunk does. A mere wrapper can be
 // named as a pool too, and may round sizes up.
-static bool passes_on(const struct call_stack *stack, const struct active_call *call,
-		      uint64_t result)
+ALWAYS_INLINE bool passes_on(const struct call_stack *stack, const struct active_call *call,
+			     uint64_t result)
 {
 	if (result != stack->inner_block)
 		return false;
@@ -315,8 +369,31 @@ static bool passes_on(const struct call_stack *stack, const struct active_call *
 	return !stack->inner_is_chunk || stack->inner_size <= call->size;
 }
 
-static void finish_call(struct recorder *recorder, const uint64_t registers[GPR_COUNT],
-			bool returned)
+// The call has been taken off the stack.
+ALWAYS_INLINE void finish_allocation(struct recorder *recorder, const struct active_call *call,
+				     uint64_t result, const uint64_t registers[GPR_COUNT],
+				     bool returned)
+{
+	struct call_stack *stack = &recorder->stack;
+	if (result)
+		clear_stale_pointers(recorder, call, result);
+	if (passes_on(stack, call, result))
+		stack->inner_block = 0;
+	flush_inner_block(recorder);
+	struct caller caller = { call->return_address, call->stack_pointer + 8, registers };
+	if (stack->depth == 0) {
+		finish_outermost(recorder, call, result, &caller, returned);
+	} else if (result) {
+		stack->inner_caller = call->return_address;
+		stack->inner_allocator = call->hook.allocator;
+		stack->inner_block = result;
+		stack->inner_size = call->size;
+		stack->inner_is_chunk = call[-1].hook.form & FORM_CARVES;
+	}
+}
+
+static __attribute__((noinline)) void
+finish_call(struct recorder *recorder, const uint64_t registers[GPR_COUNT], bool returned)
 {
 	struct call_stack *stack = &recorder->stack;
 	struct active_call *call = &stack->calls[--stack->depth];
@@ -333,25 +410,22 @@ static void finish_call(struct recorder *recorder, const uint64_t registers[GPR_
 			return;
 		result = block;
 	}
-	if (result)
-		clear_stale_pointers(recorder, call, result);
-	if (passes_on(stack, call, result))
-		stack->inner_block = 0;
-	flush_inner_block(recorder);
-	struct caller caller = { call->return_address, call->stack_pointer + 8, registers };
-	if (stack->depth == 0) {
-		finish_outermost(recorder, call, result, &caller, returned);
-	} else if (result) {
-		stack->inner_site = host_site(recorder, call->hook.allocator, &caller, false).id;
-		stack->inner_block = result;
-		stack->inner_size = call->size;
-		stack->inner_is_chunk = call[-1].hook.form & FORM_CARVES;
-	}
+	finish_allocation(recorder, call, result, registers, returned);
 }
 
-void record_transfer(struct recorder *recorder, uint64_t pc, const uint64_t registers[GPR_COUNT])
+INLINED_IN_AGENT void record_transfer(struct recorder *recorder, uint64_t pc,
+				      const uint64_t registers[GPR_COUNT])
 {
 	struct call_stack *stack = &recorder->stack;
+	// The return of a plain malloc gets code of its own too.
+	const struct active_call *call = &stack->calls[stack->depth > 1];
+	if (stack->depth - 1 < 2 && pc == call->return_address &&
+	    registers[GPR_RSP] == call->stack_pointer + 8 && is_plain(&call->hook, KIND_MALLOC) &&
+	    !call->pointer && registers[GPR_RAX]) {
+		stack->depth--;
+		finish_allocation(recorder, call, registers[GPR_RAX], registers, true);
+		return;
+	}
 	while (stack->depth && registers[GPR_RSP] > stack->calls[stack->depth - 1].stack_pointer)
 		finish_call(recorder, registers,
 			    pc == stack->calls[stack->depth - 1].return_address);
@@ -360,10 +434,4 @@ void record_transfer(struct recorder *recorder, uint64_t pc, const uint64_t regi
 void record_abandoned(struct recorder *recorder, const uint64_t registers[GPR_COUNT])
 {
 	finish_call(recorder, registers, false);
-}
-
-__attribute__((noinline)) void record_rarely(struct recorder *recorder, struct record_header header,
-					     const uint64_t *words, unsigned count)
-{
-	write_record(recorder, header, words, count);
 }

@@ -17,6 +17,14 @@
 
 #define USER_SPACE_END (UINT64_C(1) << 47)
 
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+// The agent is one translation unit, so there a function of another file can be inlined too.
+#if __STDC_HOSTED__
+#define INLINED_IN_AGENT
+#else
+#define INLINED_IN_AGENT inline __attribute__((always_inline))
+#endif
+
 struct hook {
 	uint64_t address;
 	uint32_t allocator;
@@ -53,10 +61,11 @@ enum { MAX_CALL_NESTING = 6, RECENT_BLOCKS = 512, FREE_CONTEXTS = 1024, SCANNED_
 // The allocator calls that a thread is inside, outermost first.
 struct call_stack {
 	uint32_t depth;
-	uint32_t inner_site;
 	// The last nested allocation, held back because the outer call usually just passes it on.
 	uint64_t inner_block;
 	uint64_t inner_size;
+	uint64_t inner_caller;
+	uint32_t inner_allocator;
 	bool inner_is_chunk; // The outer call cuts blocks from it.
 	struct active_call calls[MAX_CALL_NESTING];
 };
@@ -65,9 +74,10 @@ struct ring_writer {
 	struct channel *channel;
 	uint64_t *words;
 	uint64_t mask;
+	uint64_t channel_number; // In its channel file.
 	uint64_t head;
 	uint64_t checkpoint; // Up to here there is room, and no need to alert the reader.
-	uint64_t channel_number; // In its channel file.
+	uint64_t straight_end; // Up to here, the record of a call does not wrap around either.
 };
 
 // A large block that was lately searched for stale pointers.

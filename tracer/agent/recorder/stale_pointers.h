@@ -6,12 +6,15 @@
 // This file is part of recorder.c.
 #pragma once
 
+#include <stddef.h>
+
 #include "tracer/agent/recorder/recorder.h"
 
 enum {
 	LINK_BYTES = 32, // An allocator keeps its own links within the first bytes of a block.
 	LARGEST_SLACK = 64, // Of a chunk that is not mapped by itself.
 	ZEROS_OF_A_FRESH_PAGE = 256,
+	SCAN_GROUP = 8, // A long scan takes so many words at a time.
 	CLEAN_SCANS_TO_TRUST = 2,
 	SCAN_PERIOD_WHEN_TRUSTED = 64,
 };
@@ -24,12 +27,6 @@ enum {
 #define HIGH_HEAP_START (UINT64_C(0x55) << 40)
 #define HIGH_HEAP_END (UINT64_C(1) << 47)
 
-// What a scan has come across.
-struct leftovers {
-	uint64_t bits; // Of all the words together.
-	uint64_t last_pointer; // Its address, or 0.
-};
-
 // The supervisor can make a plain mov yield 0 if it faults in the agent, but no other load.
 static inline uint64_t load_word(const uint64_t *word)
 {
@@ -38,43 +35,77 @@ static inline uint64_t load_word(const uint64_t *word)
 	return value;
 }
 
-static inline bool looks_like_pointer(uint64_t word, uint64_t block)
+// Returns whether it cleared the word.
+ALWAYS_INLINE bool clear_if_pointer(uint64_t *place, uint64_t block)
 {
-	return word - LOWEST_HEAP < HIGH_HEAP_END - LOWEST_HEAP &&
-	       (word >= HIGH_HEAP_START || word - block + HEAP_REACH < 2 * HEAP_REACH);
+	uint64_t word = load_word(place);
+	if (__builtin_expect(word - LOWEST_HEAP >= HIGH_HEAP_END - LOWEST_HEAP, true) ||
+	    (word < HIGH_HEAP_START && word - block + HEAP_REACH >= 2 * HEAP_REACH))
+		return false;
+	*place = 0;
+	return true;
 }
 
-// The words from `start` to `end` lie on one page.
-static inline void clear_on_page(struct recorder *recorder, uint64_t start, uint64_t end,
-				 struct leftovers *found)
+ALWAYS_INLINE void clear_short_range(struct recorder *recorder, uint64_t start, uint64_t size)
 {
-	uint64_t count = (end - start) / 8, *words = host_borrow_words(recorder, start, count);
-	found->bits = 0;
-	for (uint64_t i = 0; i < count; i++) {
-		uint64_t word = load_word(&words[i]);
-		found->bits |= word;
-		if (looks_like_pointer(word, start)) {
-			words[i] = 0;
-			found->last_pointer = start + 8 * i;
-		}
+	uint64_t *words = host_borrow_words(recorder, start, size / 8);
+	bool has_cleared = false;
+	for (uint64_t i = size / 8; i--;)
+		has_cleared |= clear_if_pointer(&words[i], start);
+	if (has_cleared)
+		host_return_words(recorder, start, size / 8);
+}
+
+ALWAYS_INLINE uint64_t *skip_zeros(uint64_t *word, const uint64_t *end)
+{
+	for (; end - word >= SCAN_GROUP; word += SCAN_GROUP) {
+		uint64_t bits = 0;
+#pragma GCC unroll 8
+		for (unsigned i = 0; i < SCAN_GROUP; i++)
+			bits |= load_word(&word[i]);
+		if (bits)
+			return word;
 	}
-	if (found->last_pointer >= start)
-		host_return_words(recorder, start, count);
+	while (word < end && !load_word(word))
+		word++;
+	return word;
+}
+
+// Returns the last word that it cleared, or NULL.
+ALWAYS_INLINE uint64_t *clear_words(uint64_t *word, const uint64_t *end, uint64_t block)
+{
+	uint64_t *last = NULL;
+	for (; end - word >= SCAN_GROUP; word += SCAN_GROUP) {
+#pragma GCC unroll 8
+		for (unsigned i = 0; i < SCAN_GROUP; i++)
+			last = clear_if_pointer(&word[i], block) ? &word[i] : last;
+	}
+	for (; word < end; word++)
+		last = clear_if_pointer(word, block) ? word : last;
+	return last;
 }
 
 // The scan ends with the first page that holds only zeros: the pages after it are probably fresh
 // from the kernel too, and must not be touched. Returns the address of the last pointer, or 0.
-static inline uint64_t clear_range(struct recorder *recorder, uint64_t start, uint64_t end)
+static __attribute__((noinline)) uint64_t clear_range(struct recorder *recorder, uint64_t start,
+						      uint64_t end)
 {
-	struct leftovers found = { 0 };
+	uint64_t last_pointer = 0;
 	for (uint64_t stop; start < end; start = stop) {
 		stop = (start | (HEAP_PAGE_SIZE - 1)) + 1;
 		stop = stop < end ? stop : end;
-		clear_on_page(recorder, start, stop, &found);
-		if (!found.bits && stop - start >= ZEROS_OF_A_FRESH_PAGE)
+		uint64_t count = (stop - start) / 8;
+		uint64_t *words = host_borrow_words(recorder, start, count);
+		uint64_t *first = skip_zeros(words, words + count);
+		if (first == words + count && stop - start >= ZEROS_OF_A_FRESH_PAGE)
 			break;
+		const uint64_t *last = clear_words(first, words + count, start);
+		if (last) {
+			host_return_words(recorder, start, count);
+			last_pointer = start + 8 * (last - words);
+		}
 	}
-	return found.last_pointer;
+	return last_pointer;
 }
 
 // A loop that gets the same large buffer on every turn may use little of it. Once the buffer has
@@ -119,7 +150,7 @@ static inline bool gives_undefined_bytes(const struct hook *hook)
 			1U << KIND_MEMALIGN | 1U << KIND_POSIX_MEMALIGN | 1U << KIND_ALIGNED_NEW);
 }
 
-static inline void clear_stale_pointers(struct recorder *recorder, const struct active_call *call,
+ALWAYS_INLINE void clear_stale_pointers(struct recorder *recorder, const struct active_call *call,
 					uint64_t block)
 {
 	if (call->hook.contents == CONTENTS_UNKNOWN || !gives_undefined_bytes(&call->hook) ||
@@ -137,7 +168,9 @@ static inline void clear_stale_pointers(struct recorder *recorder, const struct 
 	}
 	if (kept >= size)
 		return;
-	if (size - kept > HEAP_PAGE_SIZE / 4)
+	if (size - kept < ZEROS_OF_A_FRESH_PAGE)
+		clear_short_range(recorder, block + kept, size - kept);
+	else if (size - kept > HEAP_PAGE_SIZE / 4)
 		clear_large_range(recorder, block + kept, block + size);
 	else
 		clear_range(recorder, block + kept, block + size);

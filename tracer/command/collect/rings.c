@@ -135,7 +135,7 @@ static inline uint64_t word_at(const struct ring *ring, unsigned index, unsigned
 {
 	uint64_t word =
 		__atomic_load_n(&ring->words[(ring->tail + index) & ring->mask], __ATOMIC_RELAXED);
-	return index < length ? word : 0;
+	return word & -(uint64_t)(index < length);
 }
 
 // The channel's words before this position are no longer needed.
@@ -222,28 +222,59 @@ static inline uint64_t next_ticks(const struct ring *ring)
 	return ring->tail == ring->head ? UINT64_MAX : word_at(ring, 1, RECORD_HEAD_WORDS);
 }
 
+static inline struct record_header next_header(const struct ring *ring)
+{
+	struct record_header header;
+	memcpy(&header, &(uint64_t){ word_at(ring, 0, 1) }, sizeof(header));
+	return header;
+}
+
+static inline bool is_whole(const struct ring *ring, struct record_header header)
+{
+	return header.words >= RECORD_HEAD_WORDS && header.words <= ring->head - ring->tail;
+}
+
+// The loop works on copies, which the stores to the batch cannot be taken to change.
+static void read_calls(struct rings *rings, struct ring *shared_ring, uint64_t limit)
+{
+	struct ring copy = *shared_ring, *ring = &copy;
+	const struct tick_clock clock = *rings->clock;
+	uint64_t time = rings->time;
+	struct call *call = &rings->batch[rings->batched];
+	for (uint64_t ticks;
+	     call < rings->batch + BATCH_SIZE && (ticks = next_ticks(ring)) <= limit; call++) {
+		struct record_header header = next_header(ring);
+		if (header.type > RECORD_ALLOCATION || !is_whole(ring, header))
+			break;
+		unsigned length = header.words, lacks_pointer = header.type == RECORD_ALLOCATION;
+		time = MAX(time, clock_time(&clock, ticks));
+		*call = (struct call){ time,
+				       word_at(ring, 2, lacks_pointer ? 0 : length),
+				       word_at(ring, 3 - lacks_pointer, length),
+				       word_at(ring, 4 - lacks_pointer, length),
+				       word_at(ring, 5 - lacks_pointer, length),
+				       header.site,
+				       ring->thread,
+				       header.call_type };
+		ring->tail += length;
+	}
+	shared_ring->tail = ring->tail;
+	rings->time = time;
+	rings->batched = call - rings->batch;
+}
+
 static void read_until(struct rings *rings, struct ring *ring, uint64_t limit)
 {
-	for (uint64_t ticks; (ticks = next_ticks(ring)) <= limit;) {
-		struct record_header header;
-		memcpy(&header, &(uint64_t){ word_at(ring, 0, 1) }, sizeof(header));
-		unsigned length = header.words;
-		if (length < RECORD_HEAD_WORDS || length > ring->head - ring->tail) {
+	while (next_ticks(ring) <= limit) {
+		struct record_header header = next_header(ring);
+		if (!is_whole(ring, header)) {
 			skip_damage(rings, ring);
-			return;
-		}
-		if (G_LIKELY(header.type == RECORD_CALL))
-			rings->batch[rings->batched++] = (struct call){ rings_time(rings, ticks),
-									word_at(ring, 2, length),
-									word_at(ring, 3, length),
-									word_at(ring, 4, length),
-									word_at(ring, 5, length),
-									header.site,
-									ring->thread,
-									header.call_type };
-		else
+		} else if (header.type <= RECORD_ALLOCATION) {
+			read_calls(rings, ring, limit);
+		} else {
 			read_rare_record(rings, ring, header);
-		ring->tail += length;
+			ring->tail += header.words;
+		}
 		if (rings->batched == BATCH_SIZE) {
 			flush_batch(rings);
 			give_room(ring);

@@ -225,7 +225,7 @@ static void emit_detours(struct cache *cache, const struct plan *plan)
 //	jmp	bypass
 // 2:	mov	8(%rsp), %rcx
 //	movq	$cached_hook, (%rsp)
-//	jmp	inner_hook
+//	jmp	hook
 static uint64_t emit_hook(struct space *space, const struct plan *plan)
 {
 	struct cache *cache = space->agent->cache;
@@ -255,7 +255,7 @@ static uint64_t emit_hook(struct space *space, const struct plan *plan)
 	out->state = borrowing;
 	record_stack(out, TRAMPOLINE_FRAME);
 	return_register(out);
-	allocator_trampoline(cache, TO_INNER_HOOK, offset);
+	allocator_trampoline(cache, TO_HOOK, offset);
 	return address;
 }
 

@@ -74,13 +74,22 @@ static void load_saved_state(struct thread *thread, const struct agent_thread *s
 	thread->tagged_pc = saved->tagged_pc;
 }
 
-// It would not see a request to stop.
-static void leave_quick_trampoline(struct thread *thread)
+// A quick path would not see a request to stop, so a thread that is on one is sent to its slow
+// twin.
+static bool leave_quick_path(struct thread *thread)
 {
-	bool returns = thread->regs.rip >= trampoline(thread, AT_QUICK_RETURN);
-	if (thread->regs.rip == trampoline(thread, AT_QUICK_END) - QUICK_EXIT_SIZE)
+	static const enum trampoline PATHS[][2] = { { AT_QUICK_HOOK, AT_SLOW_HOOK },
+						    { AT_QUICK_JUMP, AT_SLOW_JUMP },
+						    { AT_QUICK_RETURN, AT_SLOW_RETURN } };
+	if (thread->regs.rip == trampoline(thread, AT_SLOW_RETURN) - QUICK_EXIT_SIZE)
 		thread->regs.rsp -= 8;
-	thread_set_pc(thread, trampoline(thread, returns ? AT_SLOW_RETURN : AT_SLOW_JUMP));
+	for (size_t i = 0; i < G_N_ELEMENTS(PATHS); i++) {
+		if (is_between(thread, PATHS[i][0], PATHS[i][1])) {
+			thread_set_pc(thread, trampoline(thread, PATHS[i][1]));
+			return true;
+		}
+	}
+	return false;
 }
 
 // The one that the thread is at or near, if any.
@@ -98,11 +107,8 @@ static bool leave_agent(struct thread *thread, const struct agent_thread *saved)
 	uint64_t pc = thread->regs.rip, syscall = syscall_instruction(thread);
 	bool is_landing =
 		pc == syscall - LANDING_PAD_SIZE && syscall != trampoline(thread, AT_SYSCALL);
-	if (is_between(thread, AT_QUICK_JUMP, TO_INNER_RETURN) ||
-	    is_between(thread, AT_QUICK_RETURN, AT_QUICK_END)) {
-		leave_quick_trampoline(thread);
+	if (leave_quick_path(thread))
 		return false;
-	}
 	if (pc == trampoline(thread, AT_SIGNAL_RETURN)) {
 		thread->tagged_pc = tag_pc(saved->pc_after_signal, CONTEXT_PROGRAM);
 		return true;

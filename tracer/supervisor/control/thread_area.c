@@ -64,10 +64,10 @@ bool agent_add_thread(struct thread *thread)
 	area_set(thread, shares_fs, false);
 	area_set(thread, fs, thread->regs.fs_base);
 	area_set(thread, tid, status_number(status, "NSpid", 10));
-	const uint64_t ring[] = {
-		shared, shared + CHANNEL_HEADER_SIZE, channel->words - 1, 0, 0, channel->number
+	const uint64_t ring[sizeof(struct ring_writer) / sizeof(uint64_t)] = {
+		shared, shared + CHANNEL_HEADER_SIZE, channel->words - 1, channel->number
 	};
-	_Static_assert(sizeof(ring) == sizeof(struct ring_writer), "the fields of a ring_writer");
+	_Static_assert(offsetof(struct ring_writer, head) == 4 * sizeof(uint64_t), "the rest is 0");
 	space_write(space, THREAD_ADDRESS(thread, recorder.ring), ring, sizeof(ring));
 	if (!inherited)
 		thread_write_calls(thread, &(struct call_stack){ 0 });

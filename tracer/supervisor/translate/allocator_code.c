@@ -188,7 +188,7 @@ void allocator_node(struct unit *unit, const struct node *node)
 	struct cache *cache = unit->translator->cache;
 	const struct insn *insn = &node->insn;
 	if (node->kind == NODE_HOOK) {
-		allocator_trampoline(cache, TO_INNER_HOOK, node->hook);
+		allocator_trampoline(cache, TO_HOOK, node->hook);
 	} else if (insn->flow == FLOW_SYSCALL) {
 		allocator_trampoline(cache, TO_INNER_SYSCALL,
 				     tag_from(node, insn_end(insn) - SYSCALL_LENGTH));

@@ -2,6 +2,7 @@
 // agent. In the listings, `%gs:name` is that field of the thread's struct agent_thread.
 #include "tracer/supervisor/translate/program_code.h"
 
+#include "tracer/supervisor/translate/allocator_code.h"
 #include "tracer/supervisor/translate/probe.h"
 #include "tracer/supervisor/translate/scratch.h"
 #include "tracer/supervisor/translate/transfer.h"
@@ -142,10 +143,17 @@ static void emit_plain(struct unit *unit, const struct node *node)
 		store_program_registers(out, insn->high_written, tag_from(node, insn_end(insn)));
 }
 
+// The allocator's copy has every register, so its way to the agent serves here too.
+static void emit_hook(struct unit *unit, const struct node *node)
+{
+	load_program_registers(unit->out, R10_BIT | R11_BIT);
+	allocator_trampoline(unit->translator->cache, TO_HOOK, node->hook);
+}
+
 void program_node(struct unit *unit, const struct node *node)
 {
 	if (node->kind == NODE_HOOK)
-		emit_trampoline(unit, TO_HOOK, node->hook);
+		emit_hook(unit, node);
 	else if (node->insn.flow == FLOW_SYSCALL)
 		emit_trampoline(unit, TO_SYSCALL,
 				tag_from(node, insn_end(&node->insn) - SYSCALL_LENGTH));
