@@ -16,7 +16,7 @@ struct typed_place {
 // Gives the type of a variable, a member or a function's result, without typedefs and qualifiers.
 bool type_of(Dwarf_Die *die, Dwarf_Die *ret);
 uint64_t type_size(Dwarf_Die *type);
-// The size of the structure that the type is, or is an array of; otherwise 0.
+// Returns the size of the structure that the type is, or is an array of; otherwise 0.
 uint64_t structure_size(Dwarf_Die *type);
 // Gives what the pointer at `place` points to. Returns false if there is no pointer there.
 bool follow_pointer(struct typed_place place, struct typed_place *ret);

@@ -87,7 +87,7 @@ uint64_t arena_take(struct agent_thread *thread, uint64_t size);
 
 // False, now and ever after, once the supervisor has died.
 bool supervisor_lives(void);
-// The answer; 0 if nobody answers.
+// Returns the answer; 0 if nobody answers.
 uint64_t ask(struct agent_thread *thread, enum request request, uint64_t first, uint64_t second);
 
 // table.c: keys above 1 to values other than 0.
@@ -123,7 +123,7 @@ void forget_jumps(void);
 // Prepares the thread to continue at `tagged_pc`, and returns how to leave.
 unsigned go_to(struct agent_thread *thread, uint64_t tagged_pc);
 unsigned go_native(struct agent_thread *thread, uint64_t pc);
-// The context in which the thread's next instruction runs.
+// Returns the context in which the thread's next instruction runs.
 enum code_context current_context(const struct agent_thread *thread);
 
 // cells.c
@@ -151,7 +151,7 @@ HOT struct cell cell_at(uint32_t value)
 	return (struct cell){ key, key.has_parent ? records_of(id)->parents[id % CELL_GROUP] : 0 };
 }
 
-// Its shadow value, without flags; 0 if memory has run out.
+// Returns its shadow value, without flags; 0 if memory has run out.
 uint32_t find_cell(struct agent_thread *thread, struct cell cell);
 // Needs the lock.
 bool map_thread_counters(struct agent_thread *thread);
@@ -189,7 +189,7 @@ void count_lines(struct agent_thread *thread, struct logged_access access, uint6
 
 // Gives the thread its counters and its view of the shadow.
 void join_watch(struct agent_thread *thread);
-// The shadow entry of the page that holds `address`, or 0.
+// Returns the shadow entry of the page that holds `address`, or 0.
 uint64_t shadow_page(const struct agent_thread *thread, uint64_t address);
 
 // Fills in the base and the serial number. Returns false if the address is in no watched memory.

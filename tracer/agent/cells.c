@@ -81,7 +81,7 @@ HOT uint64_t hash_cell(struct cell cell)
 	return stack_hash_step(stack_hash_step(0, cell.key.word), cell.parent);
 }
 
-// The cell's value, or else 0 and the empty slot where it belongs.
+// Returns the cell's value, or else 0 and the empty slot where it belongs.
 HOT uint32_t probe_cells(const struct agent_thread *thread, uint64_t packed, struct cell cell,
 			 uint32_t **ret_slot)
 {

@@ -41,7 +41,8 @@ HOT uint64_t hash_of(const struct logged_access *access, uint32_t thread)
 	return line_key(access->address, access->serial + thread);
 }
 
-// The slot of the index that holds the use's position plus one, or the empty one where it belongs.
+// Returns the slot of the index that holds the use's position plus one, or the empty one where it
+// belongs.
 HOT uint32_t *slot_of_use(const struct line_tracker *lines, const struct logged_access *access,
 			  uint32_t thread)
 {

@@ -134,7 +134,7 @@ static __attribute__((noinline)) uint64_t split_page(struct agent_thread *thread
 	return entry;
 }
 
-// The nearest value, from `value` outwards, that a block of this kind may lie in.
+// Returns the nearest value, from `value` outwards, that a block of this kind may lie in.
 static uint32_t parent_of(uint32_t value, bool pooled)
 {
 	while (value > SHADOW_FLAGS) {

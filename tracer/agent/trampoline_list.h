@@ -5,7 +5,7 @@
 TRAMPOLINE(TO_JUMP, jump) // A pc.
 TRAMPOLINE(TO_SYSCALL, system_call) // The tagged pc of the instruction.
 TRAMPOLINE(TO_COUNT, count) // The offset of a counted_insn.
-// The offset of a word that holds the tagged pc of code that has changed.
+// Returns the offset of a word that holds the tagged pc of code that has changed.
 TRAMPOLINE(TO_STALE, stale)
 
 // Stack trampolines; see TRAMPOLINE_FRAME.

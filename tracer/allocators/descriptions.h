@@ -82,11 +82,11 @@ struct known_symbol {
 	bool is_landmark;
 };
 
-// NULL if the name says nothing.
+// Returns NULL if the name says nothing.
 const struct known_symbol *known_symbol(const char *symbol);
-// The allocator of a library that holds nothing else, or NULL.
+// Returns the allocator of a library that holds nothing else, or NULL.
 const struct allocator_description *allocator_of_library(const char *name);
 
-// The role of the blocks that a function of the runtime allocates. `function` may be NULL.
+// Returns the role of the blocks that a function of the runtime allocates. `function` may be NULL.
 enum site_role role_of_function(const char *function);
 bool is_cache_flusher(const char *function);

@@ -5,5 +5,5 @@
 
 bool is_loader_library(const char *name);
 bool is_glibc_library(const char *name);
-// The loader, or a C or C++ runtime.
+// Returns whether it is the loader, or a C or C++ runtime.
 bool is_system_library(const char *name);

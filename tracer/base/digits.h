@@ -14,7 +14,7 @@ static inline char *put_hex(char *out, uint64_t value)
 	return out;
 }
 
-// The last `count` digits, with leading zeros.
+// Writes the last `count` digits, with leading zeros.
 static inline char *put_padded_decimal(char *out, uint64_t value, int count)
 {
 	for (int i = count; i-- > 0; value /= 10)

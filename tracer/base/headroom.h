@@ -8,5 +8,6 @@
 // the limits cannot be seen.
 uint64_t cgroup_headroom(const char *membership, const char *root);
 
-// The same for the machine, from the texts of /proc/meminfo and /proc/sys/vm/overcommit_memory.
+// Does the same for the machine, from the texts of /proc/meminfo and
+// /proc/sys/vm/overcommit_memory.
 uint64_t machine_headroom(const char *meminfo, const char *overcommit);

@@ -27,13 +27,13 @@ void map_clear(struct map *map);
 // Declares an empty map that is released at the end of its scope.
 #define AUTO_MAP(name) __attribute__((cleanup(map_clear))) struct map name = { 0 }
 
-// For summing by key: returns the element of `array` that `indexes` has for `key`. A new key
+// Returns the element of `array` that `indexes` has for `key`. A new key
 // appends a copy of `first`, which no other key needs, and its value in the map is that element's
 // index plus one.
 void *map_element(struct map *indexes, uint64_t key, GArray *array, const void *first);
 
 void map_grow(struct map *map);
-// False if the key was absent.
+// Returns false if the key was absent.
 bool map_remove(struct map *map, uint64_t key);
 // Removes, in one pass, every entry whose value has a bit of `mask` set.
 void map_remove_flagged(struct map *map, uint64_t mask);
@@ -46,7 +46,7 @@ static inline size_t map_home(const struct map *map, uint64_t tag)
 	return ((hash ^ hash >> 32) * UINT64_C(0xd6e8feb86659fd93)) >> map->shift;
 }
 
-// The slot that holds `tag`, or the empty one where it belongs.
+// Returns the slot that holds `tag`, or the empty one where it belongs.
 static inline struct map_slot *map_probe(const struct map *map, uint64_t tag)
 {
 	size_t i = map_home(map, tag);
@@ -55,7 +55,7 @@ static inline struct map_slot *map_probe(const struct map *map, uint64_t tag)
 	return &map->slots[i];
 }
 
-// NULL if the key is absent.
+// Returns NULL if the key is absent.
 static inline uint64_t *map_find(const struct map *map, uint64_t key)
 {
 	if (!map->count)
@@ -64,7 +64,7 @@ static inline uint64_t *map_find(const struct map *map, uint64_t key)
 	return slot->tag ? &slot->value : NULL;
 }
 
-// The key's value, which starts as 0 if the key is new.
+// Returns the key's value, which starts as 0 if the key is new.
 static inline uint64_t *map_insert(struct map *map, uint64_t key)
 {
 	if (G_UNLIKELY(map->count >= map->limit))

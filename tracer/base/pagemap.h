@@ -14,8 +14,8 @@
 // Returns whether to go on.
 typedef bool page_visitor(uint64_t address, uint64_t state, void *context);
 
-// Visits the pages of `range` whose state has a bit of `wanted`, in order of address. False if the
-// map cannot be read, as when the process is gone.
+// Visits the pages of `range` whose state has a bit of `wanted`, in order of address. Returns false
+// if the map cannot be read, as when the process is gone.
 bool pagemap_each(int fd, struct range range, uint64_t wanted, page_visitor *visit, void *context);
 // Returns the bytes of `range` that are present.
 uint64_t pagemap_present_bytes(int fd, struct range range);

@@ -6,7 +6,8 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-// False if /proc is missing or shows another pid namespace, where our ids mean other processes.
+// Returns false if /proc is missing or shows another pid namespace, where our ids mean other
+// processes.
 bool proc_is_ours(void);
 
 int proc_open(pid_t tid, const char *name, int flags);
@@ -14,17 +15,17 @@ int proc_open(pid_t tid, const char *name, int flags);
 char *proc_read(pid_t tid, const char *name, size_t *ret_size);
 char *proc_thread_name(pid_t tid);
 
-// From the text of a status file: what follows the name of `field`, or NULL.
+// These three read the text of a status file. The first returns what follows `field`, or NULL.
 const char *status_line(const char *status, const char *field);
-// From the same: the number at the end of that line, or 0.
+// Returns the number at the end of that line, or 0.
 uint64_t status_number(const char *status, const char *field, unsigned base);
-// From the same: the letter of the state, or 'X' as for a dead thread.
+// Returns the letter of the state, or 'X' as for a dead thread.
 char status_state(const char *status);
 bool proc_is_zombie(pid_t tid);
 bool proc_is_traced_by_us(pid_t tid);
-// Whether the kernel runs it for io_uring or vhost. It never runs any code of its process.
+// Returns whether the kernel runs it for io_uring or vhost. It never runs any code of its process.
 bool proc_is_kernel_worker(pid_t tid);
-// Whether `signal` is in the set on the line `field` of the thread's status.
+// Returns whether `signal` is in the set on the line `field` of the thread's status.
 bool proc_has_signal(pid_t tid, const char *field, int signal);
 
 static inline uint64_t signal_bit(int signal)

@@ -17,15 +17,15 @@ void ranges_normalize(GArray *set);
 void ranges_insert(GArray *set, struct range range);
 void ranges_remove(GArray *set, struct range range);
 
-// A new set.
+// Returns a new set.
 GArray *ranges_subtract(const GArray *set, const GArray *holes);
 bool ranges_contain(const GArray *set, uint64_t address);
 bool ranges_overlap(const GArray *set, struct range range);
-// The index of the first range that ends above `address`, or the length of the set.
+// Returns the index of the first range that ends above `address`, or the length of the set.
 guint ranges_seek(const GArray *set, uint64_t address);
 
-// The part of the range at `index` that lies within `bounds`. With ranges_seek() it walks a stretch
-// of the set. False once the ranges are past `bounds`.
+// Gives the part of the range at `index` that lies within `bounds`. With ranges_seek() it walks a
+// stretch of the set. Returns false once the ranges are past `bounds`.
 bool ranges_clip(const GArray *set, guint index, struct range bounds, struct range *ret);
 
 struct range_cursor {

@@ -8,13 +8,13 @@
 // Appends `text` as valid UTF-8 on one line. Bytes that are not UTF-8, control characters and
 // invisible characters that reorder or break text become \xNN. NULL appends nothing.
 void text_append_safe(GString *out, const char *text);
-// The same as a new string, for g_free().
+// Returns the same as a new string, for g_free().
 char *text_safe(const char *text);
 
-// What follows the last slash.
+// Returns what follows the last slash.
 const char *text_basename(const char *path);
 
-// `prefixes` ends with NULL. False if `text` is NULL.
+// `prefixes` ends with NULL. Returns false if `text` is NULL.
 bool text_starts_with_any(const char *text, const char *const *prefixes);
 
 // Returns the number that follows `label` at the start of a line, as in the files of /proc, or 0.

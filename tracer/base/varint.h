@@ -16,7 +16,7 @@ static inline size_t varint_encode(uint64_t value, uint8_t ret[MAX_VARINT_SIZE])
 	return size;
 }
 
-// Only for what varint_encode() wrote. Moves *bytes past it.
+// Reads only what varint_encode() wrote, and moves *bytes past it.
 static inline uint64_t varint_decode(const uint8_t **bytes)
 {
 	uint64_t value = 0;

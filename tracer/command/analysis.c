@@ -463,7 +463,7 @@ const char *analysis_warnings(const struct analysis *analysis)
 	return analysis->warnings->str;
 }
 
-// As it would be typed into a shell. NULL unless `output` is a file.
+// As it would be typed into a shell. Returns NULL unless `output` is a file.
 static char *saved_path(const struct output_file *output)
 {
 	const char *path = output ? output_path(output) : NULL;

@@ -33,7 +33,8 @@ bool analysis_read_traces(struct analysis *analysis, GError **error);
 
 // An event that makes no sense is dropped, and the report says so.
 void analysis_consume(struct analysis *analysis, const struct event *event);
-// The same for an EVENT_LAYOUT as the supervisor sends it, whose fields are folded and named first.
+// Does the same for an EVENT_LAYOUT as the supervisor sends it, whose fields are folded and named
+// first.
 void analysis_consume_layout(struct analysis *analysis, struct event event);
 
 // Finds which live blocks of `process` are reachable, and consumes the verdict. The target waits
@@ -46,7 +47,7 @@ void analysis_measure_rss(struct analysis *analysis, uint32_t process,
 			  bool at_start);
 
 // Call when the stream pauses, at least ten times a second: buffered output goes out.
-// False once an output has failed; tracing should then end.
+// Returns false once an output has failed; tracing should then end.
 bool analysis_flush(struct analysis *analysis);
 
 // Returns what the outputs write to.

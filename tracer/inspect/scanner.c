@@ -108,7 +108,7 @@ static bool is_touched(struct scanner *scanner, uint64_t page)
 	return page_state(scanner, page) & (PAGEMAP_PRESENT | PAGEMAP_SWAPPED);
 }
 
-// Reads the touched pages from `page` on. False if there is none there.
+// Reads the touched pages from `page` on. Returns false if there is none there.
 static bool move_window(struct scanner *scanner, uint64_t page, uint64_t limit)
 {
 	uint64_t end = page, common = PAGEMAP_EXCLUSIVE;

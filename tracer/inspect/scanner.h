@@ -21,7 +21,7 @@ typedef void scanner_visit(void *context, uint64_t address, const uint64_t *word
 
 // Visits the aligned words that lie wholly in the range. Fastest in order of address.
 void scanner_scan(struct scanner *scanner, struct range range, scanner_visit *visit, void *context);
-// False if the bytes cannot be read.
+// Returns false if the bytes cannot be read.
 bool scanner_read(struct scanner *scanner, uint64_t address, void *ret, size_t size);
 // Adds to a set of ranges the parts of `range` that are in RAM or in swap.
 void scanner_add_touched(struct scanner *scanner, struct range range, GArray *set);
@@ -29,9 +29,9 @@ void scanner_add_touched(struct scanner *scanner, struct range range, GArray *se
 // Fails if the process went away or none of its memory could be read: the scans missed pointers.
 bool scanner_check(const struct scanner *scanner, GError **error);
 
-// NULL if there is none.
+// Returns NULL if there is none.
 const struct mapping *snapshot_mapping_at(const struct snapshot *snapshot, uint64_t address);
 // `mapping` may be NULL.
 bool is_break_heap(const struct mapping *mapping);
-// Whether it is the kind of memory that an allocator maps.
+// Returns whether it is the kind of memory that an allocator maps.
 bool is_private_anonymous(const struct mapping *mapping);

@@ -29,7 +29,7 @@ struct channel_file *channel_file_create(int fd, uint32_t depth);
 struct channel_file *channel_file_ref(struct channel_file *file);
 void channel_file_unref(struct channel_file *file);
 
-// An empty channel, or NULL. Clear `owner` to give it back.
+// Returns an empty channel, or NULL. Clear `owner` to give it back.
 struct channel_lease *channel_file_lease(struct channel_file *file, void *owner);
 
 // With the command gone, a writer would wait for room for ever.

@@ -16,7 +16,7 @@ static inline uint64_t chunk_size(uint64_t header)
 	return header & -UINT64_C(8);
 }
 
-// What malloc_usable_size() gives.
+// Returns what malloc_usable_size() gives.
 static inline uint64_t chunk_usable_size(uint64_t header)
 {
 	return chunk_size(header) - (header & CHUNK_MAPPED ? CHUNK_HEADER_BYTES : 8);

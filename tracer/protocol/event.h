@@ -61,7 +61,7 @@ struct frame_info {
 	uint32_t location_count;
 };
 
-// An offset inside the call itself: the return address may belong to the next line.
+// Returns an offset inside the call itself: the return address may belong to the next line.
 static inline uint64_t frame_instruction(const struct frame_info *frame)
 {
 	return frame->offset - !frame->exact;

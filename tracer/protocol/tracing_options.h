@@ -19,8 +19,8 @@ struct tracing_options {
 	uint64_t duration; // Nanoseconds, or 0.
 	uint64_t interval; // Nanoseconds, or 0.
 	GPtrArray *watch_patterns; // Of char *.
-	GPtrArray
-		*only_programs; // Of globs, as char *. If there are none, all programs are traced.
+	// Of globs, as char *. If there are none, all programs are traced.
+	GPtrArray *only_programs;
 	uint64_t min_size;
 	GArray *allocators; // Of struct custom_allocator.
 	uint32_t depth;

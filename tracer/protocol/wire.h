@@ -44,7 +44,7 @@ void wire_release(struct wire *wire);
 // Stops reading, because the input holds `what`.
 void wire_reject(struct wire *wire, const char *what);
 
-// Whether the fields that came with `version` are there. Those that are not stay zero.
+// Returns whether the fields that came with `version` are there. Those that are not stay zero.
 static inline bool wire_has_version(const struct wire *wire, uint32_t version)
 {
 	return wire->out || wire->version >= version;
@@ -65,7 +65,7 @@ const void *wire_array(struct wire *wire, const void *elements, size_t *count, s
 
 // Copies `size` bytes out of `data`, or into it.
 void wire_bytes(struct wire *wire, uint8_t *data, size_t size);
-// The id that `id` of the file being read has in the merged stream.
+// Returns the id that `id` of the file being read has in the merged stream.
 uint32_t wire_merged_id(const struct wire *wire, enum id_space space, uint32_t id);
 
 #define WIRE_FIELD(field, coding)                              \

@@ -63,7 +63,7 @@ arena_change_at_return(struct recorder *recorder, const struct active_call *call
 	return (struct arena_change){ ARENA_UNCHANGED, 0 };
 }
 
-// With the terminator. `width` is that of a character, in bytes.
+// The size includes the terminator. `width` is that of a character, in bytes.
 static inline uint64_t string_size(struct recorder *recorder, uint64_t string, unsigned width)
 {
 	uint64_t mask = UINT64_MAX >> (64 - 8 * width);
@@ -77,8 +77,8 @@ static inline uint64_t string_size(struct recorder *recorder, uint64_t string, u
 	return 0;
 }
 
-// Sets *ret_block, and the call's size if only the return tells it. False if the call turned out to
-// be no request for memory.
+// Sets *ret_block, and the call's size if only the return tells it. Returns false if the call
+// turned out to be no request for memory.
 static inline bool read_result(struct recorder *recorder, struct active_call *call,
 			       const uint64_t registers[GPR_COUNT], uint64_t *ret_block)
 {

@@ -337,7 +337,7 @@ ALWAYS_INLINE void finish_outermost(struct recorder *recorder, const struct acti
 	}
 }
 
-// Sets *ret_block, which is the call's result so far. False if the call asked for no block.
+// Sets *ret_block, which is the call's result so far. Returns false if the call asked for no block.
 static __attribute__((cold, noinline)) bool finish_form(struct recorder *recorder,
 							struct active_call *call,
 							const uint64_t registers[GPR_COUNT],

@@ -140,7 +140,8 @@ void record_abandoned(struct recorder *recorder, const uint64_t registers[GPR_CO
 void record_rarely(struct recorder *recorder, struct record_header header, const uint64_t *words,
 		   unsigned count);
 
-// Whether the memory that the thread maps now is the allocator's, and not the program's own.
+// Returns whether the memory that the thread maps now is the allocator's, and not the program's
+// own.
 bool recorder_is_in_allocator(const struct recorder *recorder);
 // Notes the memory that a system call made inside the allocator took or gave back.
 void record_allocator_syscall(struct recorder *recorder, uint64_t number, uint64_t old_break,
@@ -158,7 +159,7 @@ void record_site(struct recorder *recorder, uint32_t id, uint32_t allocator,
 // Finds or defines the site of a call; without `full_stack`, it has the caller's frame alone.
 struct site host_site(struct recorder *recorder, uint32_t allocator, const struct caller *caller,
 		      bool full_stack);
-// Sleeps until the reader may have made room. False if nobody reads any more.
+// Sleeps until the reader may have made room. Returns false if nobody reads any more.
 bool host_wait_for_reader(struct recorder *recorder);
 void host_alert_reader(struct recorder *recorder);
 bool host_is_threaded(const struct recorder *recorder);

@@ -127,7 +127,7 @@ static __attribute__((noinline)) void clear_large_range(struct recorder *recorde
 		known->clean_turns = 0;
 }
 
-// The bytes that the program may use of a block of glibc's.
+// Returns the bytes that the program may use of a block of glibc's.
 static inline uint64_t chunk_capacity(struct recorder *recorder, uint64_t block)
 {
 	return chunk_usable_size(host_peek(recorder, block - 8));

@@ -6,8 +6,8 @@
 
 #include "tracer/inspect/scanner.h"
 
-// Whether words[index] is one of the links that follow a free chunk's size. `address` is that of
-// words[0].
+// Returns whether words[index] is one of the links that follow a free chunk's size. `address` is
+// that of words[0].
 bool may_be_chunk_link(uint64_t address, const uint64_t *words, size_t count, size_t index);
-// Whether a chunk's header is, or was, at `address`.
+// Returns whether a chunk's header is, or was, at `address`.
 bool leads_to_chunk(struct scanner *scanner, uint64_t address);

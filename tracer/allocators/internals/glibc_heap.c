@@ -42,8 +42,8 @@ static bool is_header(uint64_t header, uint64_t room)
 	       chunk_size(header) % CHUNK_ALIGNMENT == 0 && !(header & CHUNK_MAPPED);
 }
 
-// Visits up to `limit` chunks from the start of `heap`; with no `visit`, only checks them. False if
-// a header makes no sense. The last chunk of a heap is free, and reaches its end.
+// Visits up to `limit` chunks from the start of `heap`; with no `visit`, only checks them. Returns
+// false if a header makes no sense. The last chunk of a heap is free, and reaches its end.
 static bool walk_chunks(const struct walker *walker, struct range heap, uint64_t limit,
 			chunk_visit *visit)
 {

@@ -9,6 +9,6 @@
 // use.
 typedef void chunk_visit(void *context, struct range block, bool in_use);
 
-// In order of address.
+// Visits the chunks in order of address.
 void glibc_each_chunk(const struct snapshot *snapshot, struct scanner *scanner, chunk_visit *visit,
 		      void *context);

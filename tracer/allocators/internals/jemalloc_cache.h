@@ -9,5 +9,5 @@
 
 enum { JEMALLOC_KEY_ALIGNMENT = 1 << 27 };
 
-// Whether the word at `address` is one of its keys.
+// Returns whether the word at `address` is one of its keys.
 bool is_jemalloc_key(const struct snapshot *snapshot, struct scanner *scanner, uint64_t address);

@@ -20,8 +20,8 @@ void channel_views_clear(struct channel_views *views);
 // While the command polls, writers need not wake it.
 void channel_views_set_polling(struct channel_views *views, bool polling);
 
-// Takes `fd`. NULL if that is -1, as for a process that is not traced, or cannot be mapped.
+// Takes `fd`. Returns NULL if that is -1, as for a process that is not traced, or cannot be mapped.
 struct channel_view *channel_view_open(struct channel_views *views, int fd);
 void channel_view_release(struct channel_view *view);
-// Maps a part of the file, which the caller unmaps. NULL on failure.
+// Maps a part of the file, which the caller unmaps. Returns NULL on failure.
 void *channel_view_map(const struct channel_view *view, uint64_t offset, uint64_t size);

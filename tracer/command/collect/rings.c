@@ -282,7 +282,7 @@ static void read_until(struct rings *rings, struct ring *ring, uint64_t limit)
 	}
 }
 
-// Reads from the ring with the earliest record until another's turn comes. False when done.
+// Reads from the ring with the earliest record until another's turn comes. Returns false when done.
 static bool read_earliest(struct rings *rings, uint64_t limit)
 {
 	struct ring *earliest = NULL;

@@ -21,7 +21,7 @@ static double bytes_under_root(const struct site_structure *site, const struct p
 }
 
 // A bounded cache may hold more of a site than the root that grows. That one holds about as much
-// as the site has gained at its steady rate. NULL if no root does.
+// as the site has gained at its steady rate. Returns NULL if no root does.
 static const struct profile_root *root_that_matches(const struct site_structure *site,
 						    double gained)
 {

@@ -4,7 +4,7 @@
 
 #include "tracer/command/profile/profile.h"
 
-// The words that open the verdict.
+// Returns the words that open the verdict.
 char *growth_alarm(const struct profile_process *process);
 // A program that exits with a small gain has most likely just been slow, so its leaks come first.
 char *slight_growth_alarm(const struct profile_process *process);

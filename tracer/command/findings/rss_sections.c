@@ -190,7 +190,7 @@ static int64_t curable_bytes(const struct profile_process *process)
 	return MAX(free_bytes - (int64_t)blocks * BLOCK_OVERHEAD, MIN(free_pages, free_bytes));
 }
 
-// Whether one of `parts` equal parts of RSS is free, or more.
+// Returns whether one of `parts` equal parts of RSS is free, or more.
 static bool holds_much_free(const struct profile_process *process, int parts)
 {
 	return process->memory.usage &&

@@ -57,8 +57,8 @@ struct blocks {
 	// there is one.
 	struct map_slot *dropped;
 	size_t dropped_count; // Of all time.
-	struct blocks
-		*earlier; // If not NULL, it gets what each address held before its first change.
+	// If not NULL, it gets what each address held before its first change.
+	struct blocks *earlier;
 };
 
 void blocks_clear(struct blocks *blocks);
@@ -66,7 +66,8 @@ void blocks_clear(struct blocks *blocks);
 void blocks_remember(struct blocks *blocks, struct block_record block);
 // Drops the freed blocks if that saves the table from growing.
 void blocks_make_room(struct blocks *blocks);
-// The latest block at `address` among those, or an absent one. Adds its effort to *slots_searched.
+// Returns the latest block at `address` among those, or an absent one. Adds its effort to
+// *slots_searched.
 struct block_record blocks_find_dropped(const struct blocks *blocks, uint64_t address,
 					uint64_t *slots_searched);
 // Does nothing unless the block at `address` is freed.

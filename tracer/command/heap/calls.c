@@ -114,7 +114,7 @@ void heap_end_block(struct heap *heap, uint64_t address)
 	drop(heap, &block);
 }
 
-// Ends the thread's realloc. True if its block has been dropped meanwhile.
+// Ends the thread's realloc. Returns true if its block has been dropped meanwhile.
 static bool was_overtaken(struct heap *heap, const struct call *call)
 {
 	const uint64_t *thread = map_find(&heap->resizing, call->pointer);

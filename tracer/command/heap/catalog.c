@@ -1,5 +1,4 @@
 // Stores the modules, allocators and frames of a trace, and reads their files on demand.
-// Keeps the definitions that all processes share, and names frames on demand.
 #include "tracer/command/heap/catalog.h"
 
 #include <inttypes.h>

@@ -104,7 +104,8 @@ void evidence_add_resident(struct heap *heap, uint64_t bytes)
 	evidence_judge_verdict(heap);
 }
 
-// The module of the function that left the process's first sign, unless that is a common library.
+// Returns the module of the function that left the process's first sign, unless that is a common
+// library.
 static uint32_t suspect_module(const struct heap *heap)
 {
 	const struct call_evidence *evidence = &heap->evidence;
@@ -139,7 +140,8 @@ static const struct heap *find_witness(const struct heap *heap)
 	return NULL;
 }
 
-// The evidence of the process, of its nearest forebear that has any, or of a witness. Else NULL.
+// Returns the evidence of the process, of its nearest forebear that has any, or of a witness. Else
+// NULL.
 static const struct call_evidence *find_evidence(const struct heap *heap)
 {
 	const struct heap *each = heap;

@@ -1,5 +1,5 @@
-// The model of one address space. Private to tracer/command/heap/: others use model.h and
-// profile.h.
+// The model of one address space. Only heap/ changes it; the leak check, the measure of RSS and the
+// builder of profiles read it, and all else uses model.h and profile.h.
 #pragma once
 
 #include <glib.h>

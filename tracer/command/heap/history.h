@@ -8,7 +8,6 @@
 
 #include "tracer/command/heap/owner.h"
 
-// The timeline cuts a process's life into equal spans.
 struct history_sample {
 	uint64_t time; // Of the span's end.
 	int64_t live_bytes; // At its end.

@@ -19,5 +19,5 @@ struct placement {
 // Returns struct placement, the outermost structure first.
 GArray *find_placements(struct catalog *catalog, const struct site_rows *rows, int64_t *budget);
 
-// Whether the blocks are arrays of the structure.
+// Returns whether the blocks are arrays of the structure.
 bool placement_tiles(const struct placement *placement, const struct site_rows *rows);

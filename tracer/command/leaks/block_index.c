@@ -48,7 +48,7 @@ static int compare_blocks(const void *left, const void *right)
 	return a->address != b->address ? ORDER(a->address, b->address) : ORDER(a->outer, b->outer);
 }
 
-// The page's entry in its zone's `firsts`, or NULL.
+// Returns the page's entry in its zone's `firsts`, or NULL.
 static uint32_t *first_on_page(const struct block_index *index, uint64_t address)
 {
 	const uint64_t *number = map_find(&index->zone_numbers, address / ZONE_SIZE);
@@ -166,8 +166,8 @@ bool block_index_uses_page(const struct block_index *index, uint64_t address)
 	return first && first[1] > first[0];
 }
 
-// A little before where `address` would be if its page's blocks were evenly spread, as they mostly
-// are. NO_ID outside the zones.
+// Returns an index a little before where `address` would be if its page's blocks were evenly
+// spread, as they mostly are. NO_ID outside the zones.
 static uint32_t guess_place(const struct block_index *index, uint64_t address)
 {
 	const uint32_t *first = first_on_page(index, address);
@@ -178,7 +178,7 @@ static uint32_t guess_place(const struct block_index *index, uint64_t address)
 	return MAX(place, 1) - 1;
 }
 
-// How many blocks begin at or below `address`, searching outwards from `guess`.
+// Returns how many blocks begin at or below `address`, searching outwards from `guess`.
 static uint32_t count_up_to(const struct block_index *index, uint64_t address, uint32_t guess)
 {
 	// This takes no branch that is hard to predict.

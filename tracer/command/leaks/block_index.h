@@ -40,7 +40,7 @@ void block_index_clear(struct block_index *index);
 void block_index_find(const struct block_index *index, const uint64_t *addresses, size_t count,
 		      uint32_t *ret);
 
-// Whether a block begins on the page that holds `address`.
+// Returns whether a block begins on the page that holds `address`.
 bool block_index_uses_page(const struct block_index *index, uint64_t address);
 
 static inline bool block_index_may_hold(const struct block_index *index, uint64_t address)

@@ -5,5 +5,5 @@
 
 #include "tracer/command/leaks/marking.h"
 
-// Sets `held_offsets` from the possibly lost blocks. False if it found none.
+// Sets `held_offsets` from the possibly lost blocks. Returns false if it found none.
 bool find_held_offsets(struct check *check);

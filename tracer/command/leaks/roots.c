@@ -15,7 +15,7 @@ struct root_finder {
 	GArray *excluded;
 };
 
-// The part of a module's data that is made read-only after start-up.
+// RELRO is the part of a module's data that is made read-only after start-up.
 static bool is_relro(const struct snapshot *snapshot, const struct mapping *mapping)
 {
 	const struct mapping *next = mapping + 1;

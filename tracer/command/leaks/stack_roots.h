@@ -22,6 +22,7 @@ struct stack_survey {
 struct stack_survey survey_stacks(const struct target *target);
 void stack_survey_clear(struct stack_survey *survey);
 
-// The stack of a running thread that holds `address`. Empty if that is not the thread's own stack.
+// Returns the stack of a running thread that holds `address`. Empty if that is not the thread's own
+// stack.
 struct range thread_stack(const struct target *target, const struct thread_snapshot *thread,
 			  uint64_t address);

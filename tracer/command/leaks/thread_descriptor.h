@@ -12,11 +12,12 @@ struct thread_descriptor {
 	uint64_t words[DESCRIPTOR_SIZE / sizeof(uint64_t)];
 };
 
-// False if there is none: a finished thread's stack may have been put to another use since.
+// Returns false if there is none: a finished thread's stack may have been put to another use since.
 bool descriptor_read(const struct target *target, uint64_t thread_pointer,
 		     struct thread_descriptor *ret);
 
-// The thread's stack, up to the end of the descriptor. Empty unless it holds `stack_pointer`.
+// Returns the thread's stack, up to the end of the descriptor. Empty unless it holds
+// `stack_pointer`.
 struct range descriptor_stack(const struct target *target,
 			      const struct thread_descriptor *descriptor, uint64_t stack_pointer);
 

@@ -21,5 +21,5 @@ struct variable {
 void variables_add_copies(const struct variables *variables, const struct loaded_image *image,
 			  struct range offsets, GArray *set);
 
-// False if the address is neither in a module's data nor in a thread's own storage.
+// Returns false if the address is neither in a module's data nor in a thread's own storage.
 bool variable_at(struct variables *variables, uint64_t address, struct variable *ret);

@@ -6,7 +6,7 @@
 #include "tracer/protocol/snapshot.h"
 
 // Fills *ret, which the caller passes on as an EVENT_MEMORY and releases with memory_usage_clear().
-// The process need not hold still. False if it is gone.
+// The process need not hold still. Returns false if it is gone.
 bool measure_rss(const struct model *model, uint32_t process, const struct snapshot *snapshot,
 		 const struct own_mappings *own, struct memory_usage *ret);
 void memory_usage_clear(struct memory_usage *usage);

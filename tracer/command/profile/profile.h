@@ -93,8 +93,8 @@ struct profile_process {
 	struct process_end end; // While it runs, `end.time` is the time of the profile.
 	uint64_t peak_time;
 
-	const char
-		*doubt; // The sign that its allocator is not seen whole, in a few words, or NULL.
+	// The sign that its allocator is not seen whole, in a few words, or NULL.
+	const char *doubt;
 	bool blind; // Allocations may have gone unseen: give no all-clear.
 	bool selective; // --watch or --min-size chose the blocks whose accesses were counted.
 	bool uncounted; // No counters were ever read, as in a trace cut early.
@@ -114,8 +114,8 @@ struct profile_process {
 	int64_t unknown_frees;
 	int64_t failed_calls;
 
-	struct profile_site
-		*sites; // Those that allocated, each once, in order of first appearance.
+	// Those that allocated, each once, in order of first appearance.
+	struct profile_site *sites;
 	size_t site_count;
 	uint32_t *site_numbers; // NULL without --focus. See site_number().
 	struct profile_page *pages; // In order of address.

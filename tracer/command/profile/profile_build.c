@@ -17,8 +17,8 @@ struct builder {
 	const struct heap *heap;
 	struct suppressor *suppressor;
 	GError *unread_suppressions; // Why the program's own could not be applied.
-	uint32_t
-		*site_indexes; // From the first id of a site to its index in the profile, or NO_ID.
+	// From the first id of a site to its index in the profile, or NO_ID.
+	uint32_t *site_indexes;
 	uint32_t *owners; // Owner indexes, grouped by site: one for each of `threads`.
 	struct profile_thread *threads;
 	uint32_t *thread_indexes; // The inverse of `owners`.

@@ -37,9 +37,9 @@ const struct named_member *member_in_line(const struct profile_process *process,
 					  const struct profile_line_user *user, unsigned byte);
 // Returns the frame of an instruction that stands for the accesses, or NULL.
 const uint32_t *typical_access(const struct field *field);
-// Whether --focus leaves a site of the line in the report.
+// Returns whether --focus leaves a site of the line in the report.
 bool line_is_in_focus(const struct profile_process *process, const struct profile_line *line);
-// The same as typical_access(), for a thread's use of a line.
+// Does the same as typical_access(), for a thread's use of a line.
 const uint32_t *typical_line_access(const struct line_user *use);
 
 // A flexible array runs on to the end of its block.

@@ -99,7 +99,8 @@ size_t call_coder_pending(const struct call_coder *coder)
 	return ABS(coder->end[COLUMN_TAG] - coder->position.at[COLUMN_TAG]);
 }
 
-// The chunk that glibc would use. Other allocators are predicted less well, and that is all.
+// Returns the chunk that glibc would use. Other allocators are predicted less well, and that is
+// all.
 static inline uint64_t footprint(uint64_t size)
 {
 	return MAX((size + 23) & ~UINT64_C(15), 32);

@@ -24,5 +24,5 @@ void call_coder_encode(struct call_coder *coder, uint32_t process, const struct 
 void call_coder_write(struct call_coder *coder, struct wire *wire, GArray *breaks);
 
 void call_coder_read(struct call_coder *coder, struct wire *wire);
-// False if the columns do not hold `count` more calls.
+// Returns false if the columns do not hold `count` more calls.
 bool call_coder_decode(struct call_coder *coder, uint32_t process, struct call *ret, size_t count);

@@ -170,7 +170,7 @@ static bool fail_damaged(const struct chunk_reader *reader, const char *problem,
 		    problem);
 }
 
-// After a short read: the end of the file is no failure.
+// Judges a short read. The end of the file is no failure.
 static bool check_end(const struct chunk_reader *reader, GError **error)
 {
 	return !ferror(reader->in) || fail(error, "%s", g_strerror(errno));

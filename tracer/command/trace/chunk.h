@@ -28,8 +28,9 @@ void chunk_reader_destroy(struct chunk_reader *reader);
 
 uint32_t chunk_reader_version(const struct chunk_reader *reader);
 
-// The next chunk, valid until the next call. *ret_size is 0 when no whole chunk is left.
+// Gives the next chunk, which is valid until the next call. *ret_size is 0 when no whole chunk is
+// left.
 bool chunk_read(struct chunk_reader *reader, const uint8_t **ret_data, size_t *ret_size,
 		GError **error);
-// Whether the file ends with the chunk last read.
+// Returns whether the file ends with the chunk last read.
 bool chunk_reader_at_end(struct chunk_reader *reader);

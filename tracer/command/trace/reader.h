@@ -22,7 +22,7 @@ struct trace_reader;
 // `in` is borrowed. Errors call the file "it", for the caller to name.
 struct trace_reader *trace_reader_new(FILE *in, GError **error);
 void trace_reader_destroy(struct trace_reader *reader);
-// For a file whose events follow those of others.
+// Moves the ids up, for a file whose events follow those of others.
 void trace_reader_start_ids_at(struct trace_reader *reader, const uint32_t first[ID_SPACE_COUNT]);
 
 // What *ret points at belongs to the reader until the next call, and the caller may change it.

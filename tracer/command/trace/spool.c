@@ -82,7 +82,7 @@ static void write_segment(struct spool *spool, const struct trace_segment *segme
 	fflush(spool->out);
 }
 
-// NULL once the spool is closing and nothing is left.
+// Returns NULL once the spool is closing and nothing is left.
 static struct trace_segment *await_segment(struct spool *spool)
 {
 	g_mutex_lock(&spool->lock);

@@ -45,7 +45,7 @@ struct breakpoints {
 	uint64_t program_break; // For traps: as the last brk call left it.
 };
 
-// A copy of `parent`, or empty if that is NULL.
+// Returns a copy of `parent`, or empty if that is NULL.
 struct breakpoints *breakpoints_create(const struct breakpoints *parent);
 void breakpoints_destroy(struct breakpoints *breakpoints);
 
@@ -57,7 +57,7 @@ bool breakpoint_write(struct space *space, struct breakpoint *breakpoint, const 
 // Writes the code that was emitted for its stub.
 bool breakpoint_fill_stub(struct space *space, struct breakpoint *breakpoint,
 			  const struct output *out);
-// An output for a stub at `address`.
+// Returns an output for a stub at `address`.
 struct output breakpoint_open_stub(struct breakpoint *breakpoint, uint64_t address);
 
 #define FOR_EACH_BREAKPOINT(breakpoint, space)                                            \
@@ -70,11 +70,12 @@ void breakpoints_add_image(struct space *space, const struct image *image);
 void breakpoints_remove_image(struct space *space, const struct image *image);
 // Tells the command which allocators are hooked.
 void breakpoints_announce(struct space *space);
-// Whether the agent would have to copy restartable sequences.
+// Returns whether the agent would have to copy restartable sequences.
 bool would_copy_rseq(struct space *space, bool copies_all);
 // Calls `arm` for each entry that is not set yet, but for those that only patches need.
 void breakpoints_arm_each(struct space *space, void (*arm)(struct space *, struct breakpoint *));
-// Puts every byte back. False if a breakpoint remains, and so all that it leads to must stay.
+// Puts every byte back. Returns false if a breakpoint remains, and so all that it leads to must
+// stay.
 bool breakpoints_restore(struct space *space);
 // After that, once no thread can be on them. `worker` is in a PTRACE_EVENT_STOP.
 void breakpoints_unmap_islands(struct thread *worker);
@@ -82,7 +83,7 @@ void breakpoints_unmap_islands(struct thread *worker);
 size_t breakpoints_read_original(const struct space *space, uint64_t address, void *buffer,
 				 size_t size);
 bool decode_original(const struct space *space, uint64_t address, struct insn *ret);
-// False unless `pc` lies in a stub.
+// Returns false unless `pc` lies in a stub.
 bool breakpoints_recovery_at(const struct space *space, uint64_t pc, struct recovery *ret);
 
 // Returns where the dynamic loader lies, or an empty range.

@@ -140,7 +140,7 @@ static bool is_safe(const struct space *space, GArray *plans)
 	return true;
 }
 
-// The top of the nearest gap below, where neither the break nor a stack will want to grow.
+// Returns the top of the nearest gap below, where neither the break nor a stack will want to grow.
 static uint64_t free_page_below(const struct space *space, uint64_t address)
 {
 	size_t count;

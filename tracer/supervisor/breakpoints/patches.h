@@ -6,7 +6,8 @@
 
 #include "tracer/supervisor/process/state.h"
 
-// Sets the breakpoints that are not set yet. All threads are frozen. False if some cannot be.
+// Sets the breakpoints that are not set yet. All threads are frozen. Returns false if some cannot
+// be.
 bool patch_breakpoints(struct thread *worker);
 
 // A thread whose next instruction a jump has cut off cannot run on in the original. This gives code

@@ -17,7 +17,7 @@ void trap_mask_follow_syscall(struct thread *thread, bool at_entry);
 
 // Sends the stopped thread a SIGTRAP that another has meant for it, unless one is pending.
 void trap_mask_send_owed(struct thread *thread);
-// Whether we sent it, and so at a moment when it could swallow no trap.
+// Returns whether we sent it, and so at a moment when it could swallow no trap.
 bool trap_mask_sent(const siginfo_t *info);
-// For a SIGTRAP that is not ours. True if the program is not to get it now.
+// For a SIGTRAP that is not ours. Returns true if the program is not to get it now.
 bool trap_mask_holds_back(struct thread *thread, siginfo_t *info);

@@ -11,9 +11,9 @@
 void trap_plant(struct space *space, struct breakpoint *breakpoint);
 void traps_inherit(struct space *child, const struct space *parent);
 
-// At a SIGTRAP. True if it was ours alone, and the thread is ready to go on.
+// Call it at a SIGTRAP. Returns true if it was ours alone, and the thread is ready to go on.
 bool handle_trap(struct thread *thread, const siginfo_t *info);
-// Whether the thread has run one of our traps and not yet reported the signal.
+// Returns whether the thread has run one of our traps and not yet reported the signal.
 bool trap_is_pending(struct thread *thread);
 
 void follow_trapped_syscall(struct thread *thread, bool at_entry);

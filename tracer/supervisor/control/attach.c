@@ -40,8 +40,9 @@ static char *why_denied(pid_t pid, const char *status)
 		"no permission; this needs CAP_SYS_PTRACE (in a container, --cap-add=SYS_PTRACE)");
 }
 
-// NULL if the thread is now ours, or needs no seizing. Otherwise the cause. A refusal may be for a
-// passing reason that /proc no longer shows, or not yet: the thread's exit, or another's detach.
+// Returns NULL if the thread is now ours, or needs no seizing. Otherwise the cause. A refusal may
+// be for a passing reason that /proc no longer shows, or not yet: the thread's exit, or another's
+// detach.
 static char *seize(struct space *space, pid_t tid)
 {
 	if (proc_is_kernel_worker(tid))

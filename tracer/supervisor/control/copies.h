@@ -25,8 +25,8 @@ struct copy_files {
 
 // Decides, before the process is frozen, whether its next leak check may use a copy.
 void copy_prepare(struct space *space);
-// The process must be frozen, and `mappings` are its own. False if it must hold still itself;
-// otherwise the caller closes the files, and the command must send ORDER_DROP_COPY.
+// The process must be frozen, and `mappings` are its own. Returns false if it must hold still
+// itself; otherwise the caller closes the files, and the command must send ORDER_DROP_COPY.
 bool copy_make(struct space *space, const GArray *mappings, int pagemap, struct copy_files *ret);
 // Kills the oldest copy that the command has not yet given up.
 void copies_drop_oldest(struct supervisor *supervisor);

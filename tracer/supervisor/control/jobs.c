@@ -70,7 +70,8 @@ static void thaw(struct space *space)
 	}
 }
 
-// Lets the threads run on a little, in the hope of a better moment. False if it is high time.
+// Lets the threads run on a little, in the hope of a better moment. Returns false if it is high
+// time.
 static bool postpone(struct space *space)
 {
 	if (space->postponements++ >= MAX_POSTPONEMENTS)

@@ -7,7 +7,7 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-// Call before blocking the signal. False if it would not be looked after.
+// Call before blocking the signal. Returns false if it would not be looked after.
 bool mask_keeper_add(pid_t tid, int signal);
 // Call once it is unblocked again, or the thread has gone.
 void mask_keeper_remove(pid_t tid);

@@ -92,7 +92,7 @@ static bool leave_quick_path(struct thread *thread)
 	return false;
 }
 
-// The one that the thread is at or near, if any.
+// Returns the agent's system call that the thread is at or near, if any.
 static uint64_t syscall_instruction(const struct thread *thread)
 {
 	uint64_t offset = thread->regs.rip - trampoline(thread, AT_CLONE_STUBS);
@@ -261,7 +261,7 @@ static uint64_t tagged_pc_to_enter(const struct thread *thread)
 	return entered ? thread->tagged_pc : tag_pc(thread->regs.rip, code_context);
 }
 
-// Where the thread's pc goes. The kernel may yet move it back to restart a system call.
+// Returns where the thread's pc goes. The kernel may yet move it back to restart a system call.
 static uint64_t call_prologue(struct thread *thread, uint64_t *tagged_pc)
 {
 	bool owns_gs = thread->space->engine->copies_all_code;

@@ -6,14 +6,16 @@
 
 #include "tracer/supervisor/process/state.h"
 
-// False if the thread must first run to a safepoint: it is in the middle of the agent, or at an
-// instruction that a patch has cut off, where it could not go on without us.
+// Rebuilds the program's own state. Returns false if the thread must first run to a safepoint: it
+// is in the middle of the agent, or at an instruction that a patch has cut off, where it could not
+// go on without us.
 bool thread_leave(struct thread *thread);
-// The same, but at such an instruction too, as for its own fault.
+// Does the same, but at such an instruction too, as for its own fault.
 bool thread_leave_here(struct thread *thread);
-// The same, for a thread that cannot run on. At worst, its state is that of its last hook.
+// Does the same for a thread that cannot run on. At worst, its state is that of its last hook.
 void thread_leave_for_good(struct thread *thread);
-// From outside, back under the engine, at the pc and with the registers that it now has.
+// Puts a thread that is outside back under its engine, at the pc and with the registers that it now
+// has.
 void thread_enter(struct thread *thread);
 
 bool thread_is_in_agent(const struct thread *thread);

@@ -20,9 +20,11 @@ bool program_can_be_found(struct supervisor *supervisor);
 void program_launch(struct supervisor *supervisor, const sigset_t *mask);
 void program_attach(struct supervisor *supervisor);
 // A clone that was under way when its caller was seized is not reported, and may have been too late
-// for the list of threads. Call this once all are frozen. True if more must now be waited for.
+// for the list of threads. Call this once all are frozen. Returns true if more must now be waited
+// for.
 bool attach_seize_latecomers(struct space *space);
-// Seizes a process that has been let go, for `jobs` and a second detach. False if it cannot.
+// Seizes a process that has been let go, for `jobs` and a second detach. Returns false if it
+// cannot.
 bool attach_briefly(struct supervisor *supervisor, pid_t pid, unsigned jobs);
 // Fails an attach.
 void program_refuse(struct supervisor *supervisor, const char *cause);
@@ -33,10 +35,10 @@ static inline bool program_is(const struct program *program, pid_t pid)
 }
 
 void program_saw_signal(struct program *program, const struct thread *thread, int signal);
-// At a PTRACE_EVENT_STOP: the command stops and continues with the program.
+// Call it at a PTRACE_EVENT_STOP: the command stops and continues with the program.
 void program_saw_job_control(struct supervisor *supervisor, const struct thread *thread,
 			     int signal);
-// For when the supervisor waits for a command that may have stopped with the program.
+// Call it while the supervisor waits for a command that may have stopped with the program.
 void program_check_continued(struct supervisor *supervisor);
 void program_saw_death(struct supervisor *supervisor, pid_t pid, int status);
 void program_was_detached(struct program *program, pid_t pid);

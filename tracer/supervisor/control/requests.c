@@ -235,7 +235,8 @@ void serve_memory(struct thread *thread)
 	answer(thread, REQUEST_MAP, served);
 }
 
-// A thread can have one tracer, and the program's own comes first. True once the way is clear.
+// A thread can have one tracer, and the program's own comes first. Returns true once the way is
+// clear.
 static bool make_way_for_debugger(struct thread *thread, pid_t tid)
 {
 	struct thread *wanted = tid ? thread_find(thread->space->supervisor, tid) : thread;

@@ -3,7 +3,7 @@
 
 #include "tracer/supervisor/process/state.h"
 
-// True if there was a request.
+// Returns true if there was a request.
 bool serve_requests(struct supervisor *supervisor);
 // At a PTRACE_EVENT_STOP, makes the system calls that the thread has asked for.
 void serve_memory(struct thread *thread);

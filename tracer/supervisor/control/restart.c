@@ -73,7 +73,7 @@ static int64_t socket_timeout(const struct thread *thread, uint64_t fd, int opti
 	return microseconds(timeout.tv_sec, timeout.tv_usec);
 }
 
-// In microseconds; 0 or less for none.
+// Returns microseconds, or 0 or less if there is no timeout.
 static int64_t timeout_of(struct thread *thread, const struct interruptible *call)
 {
 	uint64_t argument = *thread_register(thread, call->argument);

@@ -6,7 +6,7 @@
 
 #include "tracer/supervisor/process/state.h"
 
-// At any stop on the way out of a system call. A signal handler still causes EINTR.
+// Call it at any stop on the way out of a system call. A signal handler still causes EINTR.
 void restart_if_interrupted(struct thread *thread);
 // Interrupts a restarted call whose time is up.
 void restart_check_deadline(struct thread *thread, int64_t now);

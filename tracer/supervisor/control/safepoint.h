@@ -11,11 +11,11 @@ struct resumption safepoint_seek(struct thread *thread, const siginfo_t *signal)
 
 // The rest is for a thread in THREAD_SEEKING.
 
-// At a PTRACE_EVENT_STOP or a system call stop. Only at the former may the state change: to
+// Call it at a PTRACE_EVENT_STOP or a system call stop. Only at the former may the state change: to
 // THREAD_OUTSIDE at the safepoint, or to THREAD_LOST if the thread will never get there.
 void safepoint_follow(struct thread *thread, bool at_event_stop);
-// At a signal. True if the thread is now outside, and *signal is what it must be given. Otherwise
-// the signal is blocked, so that passing it on puts it back into its queue.
+// Call it at a signal. Returns true if the thread is now outside, and *signal is what it must be
+// given. Otherwise the signal is blocked, so that passing it on puts it back into its queue.
 bool safepoint_on_signal(struct thread *thread, siginfo_t *signal);
 // Ends the run where the thread is, as when it has faulted.
 void safepoint_cancel(struct thread *thread);

@@ -5,5 +5,6 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-// Whether the process runs a program that one of the globs names. With no globs, all are chosen.
+// Returns whether the process runs a program that one of the globs names. With no globs, all are
+// chosen.
 bool program_is_selected(const GPtrArray *globs, pid_t pid);

@@ -35,7 +35,7 @@ bool is_setuid(pid_t pid)
 		(has_capabilities && user != 0));
 }
 
-// The address of the path that the exec was given, if that still leads to the executable.
+// Returns the address of the path that the exec was given, if that still leads to the executable.
 static uint64_t exec_path(const struct space *space)
 {
 	size_t size = 0;

@@ -3,7 +3,7 @@
 
 #include "tracer/supervisor/process/state.h"
 
-// Whether the process's executable asks for another user or group, or for capabilities.
+// Returns whether the process's executable asks for another user or group, or for capabilities.
 bool is_setuid(pid_t pid);
 // Has a thread that has just made such an exec make it again as soon as it is let go.
 void regain_privilege(struct thread *thread);

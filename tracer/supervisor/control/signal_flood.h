@@ -6,8 +6,9 @@
 
 #include "tracer/supervisor/process/state.h"
 
-// The thread is outside. True if the signal is now blocked, so that passing it on puts it back.
+// The thread is outside. Returns true if the signal is now blocked, so that passing it on puts it
+// back.
 bool flood_defers(struct thread *thread, const siginfo_t *info);
-// At any stop. With `now`, or when the moment is over, unblocks the signal.
+// Call it at any stop. It unblocks the signal with `now`, or when the moment is over.
 void flood_relent(struct thread *thread, bool now);
 void flood_check_deadline(struct thread *thread, int64_t now);

@@ -105,7 +105,7 @@ struct resumption step_original(struct thread *thread)
 	return RUN;
 }
 
-// True if the signal was the step's own.
+// Returns true if the signal was the step's own.
 static bool end_step(struct thread *thread, const siginfo_t *info)
 {
 	thread->state = THREAD_OUTSIDE;

@@ -27,7 +27,7 @@
 
 enum { FRAMES_SEARCHED = 48, VECTOR_STATE_WORDS = 512, PATIENCE_MILLISECONDS = 100 };
 
-// Its current calls come last.
+// Gives the calls of the thread's suspension `index`, or after the last of those its current calls.
 static void get_calls(const struct thread *thread, size_t index, struct call_stack *ret)
 {
 	if (index < thread->suspensions->len)

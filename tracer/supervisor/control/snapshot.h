@@ -3,7 +3,7 @@
 
 #include "tracer/supervisor/process/state.h"
 
-// False while a thread is inside realloc: the block's pointers may be in neither copy.
+// Returns false while a thread is inside realloc: the block's pointers may be in neither copy.
 bool snapshot_is_timely(const struct space *space);
 // Every thread is frozen or exiting. This waits until the command has read the process, unless it
 // has a copy to read or nothing to check.

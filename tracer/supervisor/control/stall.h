@@ -3,5 +3,5 @@
 
 #include "tracer/supervisor/process/state.h"
 
-// For each turn of the supervisor's loop, before the jobs.
+// Call it in each turn of the supervisor's loop, before the jobs.
 void stall_check(struct supervisor *supervisor, int64_t now);

@@ -18,7 +18,7 @@
 // More may be pending, but the mailboxes and the jobs must have their turn.
 enum { STOPS_PER_ROUND = 64 };
 
-// The one stop at which a thread may be frozen, changed at will, or left stopped.
+// This is the one stop at which a thread may be frozen, changed at will, or left stopped.
 static struct resumption on_event_stop(struct thread *thread)
 {
 	struct space *space = thread->space;

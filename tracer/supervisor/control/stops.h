@@ -3,5 +3,5 @@
 
 #include "tracer/supervisor/process/state.h"
 
-// Handles all that are pending. True if there were any.
+// Handles all that are pending. Returns true if there were any.
 bool handle_stops(struct supervisor *supervisor);

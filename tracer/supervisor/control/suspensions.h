@@ -3,7 +3,7 @@
 
 #include "tracer/supervisor/process/state.h"
 
-// At the stop that follows a delivery: if a handler has begun inside the allocator, that call is
-// set aside until the handler returns.
+// Call it at the stop that follows a delivery. If a handler has begun inside the allocator, that
+// call is set aside until the handler returns.
 void suspend_calls(struct thread *thread);
 void follow_suspensions(struct thread *thread, bool at_entry);

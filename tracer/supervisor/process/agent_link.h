@@ -50,12 +50,12 @@ void vacate_area(struct space *space, uint32_t area);
 // Adds zeroed memory to one of the agent's parts.
 bool agent_map(struct injection *injection, uint64_t start, uint64_t size);
 // Call before adding to the cache. Unless this gives up on the process, the cache then has room.
-// False if a process has yet to map that room, so that no translation may go there.
+// Returns false if a process has yet to map that room, so that no translation may go there.
 bool agent_make_room(struct space *space);
 // Maps the part of the cache that has been added.
 bool agent_widen_cache(struct thread *thread);
 
 void agent_forget(struct agent_link *link, uint64_t start, uint64_t end);
 
-// The runs of mappings in the maps that are ours, as struct range.
+// Returns the runs of mappings in the maps that are ours, as struct range.
 GArray *agent_spans(const struct space *space);

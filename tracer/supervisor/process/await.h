@@ -11,5 +11,5 @@ enum await_outcome {
 
 enum await_outcome await_thread(struct supervisor *supervisor, pid_t tid, int *ret_status);
 
-// For a child of the supervisor: has it killed after this time.
+// A child of the supervisor calls this to be killed after this time.
 void limit_lifetime(unsigned seconds);

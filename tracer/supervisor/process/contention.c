@@ -10,7 +10,7 @@
 
 enum { TRIAL = 10000, LONGEST_REST = 40000 };
 
-// The second field of schedstat, which is in nanoseconds.
+// Returns the second field of schedstat, which is in nanoseconds.
 static int64_t time_waited(void)
 {
 	g_autofree char *text = proc_read(getpid(), "schedstat", NULL);

@@ -11,7 +11,7 @@ struct engine {
 	bool copies_all_code; // Then GS is the agent's too.
 	bool plants_traps; // Then threads stop at every system call and after every signal.
 
-	// The thread has a channel. NULL if the space is not traced.
+	// Equips a thread that has a channel. The member is NULL if the space is not traced.
 	bool (*add_thread)(struct thread *thread);
 	// Sets the breakpoints that are not set yet, or asks for the job that does.
 	void (*arm)(struct space *space);
@@ -19,13 +19,14 @@ struct engine {
 	// `worker` is a frozen thread, or NULL if all are lost.
 	void (*remove)(struct space *space, struct thread *worker);
 
-	// True if the signal is the engine's own, or is not for the program yet.
+	// Returns true if the signal is the engine's own, or is not for the program yet.
 	bool (*takes_signal)(struct thread *thread, siginfo_t *info);
-	// At a PTRACE_EVENT_STOP. False if the thread must run on to another stop to be frozen.
+	// It is called at a PTRACE_EVENT_STOP, and returns false if the thread must run on to
+	// another stop to be frozen.
 	bool (*settle)(struct thread *thread);
 	void (*follow_syscall)(struct thread *thread, bool at_entry);
-	// Before the thread runs its own code, and before the kernel gives it a signal or lets it
-	// go.
+	// These are called before the thread runs its own code, and before the kernel gives it a
+	// signal or lets it go.
 	void (*before_own_code)(struct thread *thread);
 	void (*before_kernel)(struct thread *thread);
 };

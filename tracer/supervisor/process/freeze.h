@@ -11,6 +11,6 @@ void thread_lose(struct thread *thread, const char *reason);
 
 // Does nothing if this is no time for it.
 void begin_freeze(struct space *space);
-// Loses the threads that have kept the jobs waiting too long by sleeping in the kernel. True if
-// such a sleeper holds up the freeze, so that the others should run on for a while.
+// Loses the threads that have kept the jobs waiting too long by sleeping in the kernel. Returns
+// true if such a sleeper holds up the freeze, so that the others should run on for a while.
 bool freeze_is_stalled(struct space *space);

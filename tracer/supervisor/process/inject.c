@@ -16,8 +16,8 @@
 #include "tracer/supervisor/process/thread.h"
 #include "unwind/unwind_rule.h"
 
-// The stub, and the frame that it pops. We stop the thread before its second instruction; the rest
-// runs only if we have died or lost the thread.
+// These are the stub and the frame that it pops. We stop the thread before its second instruction;
+// the rest runs only if we have died or lost the thread.
 __asm__(".pushsection .rodata\n"
 	"injection_stub:\n"
 	"	syscall\n"
@@ -170,7 +170,7 @@ static void abort_restartable_sequence(struct thread *thread)
 		thread_set_pc(thread, sequence.abort_ip);
 }
 
-// Whether the thread has at most `harmless` filters, or they could be suspended.
+// Returns whether the thread has at most `harmless` filters, or they could be suspended.
 static bool gets_past_filters(struct injection *injection, uint64_t harmless, bool is_needed)
 {
 	struct thread *thread = injection->thread;

@@ -38,8 +38,8 @@ long inject_call(struct injection *injection, long number, const uint64_t argume
 #define inject(injection, number, ...) \
 	inject_call(injection, number, (const uint64_t[6]){ __VA_ARGS__ })
 
-// Lets calls be made that seccomp.c does not try filters with. False if a filter might forbid them.
-// With `is_needed`, --force takes that risk.
+// Lets calls be made that seccomp.c does not try filters with. Returns false if a filter might
+// forbid them. With `is_needed`, --force takes that risk.
 bool injection_allow_any_call(struct injection *injection, bool is_needed);
 // Makes a child with a copy of the memory, without descriptors or an exit signal. It is left in a
 // ptrace stop, and exits if it is ever resumed. Returns its id as the parent knows it.

@@ -5,6 +5,6 @@
 
 #include "tracer/supervisor/process/inject.h"
 
-// False if the program must make the call itself. Then either it fails as it would untraced, or the
-// process is let go first.
+// Returns false if the program must make the call itself. Then either it fails as it would
+// untraced, or the process is let go first.
 bool lock_program_memory(struct injection *injection, uint64_t flags);

@@ -101,7 +101,8 @@ static struct region *add_changing(struct space *space, uint64_t page, const str
 	return region;
 }
 
-// Narrows *span to the code around `pc` that has never been writable. False if there is none.
+// Narrows *span to the code around `pc` that has never been writable. Returns false if there is
+// none.
 static bool narrow_to_fixed(const struct regions *regions, uint64_t pc, struct range *span)
 {
 	for (size_t i = 0; i < regions->rewritten->len; i++) {

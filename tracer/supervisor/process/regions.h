@@ -4,14 +4,16 @@
 #include "tracer/supervisor/process/state.h"
 #include "tracer/supervisor/translate/region.h"
 
-// A copy of `parent`, or empty if that is NULL.
+// Returns a copy of `parent`, or empty if that is NULL.
 struct regions *regions_create(const struct regions *parent);
 void regions_destroy(struct regions *regions);
 
-// The region of the code at `pc`, made valid for the agent. NULL if nothing can run there.
+// Returns the region of the code at `pc`, made valid for the agent. Returns NULL if nothing can run
+// there.
 struct region *regions_find(struct space *space, uint64_t pc);
 
-// A system call has changed these mappings. True if threads may be running void translations.
+// A system call has changed these mappings. Returns true if threads may be running void
+// translations.
 bool regions_remapped(struct space *space, uint64_t start, uint64_t end);
 void regions_unload(struct space *space, uint64_t start, uint64_t end);
 void regions_drop_all(struct space *space);

@@ -18,10 +18,10 @@ enum { FRAME_IS_KNOWN = 1, FRAME_IS_WATCHED = 2, FRAME_NEEDS_LIBUNWIND = 4, FRAM
 // The frames of one process that lie outside modules, as those of a JIT compiler do.
 struct generated_code {
 	struct perf_map *names;
-	struct map
-		by_address; // Each address that was seen is here. Its entry is 0 until it is used.
-	struct map
-		by_function; // A function is one frame, wherever and however often it is compiled.
+	// Each address that was seen is here. Its entry is 0 until it is used.
+	struct map by_address;
+	// A function is one frame, wherever and however often it is compiled.
+	struct map by_function;
 	GArray *nameless; // These struct frame_info were announced without a name.
 };
 

@@ -13,7 +13,7 @@ struct known_module {
 struct registry *registry_create(void);
 
 struct known_module *registry_module(struct space *space, struct module *module);
-// Whether any module so far has had a function for options->allocators[index].
+// Returns whether any module so far has had a function for options->allocators[index].
 bool registry_has_custom_allocator(const struct registry *registry, size_t index);
 
 struct known_frame {
@@ -23,12 +23,12 @@ struct known_frame {
 };
 
 struct known_frame registry_frame(struct space *space, uint64_t pc, bool exact);
-// For an instruction that accesses memory; `module` may be NO_ID.
+// Returns the frame of an instruction that accesses memory. `module` may be NO_ID.
 uint32_t registry_instruction(struct space *space, uint32_t module, uint64_t offset);
 
 // Unwinds the stack of an allocator call into `ret`, whose frames last until the next call.
 void registry_unwind(struct space *space, const struct caller *caller, struct stack *ret);
-// The same, from any frame.
+// Does the same from any frame.
 void registry_unwind_from(struct space *space, const struct remote_frame *first, struct stack *ret);
 
 // Compares the stack that was last unwound with the frames that the agent has `walked`, which end

@@ -6,7 +6,7 @@
 
 enum shadow_stack { SHADOW_STACK_UNSUPPORTED, SHADOW_STACK_OFF, SHADOW_STACK_ON };
 
-// From the text of a thread's status file.
+// Reads the text of a thread's status file.
 enum shadow_stack shadow_stack_of(const char *status);
 
 // Fails if a thread has one. After an exec, sees to it that none can be turned on. All threads are

@@ -10,11 +10,11 @@ void space_note(struct space *space, bool blind, const char *format, ...) G_GNUC
 void space_note_unseen_frees(struct space *space, char *text);
 void space_send_notes(struct space *space);
 
-// A thread through which /proc still shows the memory.
+// Returns a thread through which /proc still shows the memory.
 pid_t space_live_tid(const struct space *space);
-// A descriptor of the memory; -1 if it is denied, or /proc does not show our tracee there.
+// Returns a descriptor of the memory; -1 if it is denied, or /proc does not show our tracee there.
 int space_open_memory(const struct space *space);
-// Reads the mappings again, and follows the modules that came and went. False if it cannot.
+// Reads the mappings again, and follows the modules that came and went. Returns false if it cannot.
 bool space_refresh(struct space *space);
 
 // Returns how many bytes it could read.

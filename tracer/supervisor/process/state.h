@@ -40,22 +40,22 @@ struct trap_mask {
 	bool is_holding; // One has come meanwhile, which is sent again when the mask is imposed.
 	bool is_sending; // It is in a tgkill whose SIGTRAP we have taken out.
 	bool is_owed; // Another thread has made such a call for it.
-	bool will_ignore; // During a sigaction call.
+	bool will_ignore; // The sigaction call that is under way ignores SIGTRAP.
 	siginfo_t held;
 };
 
 struct signal_flood {
 	uint64_t position; // A hash of the registers at the last signal; 0 after a respite.
 	unsigned repeats; // How many signals in a row have found the thread there again.
-	int signal; // That is being held off, or 0.
+	int signal; // This signal is being held off, or it is 0.
 	int64_t until;
 };
 
 // A thread's way to a safepoint; see safepoint.h.
 struct seeking {
-	siginfo_t held; // To be delivered there; si_signo is 0 if there is none.
+	siginfo_t held; // This signal is delivered there; si_signo is 0 if there is none.
 	bool placeholder_sent;
-	int64_t next_check; // Of whether the thread is stuck.
+	int64_t next_check; // The thread is then checked for being stuck.
 	unsigned checks;
 };
 
@@ -102,7 +102,7 @@ struct thread {
 
 	uint64_t stack_at_signal; // While a signal is being delivered.
 	GArray *suspensions;
-	bool returning_to_call; // From the handler of the last suspension.
+	bool returning_to_call; // It is leaving the handler of the last suspension.
 	int64_t deadline; // Of a timed system call that our stops have restarted, or 0.
 	struct signal_flood flood;
 
@@ -115,7 +115,8 @@ struct thread {
 	// The rest is for traps.
 	struct trap_recorder *recorder;
 	struct trap_mask trap_mask;
-	bool was_placed_after_trap; // Since its last trap, we have set its pc one byte past one.
+	// We have since moved the thread to just past an int3, so its pc is no sign of a trap.
+	bool was_placed_after_trap;
 	bool expects_trap; // It has run an int3 of ours, and the signal is still to come.
 };
 
@@ -150,7 +151,7 @@ struct space {
 	uint64_t vetted_filters; // How many seccomp filters are known to allow our system calls.
 	bool hides_rseq; // It has run from the cache since its exec, and was refused rseq.
 	bool locks_memory; // It may have called mlockall(), so that new mappings are locked.
-	bool ignores_sigtrap; // As the program believes.
+	bool ignores_sigtrap; // The program believes that it ignores SIGTRAP.
 	uint64_t rss_at_start;
 	uint64_t injection_site; // In the vdso, once it is known to have room; else 0.
 	int memory_fd;
@@ -210,8 +211,8 @@ struct supervisor {
 	uint64_t copies_dropped;
 	uint32_t process_count;
 	uint32_t thread_count;
-	struct map
-		successors; // With --layout: from an ended thread's id to the first made after it.
+	// With --layout, this leads from an ended thread's id to that of the first made after it.
+	struct map successors;
 	int64_t timer; // When something next needs a look, in monotonic microseconds.
 	int64_t report_deadline; // 0 unless a report is being gathered.
 	bool detaching;

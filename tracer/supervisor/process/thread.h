@@ -41,7 +41,7 @@ struct thread *thread_create(struct supervisor *supervisor, struct space *space,
 struct thread *thread_find(const struct supervisor *supervisor, pid_t tid);
 void thread_destroy(struct supervisor *supervisor, struct thread *thread);
 
-// Gives it a channel, and tells the command. False if there is no memory for one.
+// Gives it a channel, and tells the command. Returns false if there is no memory for one.
 bool thread_announce(struct thread *thread);
 void thread_announce_name(const struct thread *thread);
 void thread_close_channel(struct thread *thread);
@@ -54,27 +54,28 @@ register_word *thread_register(struct thread *thread, enum gpr reg);
 void thread_registers(struct thread *thread, uint64_t ret[GPR_COUNT]);
 void thread_set_pc(struct thread *thread, uint64_t pc);
 
-// Whether the thread is stopped in, or on its way out of, a system call.
+// Returns whether the thread is stopped in, or on its way out of, a system call.
 static inline bool is_in_syscall(const struct thread *thread)
 {
 	return (int64_t)thread->regs.orig_rax >= 0;
 }
 
-// Whether the kernel will run the system call again, unless a signal handler runs first.
+// Returns whether the kernel will run the system call again, unless a signal handler runs first.
 bool restart_is_pending(const struct thread *thread);
 
 // Moves the thread to where such a restart would.
 void apply_restart(struct user_regs_struct *regs);
 
-// The text of its status file in /proc, which is read once for each stop. It must be stopped.
+// Returns the text of its status file in /proc, which is read once for each stop. It must be
+// stopped.
 const char *thread_status(struct thread *thread);
 uint64_t thread_mask(const struct thread *thread);
 void thread_set_mask(const struct thread *thread, uint64_t mask);
-// Whether a thread that we held in a stop has been killed since.
+// Returns whether a thread that we held in a stop has been killed since.
 bool thread_is_dying(const struct thread *thread);
 unsigned long thread_event_message(const struct thread *thread);
 
 // Asks for a PTRACE_EVENT_STOP before the thread's next instruction. Any other stop cancels it.
 void thread_interrupt(const struct thread *thread);
-// False if the thread was not stopped after all.
+// Returns false if the thread was not stopped after all.
 bool thread_resume(struct thread *thread, struct resumption resumption);

@@ -27,8 +27,8 @@ void uplink_push(struct uplink *uplink);
 
 // Adds what the command has sent to `orders`.
 void uplink_receive(struct uplink *uplink, int timeout_milliseconds);
-// Whether to go on waiting for room, in the queue or in a ring.
+// Returns whether to go on waiting for room, in the queue or in a ring.
 bool uplink_may_wait(struct uplink *uplink);
-// Whether the process of the last snapshot may run again: the command has read it, is gone, or has
-// stalled. The last cuts only that leak check short.
+// Returns whether the process of the last snapshot may run again: the command has read it, is gone,
+// or has stalled. The last cuts only that leak check short.
 bool uplink_may_go_on(struct uplink *uplink);

@@ -65,7 +65,7 @@ static const struct symbol *slot_of(const struct code_graph *graph, const struct
 		       : NULL;
 }
 
-// The symbol that the code at `offset` jumps straight to, if that is a stub of the PLT.
+// Returns the symbol that the code at `offset` jumps straight to, if that is a stub of the PLT.
 static const struct symbol *stub_target(const struct code_graph *graph, uint64_t offset)
 {
 	uint8_t code[2 * INSN_MAX_LENGTH];

@@ -27,7 +27,7 @@ struct code_graph;
 struct code_graph *code_graph_new(struct module *module);
 void code_graph_free(struct code_graph *graph);
 
-// The function around `offset`, which is decoded on first use, or NULL.
+// Returns the function around `offset`, which is decoded on first use, or NULL.
 struct function *code_graph_function(struct code_graph *graph, uint64_t offset);
 // Decodes all of the code around `offset`, and returns its functions. The graph owns the array.
 const GPtrArray *code_graph_find_callers(struct code_graph *graph, uint64_t offset);

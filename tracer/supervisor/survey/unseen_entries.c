@@ -94,7 +94,7 @@ static bool calls_core(struct entry_search *search, const struct function *funct
 	return false;
 }
 
-// Whether it calls nothing that malloc does not.
+// Returns whether it calls nothing that malloc does not.
 static bool keeps_to_core(struct entry_search *search, const struct function *function)
 {
 	for (guint i = 0; i < function->imports->len; i++) {

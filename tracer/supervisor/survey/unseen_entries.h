@@ -16,5 +16,5 @@ struct unseen_entry {
 GArray *find_unseen_entries(struct module *module, const struct survey *survey,
 			    const struct allocator_description *allocator);
 
-// Whether `user` imports an exported entry, or holds its name to look it up with.
+// Returns whether `user` imports an exported entry, or holds its name to look it up with.
 bool uses_unseen_entry(struct module *user, const struct unseen_entry *entry);

@@ -14,7 +14,7 @@ void emit_landing_pad(struct output *out, uint64_t tagged_pc);
 // Emits `insn` to run at another address; its jumps go to the original targets. Returns whether it
 // falls through.
 bool emit_displaced(struct output *out, const struct insn *insn);
-// The same, but its jumps go through the agent.
+// Does the same, but its jumps go through the agent.
 bool emit_displaced_in_allocator(struct cache *cache, const struct insn *insn);
 // Has the agent send the thread on to `pc`.
 void allocator_exit(struct cache *cache, uint64_t pc);

@@ -56,8 +56,8 @@ static pthread_mutex_t *lifeline(const struct cache *cache)
 	return (pthread_mutex_t *)cache->header->lifeline;
 }
 
-// A mapping of its own, because a locked mutex must not move. The mutex runs on into a private
-// page, which keeps its pointers from whoever else may have opened the file.
+// Returns a mapping of its own, because a locked mutex must not move. The mutex runs on into a
+// private page, which keeps its pointers from whoever else may have opened the file.
 static struct cache_header *map_header(int fd)
 {
 	int access = PROT_READ | PROT_WRITE;
@@ -176,7 +176,7 @@ uint32_t cache_add_data(struct cache *cache, const void *data, size_t size)
 	return offset;
 }
 
-// The slot that holds this entry, or the empty one where it belongs.
+// Returns the slot that holds this entry, or the empty one where it belongs.
 static struct entry *slot_for(const struct cache *cache, uint32_t packed, uint64_t tagged_pc,
 			      uint32_t region)
 {

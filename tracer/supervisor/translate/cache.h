@@ -50,14 +50,15 @@ void cache_unref(struct cache *cache);
 
 // Doubles `size`; each process must then map the new part. False at the limit.
 bool cache_grow(struct cache *cache);
-// Whether one more unit of code, and the entries to it, are sure to fit within `limit` bytes.
+// Returns whether one more unit of code, and the entries to it, are sure to fit within `limit`
+// bytes.
 bool cache_has_room(const struct cache *cache, uint64_t limit);
 
 uint64_t cache_trampoline(const struct cache *cache, enum trampoline trampoline);
-// Whether `address` lies in the agent or in translated code.
+// Returns whether `address` lies in the agent or in translated code.
 bool cache_holds(const struct cache *cache, uint64_t address);
 
-// The recovery records around `offset`, as an array of struct recovery.
+// Returns the recovery records around `offset`, as an array of struct recovery.
 GArray *cache_recoveries_around(struct cache *cache, uint32_t offset);
 
 // Appends 8-byte-aligned data, and returns its offset.

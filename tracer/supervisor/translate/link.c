@@ -23,7 +23,7 @@ static void aim_offset(struct unit *unit, uint32_t displacement, uint32_t target
 	    unit->out->base + target);
 }
 
-// Where a call of the code at `offset` goes. It may have to be emitted.
+// Returns where a call of the code at `offset` goes. It may have to be emitted.
 //
 //	mov	%r11, (%rsp)
 //	jmp	copy
@@ -60,7 +60,7 @@ static void emit_stub(struct unit *unit, const struct jump_edge *edge, bool can_
 		emit_far_edge(unit->out, edge->tagged_pc);
 }
 
-// Where an edge goes for now: to the copy of its target, or to a stub that this emits.
+// Returns where an edge goes for now: to the copy of its target, or to a stub that this emits.
 static uint32_t destination(struct unit *unit, const struct jump_edge *edge, struct map *stubs)
 {
 	struct region *region = unit->region;

@@ -76,9 +76,9 @@ void record_owed_return_address(struct output *out, bool owed);
 void borrow_register(struct output *out, enum gpr reg, enum save_place place);
 void return_register(struct output *out);
 
-// The recovery record in force at `offset`, with its tagged pc advanced to there. There must be
-// one.
+// Returns the recovery record in force at `offset`, with its tagged pc advanced to there. There
+// must be one.
 struct recovery recovery_at(const GArray *recoveries, uint32_t offset);
-// Where a thread goes from a RECOVERY_UNSETTLED instruction at `offset`: the code of the second
-// recovery record after it, which counts the finished part.
+// Returns where a thread goes from a RECOVERY_UNSETTLED instruction at `offset`: the code of the
+// second recovery record after it, which counts the finished part.
 uint32_t unsettled_exit(const GArray *recoveries, uint32_t offset);

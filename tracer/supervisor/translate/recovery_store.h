@@ -14,6 +14,6 @@ void recovery_store_clear(struct recovery_store *store);
 
 // Empties `recoveries`, which come after all earlier ones, into a new batch.
 void recovery_store_add(struct recovery_store *store, GArray *recoveries);
-// The batch that has the recovery record in force at `offset`, as an array of struct recovery.
-// There must be one.
+// Returns the batch that has the recovery record in force at `offset`, as an array of struct
+// recovery. There must be one.
 GArray *recovery_store_unpack(const struct recovery_store *store, uint32_t offset);

@@ -72,7 +72,7 @@ struct label {
 	bool has_call_prologue; // For calls; see transfer.h.
 };
 
-// NULL if there is none. It lasts until the next is added.
+// Returns NULL if there is none. It lasts until the next is added.
 const struct label *region_label(const struct region *region, uint64_t tagged_pc);
 void region_add_label(struct region *region, uint64_t tagged_pc, uint32_t offset,
 		      bool has_call_prologue);

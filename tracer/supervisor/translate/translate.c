@@ -85,7 +85,7 @@ static size_t sort_nodes(const struct unit *unit, struct node **nodes)
 	return sorted;
 }
 
-// Whether the copy of `previous` may run straight on into that of `node`.
+// Returns whether the copy of `previous` may run straight on into that of `node`.
 static bool follows(const struct node *previous, const struct node *node)
 {
 	return previous && falls_through(previous) && !node->is_entry &&

@@ -114,7 +114,7 @@ bool continues_run(const struct unit *unit, const struct node *node)
 	       insn_end(&node[-1].insn) == pc_of(node->tagged_pc);
 }
 
-// NULL if it is in this unit already, or is to be in another.
+// Returns NULL if it is in this unit already, or is to be in another.
 static struct node *add_node(struct unit *unit, uint64_t tagged_pc)
 {
 	size_t limit = unit->region->can_change ? MAX_CHANGING_UNIT_LENGTH : MAX_UNIT_LENGTH;

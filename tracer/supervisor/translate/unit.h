@@ -70,7 +70,7 @@ static inline bool in_program(uint64_t tagged_pc)
 	return context_of(tagged_pc) == CONTEXT_PROGRAM;
 }
 
-// Where the agent sends a thread to an entry.
+// Returns where the agent sends a thread to an entry.
 static inline uint32_t entry_offset(const struct node *node)
 {
 	return node->offset - (in_program(node->tagged_pc) ? 0 : LANDING_PAD_SIZE);
@@ -81,15 +81,15 @@ void read_node(const struct unit *unit, uint64_t tagged_pc, struct node *ret);
 // Adds `root` and what it reaches.
 void discover(struct unit *unit, const struct node *root);
 
-// NULL if it is not in this unit.
+// Returns NULL if it is not in this unit.
 struct node *node_at(const struct unit *unit, uint64_t tagged_pc);
-// The tagged pc of the instruction at `pc` when control passes there from `node`.
+// Returns the tagged pc of the instruction at `pc` when control passes there from `node`.
 uint64_t tag_from(const struct node *node, uint64_t pc);
 bool falls_through(const struct node *node);
 bool is_call(const struct node *node);
-// Whether it accesses memory through GS.
+// Returns whether it accesses memory through GS.
 bool uses_gs(const struct insn *insn);
-// Whether the node before it in the unit is the instruction before it.
+// Returns whether the node before it in the unit is the instruction before it.
 bool continues_run(const struct unit *unit, const struct node *node);
 
 // The jump or call just emitted is to be aimed later.
