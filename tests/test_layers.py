@@ -35,5 +35,10 @@ def test_each_type_name_is_defined_once():
     assert places and {tag: names for tag, names in places.items() if len(names) > 1} == {}
 
 
+def test_each_file_name_is_used_once():
+    names = collections.Counter(name.rpartition("/")[2] for name in SOURCES)
+    assert [name for name, count in names.items() if count > 1] == []
+
+
 def test_each_file_opens_with_a_comment():
     assert [name for name, text in SOURCES.items() if not text.startswith("//")] == []

@@ -89,6 +89,12 @@ const struct mapping *maps_mapping_at(const struct maps *maps, uint64_t address)
 	return maps_mappings_within(maps, address, address + 1, &count);
 }
 
+bool maps_allow(const struct maps *maps, uint64_t address, int protection)
+{
+	const struct mapping *mapping = maps_mapping_at(maps, address);
+	return mapping && mapping->protection & protection;
+}
+
 static const struct image *image_in(const struct maps *maps, size_t index)
 {
 	return index < maps->images->len ? maps->images->pdata[index] : NULL;

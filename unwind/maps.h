@@ -75,3 +75,5 @@ const struct image *const *maps_images(const struct maps *maps, size_t *ret_coun
 // These return NULL if nothing lies at `address`.
 const struct mapping *maps_mapping_at(const struct maps *maps, uint64_t address);
 const struct image *maps_image_at(const struct maps *maps, uint64_t address);
+// Returns whether the mapping at `address` has a bit of `protection`.
+bool maps_allow(const struct maps *maps, uint64_t address, int protection);

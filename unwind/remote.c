@@ -293,13 +293,6 @@ static void restore_interrupted(struct unwinder *unwinder, uint64_t ucontext,
 			  &caller->registers[registers[i].gpr], unwinder);
 }
 
-static bool is_code(const struct maps *maps, uint64_t address)
-{
-	const struct mapping *mapping = maps_mapping_at(maps, address);
-
-	return mapping && (mapping->protection & PROT_EXEC);
-}
-
 static enum unwind_step step_by_rule(struct unwinder *unwinder, const struct remote_frame *frame,
 				     struct remote_frame *caller)
 {
@@ -309,7 +302,7 @@ static enum unwind_step step_by_rule(struct unwinder *unwinder, const struct rem
 
 	if (result != STEP_CALLER)
 		return result;
-	if (frame->rule.kind == UNWIND_GUESS && !is_code(unwinder->maps, state.pc))
+	if (frame->rule.kind == UNWIND_GUESS && !maps_allow(unwinder->maps, state.pc, PROT_EXEC))
 		return STEP_LOST;
 	if (frame->rule.kind == UNWIND_SIGNAL)
 		restore_interrupted(unwinder, frame->registers[GPR_RSP], caller);

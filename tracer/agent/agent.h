@@ -90,7 +90,7 @@ bool supervisor_lives(void);
 // Returns the answer; 0 if nobody answers.
 uint64_t ask(struct agent_thread *thread, enum request request, uint64_t first, uint64_t second);
 
-// table.c: keys above 1 to values other than 0.
+// hash_table.c: keys above 1 to values other than 0.
 
 // 0 if the key is absent, or the table has just been replaced.
 HOT uint64_t table_find(const struct table *table, uint64_t key)

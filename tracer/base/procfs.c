@@ -36,6 +36,12 @@ char *proc_read(pid_t tid, const char *name, size_t *ret_size)
 	return g_string_free(text, false);
 }
 
+char *proc_read_link(pid_t tid, const char *name)
+{
+	g_autofree char *path = proc_path(tid, name);
+	return g_file_read_link(path, NULL);
+}
+
 char *proc_thread_name(pid_t tid)
 {
 	size_t size = 0;

@@ -13,6 +13,8 @@ bool proc_is_ours(void);
 int proc_open(pid_t tid, const char *name, int flags);
 // The caller frees it. "" on failure; `ret_size` may be NULL.
 char *proc_read(pid_t tid, const char *name, size_t *ret_size);
+// Returns where a link leads, for g_free(), or NULL.
+char *proc_read_link(pid_t tid, const char *name);
 char *proc_thread_name(pid_t tid);
 
 // These three read the text of a status file. The first returns what follows `field`, or NULL.

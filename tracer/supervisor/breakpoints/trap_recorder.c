@@ -3,9 +3,10 @@
 
 #include "tracer/protocol/channel_file.h"
 #include "tracer/supervisor/breakpoints/breakpoints.h"
+#include "tracer/supervisor/process/frames.h"
 #include "tracer/supervisor/process/freeze.h"
-#include "tracer/supervisor/process/registry.h"
 #include "tracer/supervisor/process/space.h"
+#include "tracer/supervisor/process/unwinding.h"
 #include "tracer/supervisor/process/uplink.h"
 
 static struct space *space_of(const struct recorder *recorder)
@@ -33,9 +34,9 @@ struct site host_site(struct recorder *recorder, uint32_t allocator, const struc
 	uint32_t frame;
 	struct stack stack = { .frames = &frame, .depth = 1 };
 	if (full_stack)
-		registry_unwind(space, caller, &stack);
+		unwind_call(space, caller, &stack);
 	else
-		stack.hash = frame = registry_frame(space, caller->pc, false).id;
+		stack.hash = frame = frame_at(space, caller->pc, false).id;
 	struct map *sites = &space->breakpoints->sites;
 	uint64_t *id_plus_one = map_insert(
 		sites, stack_hash_step(stack_hash_step(1, stack.hash),

@@ -14,6 +14,14 @@ void thread_read_calls(const struct thread *thread, struct call_stack *ret)
 	ret->depth = MIN(ret->depth, MAX_CALL_NESTING);
 }
 
+void thread_read_suspended_calls(const struct thread *thread, size_t index, struct call_stack *ret)
+{
+	if (index < thread->suspensions->len)
+		*ret = g_array_index(thread->suspensions, struct suspension, index).calls;
+	else
+		thread_read_calls(thread, ret);
+}
+
 void thread_write_calls(const struct thread *thread, const struct call_stack *calls)
 {
 	if (thread->recorder)

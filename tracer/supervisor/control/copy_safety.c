@@ -14,12 +14,6 @@
 enum { SMALLEST_COPIED = 16 << 20 };
 enum { MAX_PAGES_SEARCHED = 1024 };
 
-static char *read_link(pid_t tid, const char *name)
-{
-	g_autofree char *path = g_strdup_printf("/proc/%d/%s", tid, name);
-	return g_file_read_link(path, NULL);
-}
-
 // A fork may wait for the handler of such a descriptor, which may be a frozen thread.
 static bool may_have_userfaultfd(pid_t tid)
 {
@@ -27,7 +21,7 @@ static bool may_have_userfaultfd(pid_t tid)
 	g_autoptr(GDir) descriptors = g_dir_open(path, 0, NULL);
 	for (const char *number; descriptors && (number = g_dir_read_name(descriptors));) {
 		g_autofree char *name = g_strconcat("fd/", number, NULL);
-		g_autofree char *file = read_link(tid, name);
+		g_autofree char *file = proc_read_link(tid, name);
 		if (g_strcmp0(file, "anon_inode:[userfaultfd]") == 0)
 			return true;
 	}
@@ -36,8 +30,8 @@ static bool may_have_userfaultfd(pid_t tid)
 
 bool forks_into_own_namespace(pid_t tid)
 {
-	g_autofree char *own = read_link(tid, "ns/pid");
-	g_autofree char *children = read_link(tid, "ns/pid_for_children");
+	g_autofree char *own = proc_read_link(tid, "ns/pid");
+	g_autofree char *children = proc_read_link(tid, "ns/pid_for_children");
 	return g_strcmp0(own, children) == 0;
 }
 

@@ -7,9 +7,10 @@
 #include <sys/wait.h>
 
 #include "tracer/supervisor/breakpoints/breakpoints.h"
-#include "tracer/supervisor/process/registry.h"
+#include "tracer/supervisor/control/active_calls.h"
 #include "tracer/supervisor/process/space.h"
 #include "tracer/supervisor/process/thread.h"
+#include "tracer/supervisor/process/unwinding.h"
 #include "tracer/supervisor/process/uplink.h"
 
 enum { STACK_FAULT_REACH = 64 << 10 };
@@ -54,18 +55,12 @@ void crash_note_signal(struct thread *thread, const siginfo_t *info)
 	}
 }
 
-static bool allows(const struct space *space, uint64_t address, int protection)
-{
-	const struct mapping *mapping = maps_mapping_at(space->maps, address);
-	return mapping && mapping->protection & protection;
-}
-
 static bool is_stack_overflow(const struct thread *thread, const struct fault *fault)
 {
 	uint64_t top = thread->regs.rsp;
 	return fault->signal == SIGSEGV && fault->has_address &&
 	       fault->address - top + STACK_FAULT_REACH < 2 * STACK_FAULT_REACH &&
-	       (fault->address < top || !allows(thread->space, top, PROT_WRITE));
+	       (fault->address < top || !maps_allow(thread->space->maps, top, PROT_WRITE));
 }
 
 // After a call through a bad pointer, the stack begins at that call.
@@ -74,8 +69,8 @@ static struct remote_frame innermost_frame(struct thread *thread)
 	struct remote_frame frame = { .pc = thread->regs.rip, .exact = true };
 	thread_registers(thread, frame.registers);
 	uint64_t caller = space_peek(thread->space, thread->regs.rsp);
-	if (!allows(thread->space, frame.pc, PROT_EXEC) &&
-	    allows(thread->space, caller, PROT_EXEC)) {
+	if (!maps_allow(thread->space->maps, frame.pc, PROT_EXEC) &&
+	    maps_allow(thread->space->maps, caller, PROT_EXEC)) {
 		frame.pc = caller;
 		frame.exact = false;
 		frame.registers[GPR_RSP] += sizeof(caller);
@@ -83,16 +78,60 @@ static struct remote_frame innermost_frame(struct thread *thread)
 	return frame;
 }
 
-bool crash_report(struct thread *thread, int status)
+// What it called must lie where the allocator does: a trapped free may have returned unseen.
+static bool find_caller(struct thread *thread, const struct active_call *call,
+			struct remote_frame *ret)
+{
+	struct remote_frame frames[THREAD_FRAMES];
+	size_t count = unwind_thread(thread, frames);
+	const struct maps *maps = thread->space->maps;
+	for (size_t i = 1; i < count; i++) {
+		*ret = frames[i];
+		if (ret->pc == call->return_address &&
+		    ret->registers[GPR_RSP] == call->stack_pointer + 8)
+			return !thread->recorder || maps_image_at(maps, frames[i - 1].pc) ==
+							    maps_image_at(maps, call->hook.address);
+	}
+	return false;
+}
+
+static void report_call(struct thread *thread, const struct active_call *call)
+{
+	struct remote_frame frame;
+	if (!find_caller(thread, call, &frame))
+		return;
+	struct stack stack;
+	unwind_call(thread->space,
+		    &(struct caller){ frame.pc, frame.registers[GPR_RSP], frame.registers },
+		    &stack);
+	struct site_info site = { NO_ID, call->hook.allocator, stack.frames, stack.depth,
+				  stack.truncated };
+	uplink_send(thread->space->supervisor->uplink,
+		    (struct message){ MESSAGE_FATAL_CALL, .event.process = thread->space->id,
+				      .fatal = { call->pointer, thread->id, site } });
+}
+
+// If the signal has struck inside free or realloc, this gives the command that call's stack.
+static void report_fatal_call(struct thread *thread)
+{
+	for (size_t i = 0; i <= thread->suspensions->len; i++) {
+		struct call_stack calls;
+		thread_read_suspended_calls(thread, i, &calls);
+		if (calls.depth && calls.calls[0].pointer)
+			report_call(thread, &calls.calls[0]);
+	}
+}
+
+void crash_report(struct thread *thread, int status)
 {
 	struct space *space = thread->space;
 	const struct fault *fault = &space->latest_fault;
 	if (!WIFSIGNALED(status) || fault->signal != WTERMSIG(status) || fault->tid != thread->tid)
-		return false;
+		return;
 	space_refresh(space);
 	struct remote_frame first = innermost_frame(thread);
 	struct stack stack;
-	registry_unwind_from(space, &first, &stack);
+	unwind_from(space, &first, &stack);
 	struct crash_info crash = {
 		.signal = fault->signal,
 		.thread = thread->id,
@@ -105,5 +144,5 @@ bool crash_report(struct thread *thread, int status)
 	};
 	uplink_send_event(space->supervisor->uplink,
 			  (struct event){ EVENT_CRASH, space->id, .crash = crash });
-	return true;
+	report_fatal_call(thread);
 }

@@ -11,8 +11,8 @@
 #include "tracer/supervisor/control/install.h"
 #include "tracer/supervisor/control/position.h"
 #include "tracer/supervisor/control/program.h"
-#include "tracer/supervisor/control/snapshot.h"
 #include "tracer/supervisor/control/space_life.h"
+#include "tracer/supervisor/control/take_snapshot.h"
 #include "tracer/supervisor/control/thread_area.h"
 #include "tracer/supervisor/counters/page_readout.h"
 #include "tracer/supervisor/process/await.h"
@@ -167,8 +167,7 @@ struct resumption on_exit_stop(struct thread *thread)
 		thread_announce_name(thread);
 		thread_leave_for_good(thread);
 		snapshot_note_exit(thread, call == SYS_exit);
-		if (crash_report(thread, status))
-			report_fatal_call(thread);
+		crash_report(thread, status);
 	}
 	thread->state = THREAD_EXITING;
 	// Once it runs on, it can be joined, and a new thread can get its FS base.

@@ -11,31 +11,27 @@
 #include "tracer/supervisor/breakpoints/breakpoints.h"
 #include "tracer/supervisor/counters/page_readout.h"
 #include "tracer/supervisor/process/agent_link.h"
+#include "tracer/supervisor/process/frames.h"
 #include "tracer/supervisor/process/freeze.h"
 #include "tracer/supervisor/process/inject.h"
 #include "tracer/supervisor/process/listener.h"
 #include "tracer/supervisor/process/memory_lock.h"
 #include "tracer/supervisor/process/regions.h"
-#include "tracer/supervisor/process/registry.h"
 #include "tracer/supervisor/process/remapping.h"
 #include "tracer/supervisor/process/seccomp.h"
 #include "tracer/supervisor/process/space.h"
 #include "tracer/supervisor/process/thread.h"
+#include "tracer/supervisor/process/unwinding.h"
 #include "tracer/supervisor/translate/translate.h"
 #include "unwind/unwind_rule.h"
 
 static const char out_of_memory[] = "the agent could get no more memory in it";
 
-static bool is_code(const struct space *space, uint64_t address)
-{
-	const struct mapping *mapping = maps_mapping_at(space->maps, address);
-	return mapping && mapping->protection & PROT_EXEC;
-}
-
 // An instruction that runs on into a page that cannot be executed is left to fault in place.
-static size_t read_code(void *space, uint64_t page, void *buffer, size_t size)
+static size_t read_code(void *context, uint64_t page, void *buffer, size_t size)
 {
-	if (!is_code(space, page + HEAP_PAGE_SIZE))
+	struct space *space = context;
+	if (!maps_allow(space->maps, page + HEAP_PAGE_SIZE, PROT_EXEC))
 		size = MIN(size, HEAP_PAGE_SIZE);
 	return breakpoints_read_original(space, page, buffer, size);
 }
@@ -77,10 +73,10 @@ static uint64_t serve_unwind_rule(struct space *space, uint64_t frame_key)
 	uint64_t pc = frame_key & ~EXACT_FRAME;
 	union packed_rule packed = { .rule.frame = NOT_CODE };
 	space_find_code(space, pc - !exact);
-	if (!is_code(space, pc - !exact))
+	if (!maps_allow(space->maps, pc - !exact, PROT_EXEC))
 		return packed.word;
 	struct unwind_rule rule = unwinder_rule_at(space->unwinder, pc, exact);
-	struct known_frame frame = registry_frame(space, pc, exact);
+	struct known_frame frame = frame_at(space, pc, exact);
 	struct agent_rule *known = &packed.rule;
 	*known = (struct agent_rule){ rule.cfa_offset, rule.rbp_offset / 8, frame.id, rule.kind,
 				      frame.watched };
@@ -98,7 +94,7 @@ static bool agent_agrees(struct thread *thread, const struct stack *unwound)
 	g_autofree uint32_t *walked = g_new0(uint32_t, count);
 	if (!space_read(space, THREAD_ADDRESS(thread, frames), walked, count * sizeof(*walked)))
 		return true;
-	const struct remote_frame *at_fault = registry_compare_stack(space, unwound, walked);
+	const struct remote_frame *at_fault = compare_unwound(space, unwound, walked);
 	if (!at_fault)
 		return true;
 	const struct image *image = maps_image_at(space->maps, at_fault->pc - !at_fault->exact);
@@ -116,7 +112,7 @@ static uint64_t serve_unwinding(struct thread *thread, uint64_t pc, uint64_t sta
 	uint64_t registers[GPR_COUNT] = { 0 };
 	space_read(thread->space, THREAD_ADDRESS(thread, registers), registers, sizeof(registers));
 	struct stack stack;
-	registry_unwind(thread->space, &(struct caller){ pc, stack_pointer, registers }, &stack);
+	unwind_call(thread->space, &(struct caller){ pc, stack_pointer, registers }, &stack);
 	if (only_checks && agent_agrees(thread, &stack))
 		return 0;
 	space_write(thread->space, THREAD_ADDRESS(thread, frames), stack.frames,

@@ -34,8 +34,7 @@ bool program_is_selected(const GPtrArray *globs, pid_t pid)
 {
 	if (!globs->len)
 		return true;
-	g_autofree char *link = g_strdup_printf("/proc/%d/exe", pid);
-	g_autofree char *executable = g_file_read_link(link, NULL);
+	g_autofree char *executable = proc_read_link(pid, "exe");
 	// The first argument keeps the name of a symbolic link, such as python3 or cc.
 	g_autofree char *invoked = proc_read(pid, "cmdline", NULL);
 	for (guint i = 0; i < globs->len; i++) {

@@ -11,6 +11,7 @@
 #include "tracer/supervisor/breakpoints/breakpoints.h"
 #include "tracer/supervisor/control/engines.h"
 #include "tracer/supervisor/process/agent_link.h"
+#include "tracer/supervisor/process/frames.h"
 #include "tracer/supervisor/process/regions.h"
 #include "tracer/supervisor/process/registry.h"
 #include "tracer/supervisor/process/space.h"

@@ -20,6 +20,7 @@
 #include "tracer/supervisor/control/stall.h"
 #include "tracer/supervisor/control/stops.h"
 #include "tracer/supervisor/counters/page_readout.h"
+#include "tracer/supervisor/process/frames.h"
 #include "tracer/supervisor/process/listener.h"
 #include "tracer/supervisor/process/registry.h"
 #include "tracer/supervisor/process/uplink.h"
@@ -216,6 +217,7 @@ void supervise(const struct tracing_options *options, struct link_ends ends, con
 		.options = options,
 		.uplink = &uplink,
 		.registry = registry_create(),
+		.frames = frame_table_create(),
 		.modules = module_cache_create(),
 		.decoder = decoder_create(),
 		.threads = g_hash_table_new(NULL, NULL),

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include "tracer/base/ranges.h"
+#include "tracer/inspect/scanner.h"
 #include "tracer/protocol/chunk_header.h"
 #include "tracer/supervisor/process/agent_link.h"
 #include "tracer/supervisor/process/registry.h"
@@ -63,13 +64,13 @@ void mark_old_heap(struct space *space)
 	size_t count;
 	const struct mapping *mappings = maps_mappings(space->maps, &count);
 	for (const struct mapping *mapping = mappings; mapping < mappings + count; mapping++) {
-		bool is_anonymous = !*mapping->name || g_str_has_prefix(mapping->name, "[anon:");
+		bool is_anonymous = is_private_anonymous(mapping);
 		if (mapping->protection != (PROT_READ | PROT_WRITE) || mapping->shared)
 			continue;
 		const struct image *image = maps_image_at(space->maps, mapping->start);
 		if (is_anonymous && is_glibc)
 			add_glibc_spans(space, mapping, spans);
-		else if (g_str_equal(mapping->name, "[heap]") ||
+		else if (is_break_heap(mapping) ||
 			 (is_anonymous && !image && !holds_a_thread(space, mapping)))
 			ranges_add(spans, mapping->start, mapping->end);
 	}

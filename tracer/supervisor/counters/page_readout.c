@@ -12,7 +12,7 @@
 #include "tracer/supervisor/counters/line_readout.h"
 #include "tracer/supervisor/counters/readout.h"
 #include "tracer/supervisor/process/agent_link.h"
-#include "tracer/supervisor/process/registry.h"
+#include "tracer/supervisor/process/frames.h"
 #include "tracer/supervisor/process/space.h"
 #include "tracer/supervisor/process/uplink.h"
 #include "tracer/supervisor/translate/probe.h"
@@ -230,7 +230,7 @@ static void read_out(struct space *space, bool only_heat)
 void read_out_accesses(struct space *space)
 {
 	read_out(space, false);
-	registry_name_generated_code(space);
+	name_generated_frames(space);
 }
 
 static int64_t own_processor_time(void)

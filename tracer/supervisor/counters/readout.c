@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "tracer/supervisor/process/agent_link.h"
-#include "tracer/supervisor/process/registry.h"
+#include "tracer/supervisor/process/frames.h"
 #include "tracer/supervisor/process/space.h"
 
 enum { PAGES_AT_ONCE = 64, PAGEMAP_BATCH = 4096, SLOTS_AT_ONCE = 1024 };
@@ -50,7 +50,7 @@ uint32_t frame_of_accessor(struct space *space, uint32_t accessor_plus_one)
 	if (!accessor_plus_one || accessor_plus_one > probes->len)
 		return NO_ID;
 	const struct probe *probe = &g_array_index(probes, struct probe, accessor_plus_one - 1);
-	return registry_instruction(space, probe->module, probe->offset);
+	return frame_of_instruction(space, probe->module, probe->offset);
 }
 
 GArray *read_agent_table(struct space *space, struct table table)

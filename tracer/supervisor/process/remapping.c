@@ -32,8 +32,7 @@ static bool lacks_image(const struct space *space, uint64_t pc)
 
 void space_find_code(struct space *space, uint64_t pc)
 {
-	const struct mapping *mapping = maps_mapping_at(space->maps, pc);
-	if (mapping && mapping->protection & PROT_EXEC && !lacks_image(space, pc))
+	if (maps_allow(space->maps, pc, PROT_EXEC) && !lacks_image(space, pc))
 		return;
 	// A module's segments may lie apart, and only the whole listing shows those.
 	if (refresh_part(space, (struct range){ pc, pc + 1 }) && lacks_image(space, pc))

@@ -5,9 +5,9 @@
 
 // Says, once, what makes the report incomplete. See struct note.
 void space_note(struct space *space, bool blind, const char *format, ...) G_GNUC_PRINTF(3, 4);
-// Those from before the command knew of the space.
-// A blind note that also puts lost blocks and bad frees in doubt. Takes `text`.
+// Adds a blind note that also puts lost blocks and bad frees in doubt. Takes `text`.
 void space_note_unseen_frees(struct space *space, char *text);
+// Sends the notes from before the command knew of the space.
 void space_send_notes(struct space *space);
 
 // Returns a thread through which /proc still shows the memory.
@@ -19,7 +19,7 @@ bool space_refresh(struct space *space);
 
 // Returns how many bytes it could read.
 size_t space_read(const struct space *space, uint64_t address, void *buffer, size_t size);
-// 0 if it cannot be read.
+// Returns 0 if it cannot be read.
 uint64_t space_peek(const struct space *space, uint64_t address);
 // Writes to read-only memory too.
 bool space_write(const struct space *space, uint64_t address, const void *buffer, size_t size);

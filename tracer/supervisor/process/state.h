@@ -196,6 +196,7 @@ struct supervisor {
 	const struct tracing_options *options;
 	struct uplink *uplink;
 	struct registry *registry;
+	struct frame_table *frames;
 	struct module_cache *modules;
 	struct decoder *decoder;
 	struct listener *listener;

@@ -15,5 +15,3 @@ void snapshot_take_first(struct space *space);
 
 // Remembers the roots of a thread that is exiting: by itself if `finished`, or with its process.
 void snapshot_note_exit(struct thread *thread, bool finished);
-// If a fatal signal has struck inside free or realloc, gives the command that call's stack.
-void report_fatal_call(struct thread *thread);

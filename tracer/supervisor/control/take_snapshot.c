@@ -1,5 +1,5 @@
-// Describes a stopped process to the command, for the leak check, and reports a fatal call.
-#include "tracer/supervisor/control/snapshot.h"
+// Describes a stopped process to the command: its mappings, and the roots of each thread.
+#include "tracer/supervisor/control/take_snapshot.h"
 
 #include <elf.h>
 #include <fcntl.h>
@@ -22,19 +22,11 @@
 #include "tracer/supervisor/process/registry.h"
 #include "tracer/supervisor/process/space.h"
 #include "tracer/supervisor/process/thread.h"
+#include "tracer/supervisor/process/unwinding.h"
 #include "tracer/supervisor/process/uplink.h"
 #include "unwind/remote.h"
 
-enum { FRAMES_SEARCHED = 48, VECTOR_STATE_WORDS = 512, PATIENCE_MILLISECONDS = 100 };
-
-// Gives the calls of the thread's suspension `index`, or after the last of those its current calls.
-static void get_calls(const struct thread *thread, size_t index, struct call_stack *ret)
-{
-	if (index < thread->suspensions->len)
-		*ret = g_array_index(thread->suspensions, struct suspension, index).calls;
-	else
-		thread_read_calls(thread, ret);
-}
+enum { VECTOR_STATE_WORDS = 512, PATIENCE_MILLISECONDS = 100 };
 
 bool snapshot_is_timely(const struct space *space)
 {
@@ -45,14 +37,6 @@ bool snapshot_is_timely(const struct space *space)
 			return false;
 	}
 	return true;
-}
-
-static size_t unwind_thread(struct thread *thread, struct remote_frame frames[FRAMES_SEARCHED])
-{
-	struct remote_frame first = { .pc = thread->regs.rip, .exact = true };
-	thread_registers(thread, first.registers);
-	bool complete;
-	return unwind_remote(thread->space->unwinder, &first, FRAMES_SEARCHED, frames, &complete);
 }
 
 static bool may_be_ending_process(const struct thread *thread)
@@ -68,7 +52,7 @@ static bool add_exit_roots(struct thread *thread, GArray *words, struct thread_s
 	static const enum gpr preserved[] = {
 		GPR_RBX, GPR_RBP, GPR_R12, GPR_R13, GPR_R14, GPR_R15
 	};
-	struct remote_frame frames[FRAMES_SEARCHED];
+	struct remote_frame frames[THREAD_FRAMES];
 	size_t skipped =
 		count_exit_frames(thread->space->maps, frames, unwind_thread(thread, frames));
 	if (!skipped)
@@ -117,7 +101,7 @@ static void add_thread(struct thread *thread, bool finished, GArray *threads, GA
 		add_register_roots(thread, words, &snapshot);
 	for (size_t i = 0; !finished && i <= thread->suspensions->len; i++) {
 		struct call_stack calls;
-		get_calls(thread, i, &calls);
+		thread_read_suspended_calls(thread, i, &calls);
 		if (calls.depth && calls.calls[0].hook.kind != KIND_FREE)
 			g_array_append_val(words, calls.calls[0].pointer);
 	}
@@ -257,47 +241,4 @@ void snapshot_take(struct space *space)
 	bool checks = !space->supervisor->options->skips_leak_check;
 	describe(space, SNAPSHOT_MEASURED | (checks ? SNAPSHOT_CHECKED : 0) |
 				(checks || space->held_at_exit ? SNAPSHOT_HELD : 0));
-}
-
-// What it called must lie where the allocator does: a trapped free may have returned unseen.
-static bool find_caller(struct thread *thread, const struct active_call *call,
-			struct remote_frame *ret)
-{
-	struct remote_frame frames[FRAMES_SEARCHED];
-	size_t count = unwind_thread(thread, frames);
-	const struct maps *maps = thread->space->maps;
-	for (size_t i = 1; i < count; i++) {
-		*ret = frames[i];
-		if (ret->pc == call->return_address &&
-		    ret->registers[GPR_RSP] == call->stack_pointer + 8)
-			return !thread->recorder || maps_image_at(maps, frames[i - 1].pc) ==
-							    maps_image_at(maps, call->hook.address);
-	}
-	return false;
-}
-
-static void report_call(struct thread *thread, const struct active_call *call)
-{
-	struct remote_frame frame;
-	if (!find_caller(thread, call, &frame))
-		return;
-	struct stack stack;
-	registry_unwind(thread->space,
-			&(struct caller){ frame.pc, frame.registers[GPR_RSP], frame.registers },
-			&stack);
-	struct site_info site = { NO_ID, call->hook.allocator, stack.frames, stack.depth,
-				  stack.truncated };
-	uplink_send(thread->space->supervisor->uplink,
-		    (struct message){ MESSAGE_FATAL_CALL, .event.process = thread->space->id,
-				      .fatal = { call->pointer, thread->id, site } });
-}
-
-void report_fatal_call(struct thread *thread)
-{
-	for (size_t i = 0; i <= thread->suspensions->len; i++) {
-		struct call_stack calls;
-		get_calls(thread, i, &calls);
-		if (calls.depth && calls.calls[0].pointer)
-			report_call(thread, &calls.calls[0]);
-	}
 }
