@@ -52,7 +52,6 @@ enum opcode {
 	OP_STORE32_LARGE = 0xc7,
 	OP_INCREMENT = OP_WIDE | 0xff,
 	OP_JUMP = 4 << OP_EXTENSION_SHIFT | 0xff,
-	OP_PUSH = 6 << OP_EXTENSION_SHIFT | 0xff,
 };
 
 // This is the register argument of an instruction that has none.

@@ -49,11 +49,6 @@ static inline uint32_t field_cell(uint32_t field)
 	return (field & ~0xffffU) | (field & 7) << 13 | (field & 0xffff) >> 3;
 }
 
-static inline uint32_t field_of_cell(uint32_t cell)
-{
-	return (cell & ~0xffffU) | (cell & 0x1fff) << 3 | (cell & 0xffff) >> 13;
-}
-
 // A site has a table for each power of two up to LARGEST_UNFOLDED. A larger block uses the table of
 // HEAD_SIZE for its first two pages. The rest of it is counted modulo a period, which is a multiple
 // of every likely size of an element.

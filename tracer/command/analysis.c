@@ -8,71 +8,24 @@
 #include "tracer/base/text.h"
 #include "tracer/command/ci/suppression_file.h"
 #include "tracer/command/compare/baseline.h"
-#include "tracer/command/heap/field_folding.h"
+#include "tracer/command/fields/field_folding.h"
 #include "tracer/command/leaks/leak_check.h"
 #include "tracer/command/memory/rss.h"
+#include "tracer/command/outlets.h"
 #include "tracer/command/output/format.h"
-#include "tracer/command/output/log.h"
 #include "tracer/command/profile/patterns.h"
 #include "tracer/command/trace/replay.h"
 #include "tracer/command/trace/writer.h"
-
-// The streams are flushed in this order, so that a report follows the log lines that it covers.
-enum { OUTLET_LOG, OUTLET_TRACE, OUTLET_REPORT, OUTLET_SUPPRESSIONS, OUTLET_COUNT };
-
-struct outlet {
-	struct output_file *output; // NULL if it was not asked for.
-	struct sink *sink; // NULL for a report that is written from a profile.
-};
 
 struct analysis {
 	const struct options *options;
 	struct model *model;
 	struct suppressions *suppressions;
 	struct baseline *baseline;
-	struct guard *guard;
-	struct backlogs *backlogs;
-	struct outlet outlets[OUTLET_COUNT];
+	struct outlets outlets;
 	GString *warnings;
 	bool dropped_event;
-	GError *failure; // The first.
 };
-
-static void keep_failure(struct analysis *analysis, GError **error)
-{
-	if (!analysis->failure)
-		analysis->failure = g_steal_pointer(error);
-	g_clear_error(error);
-}
-
-static bool check_failure(const struct analysis *analysis, GError **error)
-{
-	return !analysis->failure || fail(error, "%s", analysis->failure->message);
-}
-
-static void guard_paths(struct guard *guard, const GPtrArray *paths, const char *role)
-{
-	for (guint i = 0; i < paths->len; i++)
-		guard_add_path(guard, paths->pdata[i], role);
-}
-
-static struct guard *guard_inputs(const struct options *options)
-{
-	struct guard *guard = guard_new();
-	guard_paths(guard, options->traces, "a trace being read");
-	guard_paths(guard, options->report.suppressions, "a suppression file");
-	if (options->report.base)
-		guard_add_path(guard, options->report.base, "the base trace");
-	guard_add_path(guard, "/proc/self/fd/0", "the standard input");
-	char **command = options->tracing.command;
-	if (!command)
-		return guard;
-	g_autofree char *program = g_find_program_in_path(command[0]);
-	guard_add_path(guard, program ?: command[0], "the traced program");
-	for (char **argument = command + 1; *argument; argument++)
-		guard_add_path(guard, *argument, "an argument of the traced program");
-	return guard;
-}
 
 static bool load_inputs(struct analysis *analysis, GError **error)
 {
@@ -88,44 +41,6 @@ static bool load_inputs(struct analysis *analysis, GError **error)
 	return analysis->baseline;
 }
 
-static bool open_outputs(struct analysis *analysis, GError **error)
-{
-	const struct report_options *options = &analysis->options->report;
-	const struct output_request requests[OUTLET_COUNT] = {
-		[OUTLET_LOG] = { "the log", options->log_path, OUTPUT_TEXT },
-		[OUTLET_TRACE] = { "the trace", options->record, OUTPUT_BINARY },
-		[OUTLET_REPORT] = { "the report", options->output, options->format->kind },
-		[OUTLET_SUPPRESSIONS] = { "the suppressions", options->write_suppressions,
-					  OUTPUT_TEXT },
-	};
-	const bool wanted[OUTLET_COUNT] = { options->log, options->record != NULL, true,
-					    options->write_suppressions != NULL };
-	for (int i = 0; i < OUTLET_COUNT; i++) {
-		if (!wanted[i])
-			continue;
-		analysis->outlets[i].output =
-			output_open(&requests[i], analysis->guard, analysis->backlogs, error);
-		if (!analysis->outlets[i].output)
-			return false;
-	}
-	return true;
-}
-
-static void open_sinks(struct analysis *analysis)
-{
-	const struct format *format = analysis->options->report.format;
-	struct outlet *log = &analysis->outlets[OUTLET_LOG];
-	struct outlet *trace = &analysis->outlets[OUTLET_TRACE];
-	struct outlet *report = &analysis->outlets[OUTLET_REPORT];
-	if (log->output)
-		log->sink = log_sink_new(analysis->model, output_stream(log->output));
-	if (format_follows_events(format))
-		report->sink = format_open_sink(format, analysis->model, report->output);
-	if (trace->output)
-		trace->sink = trace_sink_new(model_catalog(analysis->model),
-					     output_stream(trace->output));
-}
-
 struct analysis *analysis_new(const struct options *options, GError **error)
 {
 	struct analysis *analysis = g_new0(struct analysis, 1);
@@ -133,32 +48,22 @@ struct analysis *analysis_new(const struct options *options, GError **error)
 	analysis->model = model_new();
 	analysis->suppressions = suppressions_new();
 	analysis->warnings = g_string_new(NULL);
-	analysis->guard = guard_inputs(options);
-	analysis->backlogs = backlogs_new();
-	if (!load_inputs(analysis, error) || !open_outputs(analysis, error)) {
+	if (!load_inputs(analysis, error) ||
+	    !outlets_open(&analysis->outlets, options, analysis->model, error)) {
 		analysis_destroy(analysis);
 		return NULL;
 	}
-	open_sinks(analysis);
 	catalog_renew_names(model_catalog(analysis->model), options->tracing.attach);
 	return analysis;
 }
 
 void analysis_destroy(struct analysis *analysis)
 {
-	for (int i = 0; i < OUTLET_COUNT; i++) {
-		struct outlet *outlet = &analysis->outlets[i];
-		if (outlet->sink)
-			outlet->sink->destroy(outlet->sink);
-		output_destroy(outlet->output);
-	}
-	backlogs_destroy(analysis->backlogs);
-	guard_destroy(analysis->guard);
+	outlets_clear(&analysis->outlets);
 	baseline_destroy(analysis->baseline);
 	suppressions_free(analysis->suppressions);
 	model_free(analysis->model);
 	g_string_free(analysis->warnings, true);
-	g_clear_error(&analysis->failure);
 	g_free(analysis);
 }
 
@@ -167,50 +72,18 @@ static bool has_begun(const struct analysis *analysis)
 	return model_process_count(analysis->model) > 0;
 }
 
-static void begin_outputs(struct analysis *analysis, pid_t pid)
-{
-	for (int i = 0; i < OUTLET_COUNT; i++) {
-		if (analysis->outlets[i].output)
-			output_begin(analysis->outlets[i].output, pid);
-	}
-}
-
-static void flush_outputs(struct analysis *analysis)
-{
-	for (int i = 0; i < OUTLET_COUNT; i++) {
-		struct output_file *output = analysis->outlets[i].output;
-		GError *error = NULL;
-		if (output && !output_flush(output, &error))
-			keep_failure(analysis, &error);
-	}
-}
-
-static void flush_outlets(struct analysis *analysis, bool final)
-{
-	for (int i = 0; i < OUTLET_COUNT; i++) {
-		struct sink *sink = analysis->outlets[i].sink;
-		if (!sink)
-			continue;
-		bool (*flush)(struct sink *, GError **) = final ? sink->finish : sink->flush;
-		GError *error = NULL;
-		if (flush && !flush(sink, &error))
-			keep_failure(analysis, &error);
-	}
-	flush_outputs(analysis);
-}
-
 bool analysis_flush(struct analysis *analysis)
 {
 	if (has_begun(analysis))
-		flush_outlets(analysis, false);
-	return !analysis->failure;
+		outlets_flush(&analysis->outlets, false);
+	return !analysis->outlets.failure;
 }
 
 static bool write_profile(struct analysis *analysis, struct profile *profile, bool final,
 			  GError **error)
 {
 	const struct report_options *options = &analysis->options->report;
-	struct output_file *output = analysis->outlets[OUTLET_REPORT].output;
+	struct output_file *output = analysis->outlets.all[OUTLET_REPORT].output;
 	if (!options->format->appendable)
 		output_rewind(output);
 	profile->hidden = options->hide;
@@ -235,7 +108,7 @@ static bool write_profile(struct analysis *analysis, struct profile *profile, bo
 // A format that cannot be appended to is rewritten in place, which takes a file of its own.
 static void write_interim_report(struct analysis *analysis)
 {
-	const struct outlet *report = &analysis->outlets[OUTLET_REPORT];
+	const struct outlet *report = &analysis->outlets.all[OUTLET_REPORT];
 	if (!analysis_flush(analysis) || !has_begun(analysis) || report->sink ||
 	    (!analysis->options->report.format->appendable && !output_path(report->output)))
 		return;
@@ -255,12 +128,8 @@ static bool dispatch(void *context, const struct event *event, GError **error)
 	if (!model_consume(analysis->model, event, error))
 		return false;
 	if (event->type == EVENT_PROCESS && model_process_count(analysis->model) == 1)
-		begin_outputs(analysis, event->started.pid);
-	for (int i = 0; i < OUTLET_COUNT; i++) {
-		struct sink *sink = analysis->outlets[i].sink;
-		if (sink)
-			sink->consume(sink, event);
-	}
+		outlets_begin(&analysis->outlets, event->started.pid);
+	outlets_consume(&analysis->outlets, event);
 	if (event->type == EVENT_REPORT)
 		write_interim_report(analysis);
 	return true;
@@ -281,14 +150,14 @@ static void note_dropped_event(struct analysis *analysis, const struct event *ev
 	g_prefix_error(cause, "Events that made no sense were dropped: ");
 	uint32_t process = event->type >= EVENT_IMAGE ? event->process : 0;
 	if (!add_note(analysis, process, (struct note){ (*cause)->message, .blind = true }))
-		keep_failure(analysis, cause);
+		outlets_keep_failure(&analysis->outlets, cause);
 }
 
 void analysis_consume(struct analysis *analysis, const struct event *event)
 {
 	g_autoptr(GError) error = NULL;
 	// The reports of a recorded run must equal those of its trace.
-	bool accepted = analysis->outlets[OUTLET_TRACE].sink
+	bool accepted = analysis->outlets.all[OUTLET_TRACE].sink
 				? trace_round_times(event, dispatch, analysis, &error)
 				: dispatch(analysis, event, &error);
 	if (!accepted)
@@ -341,16 +210,12 @@ void analysis_progress(const struct analysis *analysis, uint64_t *ret_allocation
 
 struct backlogs *analysis_backlogs(const struct analysis *analysis)
 {
-	return analysis->backlogs;
+	return analysis->outlets.backlogs;
 }
 
 bool analysis_streams_to_terminal(const struct analysis *analysis)
 {
-	for (int i = 0; i < OUTLET_COUNT; i++) {
-		if (analysis->outlets[i].sink && output_is_terminal(analysis->outlets[i].output))
-			return true;
-	}
-	return false;
+	return outlets_stream_to_terminal(&analysis->outlets);
 }
 
 static bool keep_reading(void *context)
@@ -370,7 +235,7 @@ bool analysis_read_traces(struct analysis *analysis, GError **error)
 		.keep_going = keep_reading,
 		.context = analysis,
 	};
-	return replay(&request, error) && check_failure(analysis, error);
+	return replay(&request, error) && outlets_check(&analysis->outlets, error);
 }
 
 // An export that lacks calls or leaks must not pass for complete.
@@ -406,10 +271,10 @@ static enum judgement write_final_report(struct analysis *analysis)
 	if (!analysis->options->report.format->annotated)
 		warn_of_blindness(analysis->warnings, profile);
 	GError *error = NULL;
-	if (!analysis->outlets[OUTLET_REPORT].sink &&
+	if (!analysis->outlets.all[OUTLET_REPORT].sink &&
 	    !write_profile(analysis, profile, true, &error))
-		keep_failure(analysis, &error);
-	const struct output_file *accepted = analysis->outlets[OUTLET_SUPPRESSIONS].output;
+		outlets_keep_failure(&analysis->outlets, &error);
+	const struct output_file *accepted = analysis->outlets.all[OUTLET_SUPPRESSIONS].output;
 	if (accepted)
 		suppression_file_write(profile, output_stream(accepted));
 	enum judgement judgement = judge(analysis, profile);
@@ -443,19 +308,19 @@ static void note_idle_watch_patterns(struct analysis *analysis)
 bool analysis_finish(struct analysis *analysis, enum judgement *ret_judgement, GError **error)
 {
 	*ret_judgement = JUDGED_CLEAN;
-	backlogs_wind_down(analysis->backlogs);
+	backlogs_wind_down(analysis->outlets.backlogs);
 	catalog_renew_names(model_catalog(analysis->model), false);
 	if (has_begun(analysis)) {
 		note_idle_watch_patterns(analysis);
-		flush_outlets(analysis, true);
+		outlets_flush(&analysis->outlets, true);
 		*ret_judgement = write_final_report(analysis);
-		flush_outputs(analysis);
+		outlets_flush_streams(&analysis->outlets);
 	} else if (analysis->options->tracing.only_programs->len) {
 		*ret_judgement = judge_empty_run(analysis);
 	}
-	backlogs_finish(analysis->backlogs);
-	flush_outputs(analysis); // For the errors that the last writes met.
-	return check_failure(analysis, error);
+	backlogs_finish(analysis->outlets.backlogs);
+	outlets_flush_streams(&analysis->outlets); // For the errors that the last writes met.
+	return outlets_check(&analysis->outlets, error);
 }
 
 const char *analysis_warnings(const struct analysis *analysis)
@@ -463,24 +328,8 @@ const char *analysis_warnings(const struct analysis *analysis)
 	return analysis->warnings->str;
 }
 
-// As it would be typed into a shell. Returns NULL unless `output` is a file.
-static char *saved_path(const struct output_file *output)
-{
-	const char *path = output ? output_path(output) : NULL;
-	if (!path)
-		return NULL;
-	g_autofree char *safe = text_safe(path);
-	return strpbrk(safe, " !\"#$&'()*;<>?[\\]`{|}~") ? g_shell_quote(safe) : g_strdup(safe);
-}
-
 void analysis_print_saved(const struct analysis *analysis, FILE *out)
 {
-	if (!has_begun(analysis))
-		return;
-	g_autofree char *report = saved_path(analysis->outlets[OUTLET_REPORT].output);
-	g_autofree char *trace = saved_path(analysis->outlets[OUTLET_TRACE].output);
-	if (report)
-		fprintf(out, "The report is in %s\n", report);
-	if (trace)
-		fprintf(out, "For other reports of this run: ptrace-mtrace --read %s\n", trace);
+	if (has_begun(analysis))
+		outlets_print_saved(&analysis->outlets, out);
 }

@@ -134,9 +134,7 @@ static void print_row(const struct option_row *row, FILE *out)
 		fputc('\n', out);
 		column = 0;
 	}
-	g_auto(GStrv) lines = g_strsplit(row->help, "\n", -1);
-	for (char **line = lines; *line; line++, column = 0)
-		fprintf(out, "%*s%s\n", HELP_COLUMN - column, "", *line);
+	fprintf(out, "%*s%s\n", HELP_COLUMN - column, "", row->help);
 }
 
 static void print_choices(FILE *out)
@@ -383,12 +381,9 @@ static bool check_report(const struct options *options, const struct given *give
 		return fail(error, "--no-leak-check conflicts with failing on leaks");
 	if (report->fail_on.chosen[FAIL_ON_NEW_LEAK] && !report->base)
 		return fail(error, "--fail-on new-leak needs --base TRACE to compare with");
-	if (report->base && format_follows_events(report->format))
-		return fail(error, "--base conflicts with --format %s, which lists single calls",
-			    report->format->name);
-	if (report->focus->len && format_follows_events(report->format))
-		return fail(error, "--focus conflicts with --format %s, which lists single calls",
-			    report->format->name);
+	if ((report->base || report->focus->len) && format_follows_events(report->format))
+		return fail(error, "--%s conflicts with --format %s, which lists single calls",
+			    report->base ? "base" : "focus", report->format->name);
 	if (report->lists_pages && (!report->format->annotated || report->base))
 		return fail(error, "--pages is for text, json and html, and not for --base");
 	if (report->lists_pages && options->tracing.mode != MODE_WATCH)

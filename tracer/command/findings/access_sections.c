@@ -179,7 +179,7 @@ static void choose_title(struct section *section, bool show_system)
 {
 	const struct profile *profile = section->finder->profile;
 	if (profile->base) {
-		section->title = "Functions whose accesses to the heap changed most";
+		section_set_title(section, "Functions whose accesses to the heap changed most");
 		return;
 	}
 	guint with_line = 0;
@@ -187,12 +187,11 @@ static void choose_title(struct section *section, bool show_system)
 		with_line += has_line(section, section->rows->pdata[i]);
 	const char *reason = with_line ? " (functions, where there is no line information)"
 				       : " (they have no line information)";
-	g_autofree char *title =
-		g_strconcat(with_line ? "Source lines" : "Functions", " that access the heap",
-			    mapped_accesses(&section->process->memory) ? " and the mappings" : "",
-			    " most", show_system || !with_line ? "" : ", outside the runtime",
-			    with_line < section->rows->len ? reason : "", NULL);
-	section->title = catalog_intern(profile->catalog, title);
+	section_set_title(section, "%s that access the heap%s most%s%s",
+			  with_line ? "Source lines" : "Functions",
+			  mapped_accesses(&section->process->memory) ? " and the mappings" : "",
+			  show_system || !with_line ? "" : ", outside the runtime",
+			  with_line < section->rows->len ? reason : "");
 }
 
 // Where debug information gives no line, the instruction tells which access is meant.

@@ -86,7 +86,7 @@ struct section {
 	const struct section_kind *kind;
 	struct finder *finder;
 	const struct profile_process *process;
-	const char *title; // The kind's, unless find() has a better one.
+	char *title; // It is the kind's, unless section_set_title() has given a better one.
 	size_t limit; // The most rows that are wanted.
 	GPtrArray *rows; // Of struct finding.
 	size_t omitted; // The rows beyond the limit.

@@ -82,7 +82,7 @@ GPtrArray *find_run_sections(struct finder *finder)
 	for (int installed = 0; installed < 2; installed++) {
 		struct section *section = find_run_leaks(finder, installed);
 		if (sections->len) {
-			section->title = "Leaks in the system's programs";
+			section_set_title(section, "Leaks in the system's programs");
 			section_cap_worth(section, WORTH_ASIDE);
 		}
 		if (section->rows->len)

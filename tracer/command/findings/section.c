@@ -35,7 +35,7 @@ struct section *section_new(const struct section_kind *kind, struct finder *find
 	*section = (struct section){ .kind = kind,
 				     .finder = finder,
 				     .process = process,
-				     .title = kind->title,
+				     .title = g_strdup(kind->title),
 				     .limit = finder->settings.top ?: kind->rows,
 				     .rows = g_ptr_array_new_with_free_func(finding_free) };
 	return section;
@@ -44,6 +44,7 @@ struct section *section_new(const struct section_kind *kind, struct finder *find
 void section_free(struct section *section)
 {
 	g_ptr_array_unref(section->rows);
+	g_free(section->title);
 	g_free(section);
 }
 
@@ -69,6 +70,15 @@ G_GNUC_PRINTF(2, 0) static void append_safely(char **text, const char *format, v
 	text_append_safe(joined, addition);
 	g_free(*text);
 	*text = g_string_free(joined, false);
+}
+
+void section_set_title(struct section *section, const char *format, ...)
+{
+	va_list arguments;
+	va_start(arguments, format);
+	g_clear_pointer(&section->title, g_free);
+	append_safely(&section->title, format, arguments);
+	va_end(arguments);
 }
 
 void finding_add_title(struct finding *row, const char *format, ...)

@@ -51,6 +51,8 @@ enum { NOTABLE_BYTES = 1 << 20 };
 struct section *section_new(const struct section_kind *kind, struct finder *finder,
 			    const struct profile_process *process);
 
+void section_set_title(struct section *section, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
 // Each appends an empty row, which its parent owns.
 struct finding *section_add_row(struct section *section);
 struct finding *finding_add_detail(struct finding *row);

@@ -17,10 +17,9 @@ static void find_temporaries(struct section *section)
 {
 	const struct profile *profile = section->finder->profile;
 	section_sum_sites(section, RANKING(METRIC_TEMPORARIES, .describe = describe_temporaries));
-	g_autofree char *title = g_strdup_printf(
-		"Temporaries: %s freed before their thread's next allocation",
+	section_set_title(
+		section, "Temporaries: %s freed before their thread's next allocation",
 		show_counted(profile, section->process->totals.temporaries, "block").text);
-	section->title = catalog_intern(profile->catalog, title);
 }
 
 static bool has_many_temporaries(const struct section *section)

@@ -129,19 +129,20 @@ static bool has_hooks_in(const struct heap *heap, uint32_t module)
 	return false;
 }
 
-static const struct heap *find_witness(const struct heap *heap)
+// Returns an earlier process in which one of the same allocators left a sign, or NULL.
+static const struct heap *find_precedent(const struct heap *heap)
 {
-	const GPtrArray *witnesses = heap->evidence.witnesses;
-	for (guint i = 0; i < witnesses->len; i++) {
-		uint32_t module = suspect_module(witnesses->pdata[i]);
+	const GPtrArray *precedents = heap->evidence.precedents;
+	for (guint i = 0; i < precedents->len; i++) {
+		uint32_t module = suspect_module(precedents->pdata[i]);
 		if (module != NO_ID && has_hooks_in(heap, module))
-			return witnesses->pdata[i];
+			return precedents->pdata[i];
 	}
 	return NULL;
 }
 
-// Returns the evidence of the process, of its nearest forebear that has any, or of a witness. Else
-// NULL.
+// Returns the evidence of the process, of its nearest forebear that has any, or of a precedent.
+// Else NULL.
 static const struct call_evidence *find_evidence(const struct heap *heap)
 {
 	const struct heap *each = heap;
@@ -149,8 +150,8 @@ static const struct call_evidence *find_evidence(const struct heap *heap)
 		if (has_signs(&each->evidence) || each->evidence.has_note_of_unseen_frees)
 			return &each->evidence;
 	} while ((each = each->evidence.parent));
-	const struct heap *witness = find_witness(heap);
-	return witness ? &witness->evidence : NULL;
+	const struct heap *precedent = find_precedent(heap);
+	return precedent ? &precedent->evidence : NULL;
 }
 
 // If only allocations are unseen and the check knew so, it has taken their memory for roots.
@@ -175,9 +176,9 @@ static void demote_leaks(const struct heap *heap)
 void evidence_judge_verdict(struct heap *heap)
 {
 	demote_leaks(heap);
-	if (suspect_module(heap) == NO_ID || find_witness(heap))
+	if (suspect_module(heap) == NO_ID || find_precedent(heap))
 		return;
-	g_ptr_array_add(heap->evidence.witnesses, heap);
+	g_ptr_array_add(heap->evidence.precedents, heap);
 	for (uint32_t i = 0; i < model_process_count(heap->model); i++)
 		demote_leaks(model_heap(heap->model, i));
 }

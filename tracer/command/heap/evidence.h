@@ -21,7 +21,7 @@ struct call_evidence {
 	const struct heap *parent; // Of a forked process, which has its allocator.
 	// Of struct heap, and shared by all processes: for each allocator that is not a common
 	// library, the first process in which it left a sign.
-	GPtrArray *witnesses;
+	GPtrArray *precedents;
 	struct sign unseen_allocations; // Frees of blocks that were never allocated.
 	struct sign unseen_frees; // Allocations at the address of a live block.
 	uint64_t last_unseen_pointer;

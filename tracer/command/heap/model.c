@@ -11,7 +11,7 @@ struct model {
 	struct map latest_by_pid; // To a process id.
 	GPtrArray *threads; // Of struct thread_info, by id.
 	GArray *observers;
-	GPtrArray *witnesses; // See struct call_evidence.
+	GPtrArray *precedents; // See struct call_evidence.
 };
 
 struct model *model_new(void)
@@ -22,7 +22,7 @@ struct model *model_new(void)
 		.trace.host = "",
 		.heaps = g_ptr_array_new_with_free_func((GDestroyNotify)heap_free),
 		.threads = g_ptr_array_new_with_free_func(g_free),
-		.witnesses = g_ptr_array_new(),
+		.precedents = g_ptr_array_new(),
 		.observers = g_array_new(FALSE, FALSE, sizeof(struct model_observer)),
 	};
 	return model;
@@ -36,7 +36,7 @@ void model_free(struct model *model)
 	map_clear(&model->latest_by_pid);
 	g_ptr_array_unref(model->threads);
 	g_array_unref(model->observers);
-	g_ptr_array_unref(model->witnesses);
+	g_ptr_array_unref(model->precedents);
 	catalog_free(model->catalog);
 	g_free(model);
 }
@@ -59,7 +59,7 @@ static bool add_process(struct model *model, const struct process_info *info, GE
 	struct heap *parent =
 		info->origin == ORIGIN_FORK ? running_process(model, info->parent_pid) : NULL;
 	heap->evidence.parent = parent;
-	heap->evidence.witnesses = model->witnesses;
+	heap->evidence.precedents = model->precedents;
 	if (parent)
 		inheritance_begin(heap, parent);
 	g_ptr_array_add(model->heaps, heap);

@@ -1,15 +1,12 @@
-// From the model's owners, counters and verdict to a profile.
-#include <stdlib.h>
-
+// Sums the model's owners by site, and has the other files of this folder add their parts of a
+// profile.
 #include "tracer/base/for_each.h"
-#include "tracer/base/order.h"
 #include "tracer/base/table.h"
-#include "tracer/command/heap/cold.h"
 #include "tracer/command/heap/heap.h"
 #include "tracer/command/profile/profile.h"
+#include "tracer/command/profile/profile_accesses.h"
 #include "tracer/command/profile/verdict_build.h"
 #include "tracer/command/suppressions/suppressor.h"
-#include "tracer/protocol/page_rows.h"
 
 struct builder {
 	struct profile *profile;
@@ -23,11 +20,6 @@ struct builder {
 	struct profile_thread *threads;
 	uint32_t *thread_indexes; // The inverse of `owners`.
 };
-
-static uint32_t site_index(const struct builder *builder, uint32_t id)
-{
-	return id == NO_ID ? NO_ID : builder->site_indexes[heap_site(builder->heap, id)->info->id];
-}
 
 // Lists the sites that allocated, each with room for its threads.
 static void list_sites(struct builder *builder)
@@ -113,23 +105,6 @@ static void add_distributions(struct builder *builder)
 	}
 }
 
-// It follows add_pages(), which finds out which sites were watched.
-static void add_cold_bytes(struct builder *builder)
-{
-	const struct heap *heap = builder->heap;
-	AUTO_MAP(current);
-	if (heap->end.kind == END_RUNNING)
-		cold_measure(heap, &current);
-	const struct map *cold = heap->end.kind == END_RUNNING ? &current : &heap->final_cold_bytes;
-	for (struct map_cursor entry = { 0 }; map_next(cold, &entry);) {
-		uint32_t index = builder->site_indexes[entry.key];
-		if (index == NO_ID || !builder->process->sites[index].watched)
-			continue;
-		builder->process->sites[index].totals.cold_bytes = (int64_t)entry.value;
-		value_add(&builder->process->totals.cold_bytes, (int64_t)entry.value, 1);
-	}
-}
-
 static void add_history(struct builder *builder)
 {
 	const struct heap *heap = builder->heap;
@@ -205,142 +180,6 @@ static void add_misuses(struct builder *builder)
 			kept[process->misuse_count++] = *misuse;
 	}
 	process->misuses = kept;
-}
-
-// The accesses of one site of the profile to one page.
-struct page_share {
-	uint64_t page;
-	uint64_t loads;
-	uint64_t stores;
-	uint32_t site;
-	uint64_t discount;
-};
-
-static int by_page_then_site(const void *left, const void *right)
-{
-	const struct page_share *a = left;
-	const struct page_share *b = right;
-	return a->page != b->page ? ORDER(a->page, b->page) : ORDER(a->site, b->site);
-}
-
-static int by_accesses(const void *left, const void *right)
-{
-	const struct page_share *a = left;
-	const struct page_share *b = right;
-	int order = ORDER(b->loads + b->stores - b->discount, a->loads + a->stores - a->discount);
-	return order ? order : ORDER(a->site, b->site);
-}
-
-// Adds the accesses to the totals, and returns one share for each page and site, in that order.
-static GArray *collect_shares(struct builder *builder)
-{
-	struct page_cursor cursor = { .rest = builder->heap->page_accesses };
-	struct profile_process *process = builder->process;
-	GArray *shares =
-		g_array_sized_new(FALSE, FALSE, sizeof(struct page_share), cursor.rest.count);
-	while (page_rows_next(&cursor)) {
-		const struct page_accesses *entry = &cursor.row;
-		struct page_share share = { entry->page, entry->counts.loads, entry->counts.stores,
-					    site_index(builder, entry->site), 0 };
-		if (!share.loads && !share.stores)
-			continue;
-		struct totals totals = { .loads = (int64_t)share.loads,
-					 .stores = (int64_t)share.stores,
-					 .bytes_loaded = (int64_t)entry->counts.bytes_loaded,
-					 .bytes_stored = (int64_t)entry->counts.bytes_stored };
-		totals_add(&process->totals, &totals, 1);
-		if (share.site != NO_ID) {
-			totals_add(&process->sites[share.site].totals, &totals, 1);
-			process->sites[share.site].watched = true;
-		}
-		g_array_append_val(shares, share);
-	}
-	g_array_sort(shares, by_page_then_site);
-	struct page_share *all = (void *)shares->data;
-	guint count = 0;
-	for (guint i = 0; i < shares->len; i++) {
-		if (count && by_page_then_site(&all[count - 1], &all[i]) == 0) {
-			all[count - 1].loads += all[i].loads;
-			all[count - 1].stores += all[i].stores;
-		} else {
-			all[count++] = all[i];
-		}
-	}
-	return g_array_set_size(shares, count);
-}
-
-static void add_discounts(struct builder *builder, GArray *shares)
-{
-	struct profile_process *process = builder->process;
-	for (size_t i = 0; i < builder->heap->discount_count; i++) {
-		const struct page_discount *row = &builder->heap->discounts[i];
-		struct page_share key = { row->page, .site = site_index(builder, row->site) };
-		guint index;
-		if (!g_array_binary_search(shares, &key, by_page_then_site, &index))
-			continue;
-		g_array_index(shares, struct page_share, index).discount += row->discount;
-		value_add(&process->totals.discount, (int64_t)row->discount, 1);
-		if (key.site != NO_ID)
-			value_add(&process->sites[key.site].totals.discount, (int64_t)row->discount,
-				  1);
-	}
-}
-
-static void add_pages(struct builder *builder)
-{
-	struct profile_process *process = builder->process;
-	g_autoptr(GArray) collected = collect_shares(builder);
-	add_discounts(builder, collected);
-	struct page_share *shares = (void *)collected->data;
-	uint32_t *sites = profile_alloc(builder->profile, collected->len, sizeof(*sites));
-	process->pages = profile_alloc(builder->profile, collected->len, sizeof(*process->pages));
-	for (guint first = 0, end = 0; first < collected->len; first = end) {
-		while (end < collected->len && shares[end].page == shares[first].page)
-			end++;
-		qsort(shares + first, end - first, sizeof(*shares), by_accesses);
-		struct profile_page *page = &process->pages[process->page_count++];
-		*page = (struct profile_page){ .address = shares[first].page,
-					       .sites = sites + first };
-		for (guint i = first; i < end; i++) {
-			page->loads = (int64_t)((uint64_t)page->loads + shares[i].loads);
-			page->stores = (int64_t)((uint64_t)page->stores + shares[i].stores);
-			value_add(&page->discount, (int64_t)shares[i].discount, 1);
-			if (shares[i].site != NO_ID)
-				page->sites[page->site_count++] = shares[i].site;
-		}
-	}
-}
-
-static int busiest_first(const void *left, const void *right)
-{
-	const struct profile_accessor *a = left;
-	const struct profile_accessor *b = right;
-	int order = ORDER(HEAT(b), HEAT(a));
-	return order ? order : ORDER(a->frame, b->frame);
-}
-
-static void add_accessors(struct builder *builder)
-{
-	const GArray *entries = builder->heap->accessors;
-	struct profile_process *process = builder->process;
-	process->accessors =
-		profile_alloc(builder->profile, entries->len, sizeof(*process->accessors));
-	AUTO_MAP(indexes);
-	FOR_EACH_ELEMENT (const struct accessor, entry, entries) {
-		if (!entry->loads && !entry->stores)
-			continue;
-		uint64_t *index = map_insert(&indexes, entry->frame);
-		if (!*index)
-			*index = ++process->accessor_count;
-		struct profile_accessor *accessor = &process->accessors[*index - 1];
-		accessor->frame = entry->frame;
-		accessor->instruction = entry->instruction;
-		accessor->loads = (int64_t)((uint64_t)accessor->loads + entry->loads);
-		accessor->stores = (int64_t)((uint64_t)accessor->stores + entry->stores);
-		value_add(&accessor->discount, (int64_t)entry->discount, 1);
-	}
-	qsort(process->accessors, process->accessor_count, sizeof(*process->accessors),
-	      busiest_first);
 }
 
 static void add_notes(struct builder *builder)
@@ -434,9 +273,7 @@ static void build_process(struct profile *profile, const struct heap *heap,
 				  ? site_indexes[heap->crash->allocation->id]
 				  : NO_ID;
 	add_misuses(&builder);
-	add_pages(&builder);
-	add_cold_bytes(&builder);
-	add_accessors(&builder);
+	build_accesses(profile, ret, heap, site_indexes);
 	build_layout(profile, ret, heap, site_indexes);
 	add_notes(&builder);
 }

@@ -1,6 +1,6 @@
 // An instruction that works on one member of an array's elements hits offsets that differ by
 // multiples of the stride. The stride is the largest that a fair share of the accesses agree on.
-#include "tracer/command/heap/strides.h"
+#include "tracer/command/fields/strides.h"
 
 #include "tracer/base/map.h"
 #include "tracer/base/order.h"

@@ -1,8 +1,8 @@
 // Decides which structures lie where in a site's blocks, from the types of the accessing code.
 #pragma once
 
+#include "tracer/command/fields/strides.h"
 #include "tracer/command/heap/catalog.h"
-#include "tracer/command/heap/strides.h"
 #include "unwind/accessed_type.h"
 
 // A structure that accesses have found at offsets with one remainder of its size.

@@ -1,6 +1,6 @@
 // An instruction's type says how far into a structure it reaches, and the field says how far into
 // the block that was. The difference is where the structure lies.
-#include "tracer/command/heap/placements.h"
+#include "tracer/command/fields/placements.h"
 
 #include "tracer/base/map.h"
 #include "tracer/base/order.h"

@@ -1,9 +1,9 @@
 // Joins the tables of each site, decides whether its blocks are arrays, and sums their fields.
-#include "tracer/command/heap/field_folding.h"
+#include "tracer/command/fields/field_folding.h"
 
 #include "tracer/base/order.h"
+#include "tracer/command/fields/placements.h"
 #include "tracer/command/heap/heap.h"
-#include "tracer/command/heap/placements.h"
 
 // The busiest sites come first, so only the least busy of a large program go without names.
 enum { MAX_TYPED_INSTRUCTIONS = 30000 };
