@@ -1,4 +1,5 @@
-// The map, sets of ranges, safe text and units.
+// The maps, sets of ranges, safe text and units.
+#include "tracer/base/address_map.h"
 #include "tracer/base/map.h"
 #include "tracer/base/ranges.h"
 #include "tracer/base/text.h"
@@ -46,7 +47,7 @@ static void test_map_against_an_array(void)
 }
 
 // Large enough for growth to give the old table back in steps.
-static void test_flagged_entries_of_a_large_map(void)
+static void test_a_large_map(void)
 {
 	enum { COUNT = 1 << 20 };
 	struct map map = { 0 };
@@ -55,10 +56,59 @@ static void test_flagged_entries_of_a_large_map(void)
 	for (uint64_t key = 1; key < COUNT; key += 4)
 		g_assert_true(map_remove(&map, key));
 	size_t visited = 0;
-	for (struct map_cursor entry = { 0 }; map_next_flagged(&map, FLAG, &entry); visited++)
-		g_assert_cmpuint(entry.key % 4, ==, 3);
+	for (struct map_cursor entry = { 0 }; map_next(&map, &entry); visited += entry.value)
+		g_assert_cmpuint(entry.value, ==, entry.key % 4 == 3);
 	g_assert_cmpuint(visited, ==, COUNT / 4);
 	map_clear(&map);
+}
+
+// The addresses fill some runs, leave others sparse, and are not all aligned.
+static uint64_t address_number(uint64_t i)
+{
+	return i < KEY_COUNT / 2 ? i * 8
+				 : UINT64_MAX - (i - KEY_COUNT / 2) * (i % 2 ? 1 : 336) * 2 - i % 2;
+}
+
+static void assert_address_map_equals(const struct address_map *map, const uint64_t *expected)
+{
+	size_t count = 0, flagged = 0;
+	for (uint64_t i = 0; i < KEY_COUNT; i++) {
+		const uint64_t *value = address_map_find(map, address_number(i));
+		g_assert_cmpuint(value ? *value : 0, ==, expected[i]);
+		count += expected[i] != 0;
+		flagged += (expected[i] & FLAG) != 0;
+	}
+	g_assert_cmpuint(map->count, ==, count);
+	for (struct map_cursor entry = { 0 }; address_map_next(map, FLAG, &entry); flagged--)
+		g_assert_cmpuint(*address_map_find(map, entry.key), ==, entry.value | FLAG);
+	g_assert_cmpuint(flagged, ==, 0);
+}
+
+static void test_address_map_against_an_array(void)
+{
+	uint64_t expected[KEY_COUNT] = { 0 };
+	struct address_map map = { 0 };
+	for (int round = 0; round < 40; round++) {
+		for (int step = 0; step < 4 * KEY_COUNT; step++) {
+			uint64_t i = (uint64_t)g_test_rand_int_range(0, KEY_COUNT);
+			if (!expected[i]) {
+				*address_map_add(&map, address_number(i)) = expected[i] =
+					(uint64_t)g_test_rand_int_range(1, INT32_MAX) |
+					(g_test_rand_bit() ? FLAG : 0);
+			} else if (g_test_rand_int_range(0, 8) < round % 8) {
+				address_map_remove(&map, address_number(i));
+				expected[i] = 0;
+			}
+		}
+		assert_address_map_equals(&map, expected);
+		uint64_t mask = round % 5 ? FLAG : UINT64_MAX;
+		address_map_remove_flagged(&map, mask);
+		for (size_t i = 0; i < KEY_COUNT; i++)
+			expected[i] = expected[i] & mask ? 0 : expected[i];
+		assert_address_map_equals(&map, expected);
+		g_assert_cmpuint(map.runs.count, <=, map.count);
+	}
+	address_map_clear(&map);
 }
 
 static void test_safe_text(void)
@@ -118,7 +168,8 @@ int main(int argc, char **argv)
 {
 	g_test_init(&argc, &argv, NULL);
 	g_test_add_func("/base/map-against-an-array", test_map_against_an_array);
-	g_test_add_func("/base/flagged-entries", test_flagged_entries_of_a_large_map);
+	g_test_add_func("/base/large-map", test_a_large_map);
+	g_test_add_func("/base/address-map", test_address_map_against_an_array);
 	g_test_add_func("/base/ranges", test_ranges_against_a_bitmap);
 	g_test_add_func("/base/safe-text", test_safe_text);
 	g_test_add_func("/base/units", test_units);

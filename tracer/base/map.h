@@ -107,13 +107,3 @@ static inline bool map_next(const struct map *map, struct map_cursor *cursor)
 	}
 	return false;
 }
-
-// Visits only the entries whose value has a bit of `mask` set. Far faster if those are few.
-static inline bool map_next_flagged(const struct map *map, uint64_t mask, struct map_cursor *cursor)
-{
-	size_t next = cursor->next;
-	while (next < map->capacity && !(map->slots[next].value & mask))
-		next++;
-	cursor->next = next;
-	return map_next(map, cursor);
-}

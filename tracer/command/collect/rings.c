@@ -9,7 +9,7 @@
 #include "tracer/protocol/channel_file.h"
 #include "tracer/protocol/doorbell.h"
 
-enum { BATCH_SIZE = 256, THREAD_NAME_SIZE = 16, MAX_CLOCK_SKEW = 1 << 30 };
+enum { BATCH_SIZE = 256, PREFETCH_WORDS = 128, THREAD_NAME_SIZE = 16, MAX_CLOCK_SKEW = 1 << 30 };
 
 struct ring {
 	struct channel *channel;
@@ -257,6 +257,7 @@ static void read_calls(struct rings *rings, struct ring *shared_ring, uint64_t l
 				       ring->thread,
 				       header.call_type };
 		ring->tail += length;
+		__builtin_prefetch(&ring->words[(ring->tail + PREFETCH_WORDS) & ring->mask]);
 	}
 	shared_ring->tail = ring->tail;
 	rings->time = time;

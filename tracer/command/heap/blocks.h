@@ -8,7 +8,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "tracer/base/map.h"
+#include "tracer/base/address_map.h"
 #include "tracer/protocol/event.h"
 
 enum block_state {
@@ -24,7 +24,7 @@ struct block_record {
 	uint32_t owner;
 	uint32_t free_site; // Only when freed.
 	enum block_state state;
-	uint64_t birth; // In microseconds. Only blocks_add() and blocks_release() give it.
+	uint64_t birth; // In microseconds. Only blocks_add() and blocks_release() always give it.
 };
 
 // A record packs into a map value. From the top bit down:
@@ -44,11 +44,13 @@ enum {
 #define PACKED_UNCOUNTED (UINT64_C(1) << 62)
 #define PACKED_LIVE (UINT64_C(1) << 61)
 #define PACKED_SMALL (UINT64_C(1) << 60)
+#define PACKED_ABSENT UINT64_C(1) // Only blocks_remember() stores this.
 #define PACKED_ALLOCATED (PACKED_LIVE | PACKED_UNCOUNTED)
 
 // Zeroed is empty.
 struct blocks {
-	struct map packed;
+	struct address_map packed;
+	size_t limit; // At this count, the freed blocks may be dropped.
 	struct map huge_sizes; // Those that do not fit in 32 bits.
 	struct map births; // Those of the live blocks that do not fit the small form.
 	struct map freed_sizes; // Those of freed blocks that reach MAX_FREED_SIZE.
@@ -64,8 +66,8 @@ struct blocks {
 void blocks_clear(struct blocks *blocks);
 // Stores the block, as absent unless it is allocated, if nothing is stored for its address yet.
 void blocks_remember(struct blocks *blocks, struct block_record block);
-// Drops the freed blocks if that saves the table from growing.
-void blocks_make_room(struct blocks *blocks);
+// Adds an entry for an address that has none, and returns it. It may drop the freed blocks first.
+uint64_t *blocks_new_entry(struct blocks *blocks, uint64_t address);
 // Returns the latest block at `address` among those, or an absent one. Adds its effort to
 // *slots_searched.
 struct block_record blocks_find_dropped(const struct blocks *blocks, uint64_t address,
@@ -73,8 +75,46 @@ struct block_record blocks_find_dropped(const struct blocks *blocks, uint64_t ad
 // Does nothing unless the block at `address` is freed.
 void blocks_forget_freed(struct blocks *blocks, uint64_t address);
 
-static inline struct block_record blocks_unpack(const struct blocks *blocks, uint64_t address,
-						uint64_t packed)
+static inline bool is_small_block(struct block_record block)
+{
+	return !(block.size >> SMALL_SIZE_BITS | block.owner >> SMALL_OWNER_BITS |
+		 block.birth >> SMALL_BIRTH_BITS);
+}
+
+static inline uint64_t pack_small_block(struct block_record block)
+{
+	return PACKED_LIVE | PACKED_SMALL |
+	       (block.birth << SMALL_OWNER_BITS | block.owner) << SMALL_SIZE_BITS | block.size;
+}
+
+static inline struct block_record unpack_small_block(uint64_t address, uint64_t packed)
+{
+	return (struct block_record){ address, packed & ((1U << SMALL_SIZE_BITS) - 1),
+				      (uint32_t)(packed >> SMALL_SIZE_BITS) &
+					      ((1U << SMALL_OWNER_BITS) - 1),
+				      .state = BLOCK_LIVE,
+				      .birth = packed >> (SMALL_SIZE_BITS + SMALL_OWNER_BITS) &
+					       ((UINT64_C(1) << SMALL_BIRTH_BITS) - 1) };
+}
+
+// The block's owner and `site` must fit in FREED_ID_BITS.
+static inline void blocks_mark_freed(struct blocks *blocks, uint64_t *packed,
+				     struct block_record block, uint32_t site)
+{
+	if (G_UNLIKELY(block.size >= MAX_FREED_SIZE))
+		*map_insert(&blocks->freed_sizes, block.address) = block.size;
+	*packed = PACKED_FREED | (uint64_t)block.owner << (FREED_SIZE_BITS + FREED_ID_BITS) |
+		  (uint64_t)site << FREED_SIZE_BITS | MIN(block.size, MAX_FREED_SIZE);
+	blocks->freed_count++;
+}
+
+static inline uint64_t *blocks_entry(struct blocks *blocks, uint64_t address)
+{
+	return address_map_find(&blocks->packed, address) ?: blocks_new_entry(blocks, address);
+}
+
+__attribute__((always_inline)) static inline struct block_record
+blocks_unpack(const struct blocks *blocks, uint64_t address, uint64_t packed)
 {
 	struct block_record block = { .address = address };
 	if (packed & PACKED_FREED) {
@@ -86,11 +126,8 @@ static inline struct block_record blocks_unpack(const struct blocks *blocks, uin
 		block.free_site = (uint32_t)(packed >> FREED_SIZE_BITS) & id_mask;
 		block.owner = (uint32_t)(packed >> (FREED_SIZE_BITS + FREED_ID_BITS)) & id_mask;
 	} else if (packed & PACKED_SMALL) {
-		block.state = BLOCK_LIVE;
-		block.owner =
-			(uint32_t)(packed >> SMALL_SIZE_BITS) & ((1U << SMALL_OWNER_BITS) - 1);
-		block.size = packed & ((1U << SMALL_SIZE_BITS) - 1);
-	} else if (packed) {
+		block = unpack_small_block(address, packed);
+	} else if (packed & PACKED_ALLOCATED) {
 		block.state = packed & PACKED_LIVE ? BLOCK_LIVE : BLOCK_UNCOUNTED;
 		block.owner = (uint32_t)(packed >> 32) & (MAX_OWNERS - 1);
 		block.size = (uint32_t)packed;
@@ -100,76 +137,14 @@ static inline struct block_record blocks_unpack(const struct blocks *blocks, uin
 	return block;
 }
 
-// Returns the birth of a live block that is about to leave the table, and forgets it.
-static inline uint64_t blocks_take_birth(struct blocks *blocks, uint64_t address, uint64_t packed)
-{
-	if (G_LIKELY(packed & PACKED_SMALL))
-		return packed >> (SMALL_SIZE_BITS + SMALL_OWNER_BITS) &
-		       ((UINT64_C(1) << SMALL_BIRTH_BITS) - 1);
-	const uint64_t *found = map_find(&blocks->births, address);
-	uint64_t birth = found ? *found : 0;
-	map_remove(&blocks->births, address);
-	return birth;
-}
-
 // Stores a live or uncounted block, and returns what was at its address.
-static inline struct block_record blocks_add(struct blocks *blocks, struct block_record block)
-{
-	if (G_UNLIKELY(blocks->packed.count >= blocks->packed.limit))
-		blocks_make_room(blocks);
-	uint64_t *packed = map_insert(&blocks->packed, block.address);
-	struct block_record previous = blocks_unpack(blocks, block.address, *packed);
-	if (G_UNLIKELY(blocks->earlier))
-		blocks_remember(blocks->earlier, previous);
-	blocks->freed_count -= previous.state == BLOCK_FREED;
-	if (G_UNLIKELY(previous.state == BLOCK_LIVE))
-		previous.birth = blocks_take_birth(blocks, block.address, *packed);
-	if (G_LIKELY(block.state == BLOCK_LIVE &&
-		     !(block.size >> SMALL_SIZE_BITS | block.owner >> SMALL_OWNER_BITS |
-		       block.birth >> SMALL_BIRTH_BITS))) {
-		*packed = PACKED_LIVE | PACKED_SMALL |
-			  (block.birth << SMALL_OWNER_BITS | block.owner) << SMALL_SIZE_BITS |
-			  block.size;
-		return previous;
-	}
-	if (block.state == BLOCK_LIVE)
-		*map_insert(&blocks->births, block.address) = block.birth;
-	if (G_UNLIKELY(block.size >= UINT32_MAX))
-		*map_insert(&blocks->huge_sizes, block.address) = block.size;
-	*packed = (block.state == BLOCK_LIVE ? PACKED_LIVE : PACKED_UNCOUNTED) |
-		  (uint64_t)block.owner << 32 | MIN(block.size, UINT32_MAX);
-	return previous;
-}
-
+struct block_record blocks_add(struct blocks *blocks, struct block_record block);
 // Marks the block at `address` as freed by `site`, and returns what was there.
-__attribute__((always_inline)) static inline struct block_record
-blocks_release(struct blocks *blocks, uint64_t address, uint32_t site)
-{
-	uint64_t *packed = map_find(&blocks->packed, address);
-	struct block_record block = blocks_unpack(blocks, address, packed ? *packed : 0);
-	if (!packed || block.state == BLOCK_FREED)
-		return block;
-	if (G_UNLIKELY(blocks->earlier))
-		blocks_remember(blocks->earlier, block);
-	if (G_LIKELY(block.state == BLOCK_LIVE))
-		block.birth = blocks_take_birth(blocks, address, *packed);
-	if (G_UNLIKELY(block.size >= UINT32_MAX))
-		map_remove(&blocks->huge_sizes, address);
-	if (G_UNLIKELY(block.state != BLOCK_LIVE || (block.owner | site) >> FREED_ID_BITS)) {
-		map_remove(&blocks->packed, address);
-		return block;
-	}
-	if (G_UNLIKELY(block.size >= MAX_FREED_SIZE))
-		*map_insert(&blocks->freed_sizes, address) = block.size;
-	*packed = PACKED_FREED | (uint64_t)block.owner << (FREED_SIZE_BITS + FREED_ID_BITS) |
-		  (uint64_t)site << FREED_SIZE_BITS | MIN(block.size, MAX_FREED_SIZE);
-	blocks->freed_count++;
-	return block;
-}
+struct block_record blocks_release(struct blocks *blocks, uint64_t address, uint32_t site);
 
 static inline struct block_record blocks_find(const struct blocks *blocks, uint64_t address)
 {
-	const uint64_t *packed = map_find(&blocks->packed, address);
+	const uint64_t *packed = address_map_find(&blocks->packed, address);
 	return blocks_unpack(blocks, address, packed ? *packed : 0);
 }
 
@@ -178,7 +153,7 @@ static inline struct block_record blocks_find(const struct blocks *blocks, uint6
 static inline bool blocks_next(const struct blocks *blocks, uint64_t states,
 			       struct map_cursor *cursor, struct block_record *ret)
 {
-	if (!map_next_flagged(&blocks->packed, states, cursor))
+	if (!address_map_next(&blocks->packed, states, cursor))
 		return false;
 	*ret = blocks_unpack(blocks, cursor->key, cursor->value);
 	return true;

@@ -3,7 +3,10 @@
 #include "tracer/command/heap/headers.h"
 #include "tracer/command/heap/heap.h"
 
-enum { PREFETCH_DISTANCE = 8, CACHED_ENTRIES = 1 << 14, NANOSECONDS_PER_BIRTH = 1000 };
+enum { PREFETCH_DISTANCE = 8, NANOSECONDS_PER_BIRTH = 1000 };
+
+// Below these counts, prefetching costs more than it saves.
+enum { CACHED_RUNS = 1 << 17, CACHED_OWNERS = 1 << 14 };
 
 // No user address of x86-64 is this high, even with five levels of page tables.
 #define ADDRESS_LIMIT (UINT64_C(1) << 56)
@@ -27,6 +30,16 @@ static uint32_t find_owner(struct heap *heap, const struct site_state *site, uin
 	return (uint32_t)*index - 1;
 }
 
+static inline uint32_t owner_of_call(struct heap *heap, struct site_state *site,
+				     const struct call *call)
+{
+	if (site->last_thread != call->thread) {
+		site->last_owner = find_owner(heap, site, call->thread);
+		site->last_thread = call->thread;
+	}
+	return site->last_owner;
+}
+
 static inline struct owner *owner_to_change(struct heap *heap, uint32_t index)
 {
 	struct owner *owner = heap_owner(heap, index);
@@ -41,7 +54,8 @@ static inline struct latest_block *latest_of(const struct heap *heap, const stru
 }
 
 // Only a temporary's birth is known to the nanosecond.
-static inline void count_lifetime(struct heap *heap, struct owner *owner, struct block_record block)
+__attribute__((always_inline)) static inline void
+count_lifetime(struct heap *heap, struct owner *owner, struct block_record block)
 {
 	struct latest_block *latest = latest_of(heap, owner);
 	uint64_t death = heap->call->time;
@@ -57,7 +71,8 @@ static inline void count_lifetime(struct heap *heap, struct owner *owner, struct
 		   owner->allocations - owner->live_blocks);
 }
 
-static inline struct block count_free(struct heap *heap, struct block_record block)
+__attribute__((always_inline)) static inline struct block count_free(struct heap *heap,
+								     struct block_record block)
 {
 	struct owner *owner = owner_to_change(heap, block.owner);
 	count_lifetime(heap, owner, block);
@@ -67,7 +82,8 @@ static inline struct block count_free(struct heap *heap, struct block_record blo
 	return (struct block){ block.address, block.size, owner->site, owner->thread };
 }
 
-static inline void count_allocation(struct heap *heap, const struct call *call, uint32_t index)
+__attribute__((always_inline)) static inline void
+count_allocation(struct heap *heap, const struct call *call, uint32_t index)
 {
 	struct owner *owner = owner_to_change(heap, index);
 	*latest_of(heap, owner) = (struct latest_block){ call->result, call->time, index };
@@ -202,14 +218,10 @@ static inline void release(struct heap *heap, const struct call *call,
 static inline void allocate(struct heap *heap, const struct call *call, struct site_state *site,
 			    struct call_effect *effect)
 {
-	if (site->last_thread != call->thread) {
-		site->last_owner = find_owner(heap, site, call->thread);
-		site->last_thread = call->thread;
-	}
 	effect->allocated = call->type == CALL_OUTERMOST;
 	struct block_record block = { .address = call->result,
 				      .size = call->size,
-				      .owner = site->last_owner,
+				      .owner = owner_of_call(heap, site, call),
 				      .birth = call->time / NANOSECONDS_PER_BIRTH,
 				      .state = effect->allocated ? BLOCK_LIVE : BLOCK_UNCOUNTED };
 	if (G_UNLIKELY(site->family == FAMILY_POOL)) {
@@ -304,6 +316,52 @@ static void notify(const struct heap *heap, const struct call *call, struct call
 	}
 }
 
+static __attribute__((noinline)) void apply_any(struct heap *heap, const struct call *call)
+{
+	struct call_effect effect = { 0 };
+	apply(heap, call, &effect);
+	notify(heap, call, effect);
+}
+
+// These two serve most calls: those about a small block, where nothing is amiss. They return false,
+// having changed no block, for any other.
+
+static inline bool free_small_block(struct heap *heap, const struct call *call,
+				    const struct site_state *site)
+{
+	uint64_t *packed = address_map_find(&heap->blocks.packed, call->pointer);
+	if (!packed || !(*packed & PACKED_SMALL) || call->site >> FREED_ID_BITS)
+		return !call->pointer;
+	struct block_record block = unpack_small_block(call->pointer, *packed);
+	if (heap_owner(heap, block.owner)->family != site->family)
+		return false;
+	blocks_mark_freed(&heap->blocks, packed, block, call->site);
+	count_free(heap, block);
+	return true;
+}
+
+static inline bool allocate_small_block(struct heap *heap, const struct call *call,
+					struct site_state *site)
+{
+	if (call->pointer || call->result - 1 >= ADDRESS_LIMIT - 1 ||
+	    call->size >> SMALL_SIZE_BITS || site->family == FAMILY_POOL)
+		return false;
+	struct block_record block = { call->result, call->size, owner_of_call(heap, site, call),
+				      .birth = call->time / NANOSECONDS_PER_BIRTH };
+	uint64_t *packed = blocks_entry(&heap->blocks, block.address);
+	if (!is_small_block(block) || *packed & PACKED_ALLOCATED)
+		return false;
+	heap->blocks.freed_count -= (*packed & PACKED_FREED) != 0;
+	*packed = pack_small_block(block);
+	count_allocation(heap, call, block.owner);
+	return true;
+}
+
+static bool has_fast_paths(const struct heap *heap)
+{
+	return !heap->observers->len && !heap->pools && !heap->arenas && !heap->blocks.earlier;
+}
+
 static bool check_calls(const struct heap *heap, const struct call_batch *batch, GError **error)
 {
 	uint32_t thread_count = model_thread_count(heap->model);
@@ -324,18 +382,18 @@ static bool check_calls(const struct heap *heap, const struct call_batch *batch,
 // Returns whether the tables have outgrown the processor's caches.
 static inline bool is_large(const struct heap *heap)
 {
-	return heap->blocks.packed.count + heap->owners->len > CACHED_ENTRIES;
+	return heap->blocks.packed.runs.count > CACHED_RUNS || heap->owners->len > CACHED_OWNERS;
 }
 
 // Prefetches in two steps, since it takes a call's site to find its owner.
 __attribute__((always_inline)) static inline void prefetch(const struct heap *heap,
 							   const struct call *call)
 {
-	const struct call *far = call + 2 * PREFETCH_DISTANCE;
-	map_prefetch(&heap->blocks.packed, far->result ? far->result : far->pointer);
+	const struct call *near = call + PREFETCH_DISTANCE, *far = near + PREFETCH_DISTANCE;
+	address_map_prefetch(&heap->blocks.packed, far->result ?: far->pointer,
+			     near->result ?: near->pointer);
 	__builtin_prefetch(heap_site(heap, far->site));
-	__builtin_prefetch(
-		heap_owner(heap, heap_site(heap, call[PREFETCH_DISTANCE].site)->last_owner));
+	__builtin_prefetch(heap_owner(heap, heap_site(heap, near->site)->last_owner));
 }
 
 bool heap_apply_calls(struct heap *heap, const struct call_batch *batch, GError **error)
@@ -346,16 +404,20 @@ bool heap_apply_calls(struct heap *heap, const struct call_batch *batch, GError 
 		return true;
 	g_clear_pointer(&heap->verdict, verdict_free);
 	const struct call *end = batch->calls + batch->count;
+	bool may_be_fast = has_fast_paths(heap), prefetches = is_large(heap);
 	for (const struct call *call = batch->calls; call < end; call++) {
-		if (end - call > 2 * PREFETCH_DISTANCE && is_large(heap))
+		if (prefetches && end - call > 2 * PREFETCH_DISTANCE)
 			prefetch(heap, call);
 		if (G_UNLIKELY(call->time >= heap->history.span_end))
 			heap_advance(heap, call->time);
-		struct call_effect effect = { 0 };
 		heap->call = call;
-		apply(heap, call, &effect);
-		if (heap->observers->len)
-			notify(heap, call, effect);
+		struct site_state *site = heap_site(heap, call->site);
+		if (may_be_fast && call->type == CALL_OUTERMOST &&
+		    (site->kind == KIND_FREE ? free_small_block(heap, call, site)
+					     : allocate_small_block(heap, call, site)))
+			continue;
+		apply_any(heap, call);
+		may_be_fast = has_fast_paths(heap);
 	}
 	heap_advance(heap, end[-1].time);
 	return true;

@@ -29,7 +29,7 @@ static void search_table(struct heap *heap, struct block_record outer)
 void headers_end_inner_blocks(struct heap *heap, struct block_record outer)
 {
 	uint64_t end = outer.address + outer.size;
-	size_t probes_left = heap->blocks.packed.capacity;
+	size_t probes_left = heap->blocks.packed.count;
 	for (uint64_t at = outer.address + STEP; at <= end; at += STEP) {
 		if (!probes_left--) {
 			search_table(heap, outer);

@@ -36,7 +36,7 @@ void inheritance_begin(struct heap *child, struct heap *parent)
 
 static void add_later_changes(struct blocks *earlier, const struct blocks *later)
 {
-	for (struct map_cursor entry = { 0 }; map_next(&later->packed, &entry);)
+	for (struct map_cursor entry = { 0 }; address_map_next(&later->packed, UINT64_MAX, &entry);)
 		blocks_remember(earlier, blocks_unpack(later, entry.key, entry.value));
 }
 
@@ -123,7 +123,7 @@ static void offer_blocks_at(const struct ancestor_search *search, const struct f
 		offer(search, block);
 	for (struct map_cursor cursor = { 0 };
 	     blocks_next(&search->ancestor->blocks, PACKED_ALLOCATED, &cursor, &block);) {
-		if (!map_find(&earlier.packed, block.address))
+		if (!address_map_find(&earlier.packed, block.address))
 			offer(search, block);
 	}
 	blocks_clear(&earlier);

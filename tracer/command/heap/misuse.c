@@ -122,7 +122,7 @@ static struct block_record find_surrounding(struct heap *heap, const struct call
 	struct misuse_log *log = &heap->misuses;
 	if (!may_search(heap, call))
 		return (struct block_record){ 0 };
-	log->slots_searched += heap->blocks.packed.capacity;
+	log->slots_searched += heap->blocks.packed.count;
 	struct block_record block;
 	for (struct map_cursor cursor = { 0 };
 	     blocks_next(&heap->blocks, PACKED_LIVE, &cursor, &block);) {
