@@ -123,7 +123,7 @@ const struct image *maps_image_at(const struct maps *maps, uint64_t address)
 	return image && image->start <= address ? image : NULL;
 }
 
-static bool is_vdso(const struct mapping *mapping)
+bool mapping_is_vdso(const struct mapping *mapping)
 {
 	return g_str_equal(mapping->name, "[vdso]");
 }
@@ -140,7 +140,7 @@ static bool holds_segment(const struct mapping *mapping, const struct mapped_ima
 	uint64_t address = loaded->image.bias + segment->p_vaddr;
 
 	return mapping && mapping->inode == loaded->inode && mapping->device == loaded->device &&
-	       (mapping->inode != 0 || is_vdso(mapping)) &&
+	       (mapping->inode != 0 || mapping_is_vdso(mapping)) &&
 	       mapping->file_offset + (address - mapping->start) == segment->p_offset;
 }
 
@@ -223,7 +223,7 @@ static const struct mapping *find_header(const struct maps *maps, const struct m
 	const struct mapping *mappings = maps_mappings(maps, &count);
 
 	// With lld the code may begin in the file's first page, which is then mapped twice.
-	if (code > mappings && !is_vdso(code) && code[-1].protection == PROT_READ &&
+	if (code > mappings && !mapping_is_vdso(code) && code[-1].protection == PROT_READ &&
 	    is_start_of_same_file(&code[-1], code))
 		return &code[-1];
 	for (size_t i = code - mappings + 1; i-- > 0;) {
@@ -264,7 +264,7 @@ static struct image *insert_image(struct maps *maps, const struct mapped_image *
 bool maps_may_lack_image(const struct maps *maps, const struct mapping *code)
 {
 	return (code->protection & PROT_EXEC) && !code->shared &&
-	       (code->inode != 0 || is_vdso(code)) && !maps_image_at(maps, code->start);
+	       (code->inode != 0 || mapping_is_vdso(code)) && !maps_image_at(maps, code->start);
 }
 
 static struct image *add_image(struct maps *maps, const struct module_source *source,

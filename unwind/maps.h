@@ -19,6 +19,8 @@ struct mapping {
 	const char *name; // It is "" for anonymous memory, and lives until the next refresh.
 };
 
+bool mapping_is_vdso(const struct mapping *mapping);
+
 // An image is one load of a module. Its address stays the same for as long as it is loaded.
 struct image {
 	struct module *module;

@@ -3,7 +3,7 @@
 
 #include "tracer/command/findings/sums.h"
 
-enum { LINE_BYTES = 64, USERS_PER_LINE = 8, RANGES_PER_USER = 3, NAMES_PER_USER = 3 };
+enum { USERS_PER_LINE = 8, RANGES_PER_USER = 3, NAMES_PER_USER = 3 };
 
 static void describe_bytes(struct finding *row, uint64_t used)
 {

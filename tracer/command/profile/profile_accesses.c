@@ -6,7 +6,7 @@
 #include "tracer/base/for_each.h"
 #include "tracer/base/order.h"
 #include "tracer/command/heap/cold.h"
-#include "tracer/command/heap/heap.h"
+#include "tracer/command/profile/site_index.h"
 #include "tracer/protocol/page_rows.h"
 
 struct access_builder {
@@ -15,11 +15,6 @@ struct access_builder {
 	const struct heap *heap;
 	const uint32_t *site_indexes;
 };
-
-static uint32_t site_index(const struct access_builder *builder, uint32_t id)
-{
-	return id == NO_ID ? NO_ID : builder->site_indexes[heap_site(builder->heap, id)->info->id];
-}
 
 // This holds the accesses of one site of the profile to one page.
 struct page_share {
@@ -54,8 +49,10 @@ static GArray *collect_shares(const struct access_builder *builder)
 		g_array_sized_new(FALSE, FALSE, sizeof(struct page_share), cursor.rest.count);
 	while (page_rows_next(&cursor)) {
 		const struct page_accesses *entry = &cursor.row;
-		struct page_share share = { entry->page, entry->counts.loads, entry->counts.stores,
-					    site_index(builder, entry->site), 0 };
+		struct page_share share = {
+			entry->page, entry->counts.loads, entry->counts.stores,
+			site_index(builder->heap, builder->site_indexes, entry->site), 0
+		};
 		if (!share.loads && !share.stores)
 			continue;
 		struct totals totals = { .loads = (int64_t)share.loads,
@@ -88,7 +85,9 @@ static void add_discounts(const struct access_builder *builder, GArray *shares)
 	struct profile_process *process = builder->process;
 	for (size_t i = 0; i < builder->heap->discount_count; i++) {
 		const struct page_discount *row = &builder->heap->discounts[i];
-		struct page_share key = { row->page, .site = site_index(builder, row->site) };
+		struct page_share key = { row->page,
+					  .site = site_index(builder->heap, builder->site_indexes,
+							     row->site) };
 		guint index;
 		if (!g_array_binary_search(shares, &key, by_page_then_site, &index))
 			continue;

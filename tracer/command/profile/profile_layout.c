@@ -1,13 +1,8 @@
 // Joins the model's layout to a profile's sites, and looks members up in it.
 #include "tracer/command/profile/profile_layout.h"
 
-#include "tracer/command/heap/heap.h"
 #include "tracer/command/profile/profile.h"
-
-static uint32_t index_of(const struct heap *heap, const uint32_t *site_indexes, uint32_t id)
-{
-	return id == NO_ID ? NO_ID : site_indexes[heap_site(heap, id)->info->id];
-}
+#include "tracer/command/profile/site_index.h"
 
 void build_layout(struct profile *profile, struct profile_process *process, const struct heap *heap,
 		  const uint32_t *site_indexes)
@@ -16,7 +11,7 @@ void build_layout(struct profile *profile, struct profile_process *process, cons
 	if (!heap->layout.storage)
 		return;
 	for (size_t i = 0; i < layout->site_count; i++) {
-		uint32_t index = index_of(heap, site_indexes, layout->sites[i].site);
+		uint32_t index = site_index(heap, site_indexes, layout->sites[i].site);
 		if (index != NO_ID)
 			process->sites[index].fields = &layout->sites[i];
 	}
@@ -31,7 +26,7 @@ void build_layout(struct profile *profile, struct profile_process *process, cons
 		for (size_t j = 0; j < line->user_count; j++)
 			lines[i].users[j] = (struct profile_line_user){
 				&line->users[j], model_thread(heap->model, line->users[j].thread),
-				index_of(heap, site_indexes, line->users[j].site)
+				site_index(heap, site_indexes, line->users[j].site)
 			};
 	}
 }

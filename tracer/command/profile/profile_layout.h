@@ -7,6 +7,9 @@ struct heap;
 struct profile;
 struct profile_process;
 
+// A line has as many bytes as the masks of a `struct line_user` have bits.
+enum { LINE_BYTES = 64 };
+
 struct profile_line_user {
 	const struct line_user *use;
 	const struct thread_info *thread;

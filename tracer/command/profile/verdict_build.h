@@ -1,8 +1,8 @@
 // Carries a leak check's verdict into a profile. Private to tracer/command/profile/.
 #pragma once
 
-#include "tracer/command/heap/heap.h"
 #include "tracer/command/profile/profile.h"
+#include "tracer/command/profile/site_index.h"
 #include "tracer/command/suppressions/suppressor.h"
 
 struct verdict_builder {
@@ -23,7 +23,5 @@ void build_holders(const struct verdict_builder *builder);
 // Returns the index of one of the process's own sites, or NO_ID.
 static inline uint32_t own_site_index(const struct verdict_builder *builder, uint32_t id)
 {
-	return id >= FIRST_INHERITED_SITE
-		       ? NO_ID
-		       : builder->site_indexes[heap_site(builder->heap, id)->info->id];
+	return site_index(builder->heap, builder->site_indexes, id);
 }

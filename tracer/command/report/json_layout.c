@@ -1,8 +1,6 @@
 // Writes each site's fields and each process's shared lines.
 #include "tracer/command/report/json_layout.h"
 
-enum { LINE_BYTES = 64 };
-
 static void put_frame(const struct findings_writer *writer, const char *key, const uint32_t *frame)
 {
 	if (frame)

@@ -13,7 +13,7 @@ struct located_table {
 	uint32_t site;
 };
 
-struct area {
+struct field_area {
 	struct field_counter counters[FIELDS_PER_AREA];
 	struct run_marks marks[FIELDS_PER_AREA];
 };
@@ -45,7 +45,7 @@ static GArray *list_tables(struct space *space, const struct agent_generation *g
 // Counts add up over threads, but widths and accessors do not.
 static void add_to_area(void *context, int64_t gs_offset, const uint64_t *words, size_t count)
 {
-	struct area *area = context;
+	struct field_area *area = context;
 	size_t first = gs_offset / sizeof(struct field_counter) % CELLS_PER_AREA;
 	count = count * sizeof(*words) / sizeof(struct field_counter);
 	for (size_t i = 0; i < count; i++) {
@@ -104,7 +104,7 @@ static uint32_t widest(uint16_t widths)
 	return width;
 }
 
-static struct site_fields read_table(struct space *space, const struct area *area,
+static struct site_fields read_table(struct space *space, const struct field_area *area,
 				     const struct located_table *table)
 {
 	GArray *fields = g_array_new(false, false, sizeof(struct field));
@@ -145,7 +145,7 @@ struct field_readout read_fields(struct space *space, int pagemap_fd,
 	struct field_readout readout = { list_tables(space, generation),
 					 g_array_new(false, false, sizeof(struct site_fields)) };
 	g_array_set_clear_func(readout.sites, clear_site);
-	g_autofree struct area *area = g_new0(struct area, 1);
+	g_autofree struct field_area *area = g_new0(struct field_area, 1);
 	int64_t area_offset = -1;
 	FOR_EACH_ELEMENT (const struct located_table, table, readout.tables) {
 		int64_t offset = (int64_t)(table->first / CELLS_PER_AREA * sizeof(*area));

@@ -41,16 +41,11 @@ static uint64_t room_after_code(const struct space *space, const struct mapping 
 	return end && end + image->bias <= site ? site : 0;
 }
 
-static bool is_vdso(const struct mapping *mapping)
-{
-	return g_str_equal(mapping->name, "[vdso]");
-}
-
 // The stub borrows the unused end of a page of code: the vdso's if possible, since that stays.
 static uint64_t find_site(struct space *space)
 {
 	const struct mapping *known = maps_mapping_at(space->maps, space->injection_site);
-	if (known && is_vdso(known))
+	if (known && mapping_is_vdso(known))
 		return space->injection_site;
 	size_t count;
 	const struct mapping *mappings = maps_mappings(space->maps, &count);
@@ -59,7 +54,7 @@ static uint64_t find_site(struct space *space)
 		const struct mapping *mapping = &mappings[count];
 		uint64_t last = mapping->end - INJECTION_STUB_SIZE;
 		uint8_t bytes[INJECTION_STUB_SIZE], zeros[INJECTION_STUB_SIZE] = { 0 };
-		if (is_vdso(mapping) &&
+		if (mapping_is_vdso(mapping) &&
 		    space_read(space, last, bytes, sizeof(bytes)) == sizeof(bytes) &&
 		    !memcmp(bytes, zeros, sizeof(bytes)))
 			return space->injection_site = last;

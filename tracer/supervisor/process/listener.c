@@ -105,7 +105,7 @@ void mailboxes_unref(struct mailboxes *mailboxes)
 }
 
 // This runs on a doorbell's thread.
-static void ring(void *pointer)
+static void answer_bell(void *pointer)
 {
 	struct mailboxes *mailboxes = pointer;
 	g_async_queue_push(mailboxes->listener->rung, mailboxes);
@@ -163,7 +163,7 @@ static bool is_asking(const struct channel_file *file)
 static bool leave_to_doorbell(struct mailboxes *mailboxes)
 {
 	if (!mailboxes->doorbell)
-		mailboxes->doorbell = doorbell_create(bell_of(mailboxes), ring, mailboxes);
+		mailboxes->doorbell = doorbell_create(bell_of(mailboxes), answer_bell, mailboxes);
 	set_watch(mailboxes, BELL_UNWATCHED);
 	return !is_asking(mailboxes->file);
 }
