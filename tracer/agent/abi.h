@@ -154,13 +154,16 @@ union packed_unwound {
 // The shadow maps an address to the counters of its cell, a (page, site) pair, in three steps.
 // Bits 32-47 index the thread's directory; bits 12-31 index a table of pages. A page's entry is 0,
 // or SHADOW_WHOLE_PAGE plus a value, or a pointer that bits 3-31 index to find a 32-bit value.
-// A value is the offset of the counters from the GS base, plus flags.
+// A value is the offset of the counters from the GS base, plus flags. The directory holds 0, or
+// what shadow_chunk_of() makes of a table's address.
 #define SHADOW_WHOLE_PAGE (UINT64_C(1) << 63)
 
 enum {
 	SHADOW_DIRECTORY_SIZE = 8 << 16,
 	SHADOW_DIRECTORY = -THREAD_SIZE - SHADOW_DIRECTORY_SIZE, // From the GS base.
 	SHADOW_FLAGS = 31,
+	// A probe that finds no table is left with an index of the directory in place of a value.
+	LOWEST_SHADOW_VALUE = 1 << 16,
 };
 
 // Each step of the walk gives the address of the next word to read. The agent and the supervisor
@@ -171,9 +174,15 @@ static inline uint64_t shadow_chunk_at(uint64_t gs_base, uint64_t address)
 	return gs_base + SHADOW_DIRECTORY + (uint16_t)(address >> 32) * sizeof(uint64_t);
 }
 
+// One addition of this both indexes the table and tells by the sign that there is one.
+static inline uint64_t shadow_chunk_of(uint64_t table)
+{
+	return table ? table / sizeof(uint64_t) | UINT64_C(1) << 63 : 0;
+}
+
 static inline uint64_t shadow_entry_at(uint64_t chunk, uint64_t address)
 {
-	return chunk + (uint32_t)address / HEAP_PAGE_SIZE * sizeof(uint64_t);
+	return (chunk + (uint32_t)address / HEAP_PAGE_SIZE) * sizeof(uint64_t);
 }
 
 // Otherwise the entry's low half is the value of the whole page.

@@ -60,7 +60,8 @@ bool map_thread_counters(struct agent_thread *thread)
 uint32_t take_cell_ids(struct agent_thread *thread, uint32_t count)
 {
 	// With --layout the first area stays empty, since a field base that is still 0 leads there.
-	uint32_t lowest = agent.counts_fields ? CELLS_PER_AREA : 1;
+	uint32_t lowest = agent.counts_fields ? CELLS_PER_AREA
+					      : LOWEST_SHADOW_VALUE / sizeof(struct cell_counters);
 	uint32_t id = ((agent.cell_count ? agent.cell_count : lowest) + count - 1) & -count;
 	if (id + count > agent.cell_capacity && !grow_cells(thread, id + count))
 		return 0;

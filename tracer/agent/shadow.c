@@ -25,7 +25,7 @@ static COLD uint64_t create_chunk(struct agent_thread *thread, uint16_t index)
 		agent.chunks[agent.chunk_count].index = index;
 		agent.chunks[agent.chunk_count++].pages = pages;
 		FOR_EACH_JOINED_THREAD (other) {
-			directory_of(other)[index] = pages;
+			directory_of(other)[index] = shadow_chunk_of(pages);
 		}
 	}
 	if (!directory_of(thread)[index])
@@ -371,7 +371,8 @@ static COLD void equip_thread(struct agent_thread *thread)
 	lock();
 	bool mapped = map_thread_counters(thread);
 	for (uint32_t i = 0; mapped && i < agent.chunk_count; i++)
-		directory_of(thread)[agent.chunks[i].index] = agent.chunks[i].pages;
+		directory_of(thread)[agent.chunks[i].index] =
+			shadow_chunk_of(agent.chunks[i].pages);
 	unlock();
 }
 

@@ -4,7 +4,7 @@
 #include "tracer/supervisor/breakpoints/breakpoints.h"
 #include "tracer/supervisor/breakpoints/patches.h"
 #include "tracer/supervisor/control/active_calls.h"
-#include "tracer/supervisor/counters/page_readout.h"
+#include "tracer/supervisor/counters/uncount.h"
 #include "tracer/supervisor/process/agent_link.h"
 #include "tracer/supervisor/process/space.h"
 #include "tracer/supervisor/process/thread.h"
@@ -178,7 +178,7 @@ static bool leave_cache(struct thread *thread, const struct agent_thread *saved)
 	if (recovery.owes_return_address)
 		space_poke(thread->space, thread->regs.rsp, uint64_t, thread->regs.r11);
 	if (recovery.flags & RECOVERY_COUNTED)
-		take_back_counts(thread, offset, saved->probed_cells);
+		uncount_accesses(thread, offset, saved->probed_cells);
 	apply_recovery(thread, &recovery, saved);
 	return true;
 }

@@ -7,15 +7,17 @@
 #include "tracer/supervisor/translate/scratch.h"
 #include "unwind/unwind_rule.h"
 
+#define OP_ROTATE_RIGHT (OP_WIDE | OP_ROTATE_RIGHT32)
+#define IF_NOT_NEGATIVE 9
 #define FIELD_PART(part) ((int32_t)offsetof(struct field_counter, part))
 #define LOGGED(part) via_gs(based(GPR_R11, THREAD_FIELD(lines.log[0].part)))
 
-static bool can_reach_heap(const struct unit *unit, const struct insn *insn,
-			   const struct memory_operand *operand)
+bool operand_can_reach_heap(const struct unit *unit, const struct insn *insn,
+			    const struct memory_operand *operand)
 {
 	const struct region *region = unit->region;
-	if (!unit->translator->counts_accesses || (!operand->load && !operand->store) ||
-	    operand->base == GPR_RSP || operand->base == GPR_RIP_RELATIVE)
+	if ((!operand->load && !operand->store) || operand->base == GPR_RSP ||
+	    operand->base == GPR_RIP_RELATIVE)
 		return false;
 	// A constant offset from FS, such as the stack protector's, stays in the thread's own
 	// storage.
@@ -24,6 +26,12 @@ static bool can_reach_heap(const struct unit *unit, const struct insn *insn,
 		return unit->translator->counts_thread_locals;
 	return operand->base != GPR_RBP || !region->module ||
 	       !module_has_frame_pointer(region->module, insn->address - region->bias);
+}
+
+static bool is_counted(const struct unit *unit, const struct insn *insn, unsigned index)
+{
+	return unit->translator->counts_accesses &&
+	       operand_can_reach_heap(unit, insn, &insn->memory[index]);
 }
 
 static struct probe *add_probe(struct unit *unit, const struct insn *insn, unsigned index)
@@ -157,18 +165,17 @@ static void emit_low_address(struct unit *unit, const struct insn *insn, unsigne
 			    thread_field(THREAD_FIELD(probed_address)));
 }
 
-// Follows the shadow as abi.h describes it, and ends with the cell, or 0, in r11. With --layout,
+// Follows the shadow as abi.h describes it, and ends with the cell in r11, or with less than
+// LOWEST_SHADOW_VALUE. With --layout,
 // r10 then points to the place of the value's companions.
 //
-//	lea	operand, %r11
-//	mov	%r11d, %r10d
-//	shr	$32, %r11
-//	movzwl	%r11w, %r11d
-//	mov	%gs:SHADOW_DIRECTORY(,%r11,8), %r11
-//	test	%r11, %r11
-//	jz	2f
-//	shr	$12, %r10d
-//	mov	(%r11,%r10,8), %r11		# The page's entry.
+//	lea	operand, %r10
+//	ror	$32, %r10
+//	movzwl	%r10w, %r11d
+//	shr	$44, %r10
+//	add	%gs:SHADOW_DIRECTORY(,%r11,8), %r10
+//	jns	2f
+//	mov	(,%r10,8), %r11			# The page's entry.
 //	test	%r11, %r11
 //	jle	1f				# One value serves the whole page.
 //	lea	operand, %r10d
@@ -182,25 +189,24 @@ static struct probe *emit_probe(struct unit *unit, const struct insn *insn, unsi
 {
 	struct code *code = &unit->out->code;
 	bool keeps_place = unit->translator->counts_fields;
-	emit_operand_address(unit->out, insn, insn->memory[index]);
-	if (has_hidden_index(insn))
-		emit_hidden_index(unit->out, insn);
-	if (!can_recompute(unit, insn, index))
+	if (can_recompute(unit, insn, index)) {
+		emit_memory(code, insn->address32 ? OP_LEA32 : OP_LEA, GPR_R10,
+			    insn->memory[index]);
+	} else {
+		emit_operand_address(unit->out, insn, insn->memory[index]);
+		if (has_hidden_index(insn))
+			emit_hidden_index(unit->out, insn);
 		emit_memory(code, OP_STORE, GPR_R11, thread_field(THREAD_FIELD(probed_address)));
-
-	emit_registers(code, OP_LOAD32, GPR_R10, GPR_R11);
-	emit_with_byte(code, OP_SHIFT_RIGHT, GPR_R11, 32);
-	emit_registers(code, OP_ZERO_EXTEND16, GPR_R11, GPR_R11);
-	emit_memory(code, OP_LOAD, GPR_R11,
-		    via_gs(indexed(GPR_NONE, GPR_R11, 8, SHADOW_DIRECTORY)));
-	emit_registers(code, OP_TEST, GPR_R11, GPR_R11);
-	uint8_t *no_chunk = emit_short_jump(code, IF_ZERO);
-	emit_with_byte(code, OP_SHIFT_RIGHT32, GPR_R10, 12);
+		emit_move(code, GPR_R10, GPR_R11);
+	}
+	emit_with_byte(code, OP_ROTATE_RIGHT, GPR_R10, 32);
+	emit_registers(code, OP_ZERO_EXTEND16, GPR_R11, GPR_R10);
+	emit_with_byte(code, OP_SHIFT_RIGHT, GPR_R10, 32 + 12);
+	emit_memory(code, OP_ADD, GPR_R10, via_gs(indexed(GPR_NONE, GPR_R11, 8, SHADOW_DIRECTORY)));
+	uint8_t *no_chunk = emit_short_jump(code, IF_NOT_NEGATIVE);
+	emit_memory(code, OP_LOAD, GPR_R11, indexed(GPR_NONE, GPR_R10, 8, 0));
 	if (keeps_place)
-		emit_memory(code, OP_LEA, GPR_R10, indexed(GPR_R11, GPR_R10, 8, PAGE_COMPANIONS));
-	emit_memory(code, OP_LOAD, GPR_R11,
-		    keeps_place ? based(GPR_R10, -PAGE_COMPANIONS)
-				: indexed(GPR_R11, GPR_R10, 8, 0));
+		emit_memory(code, OP_LEA, GPR_R10, indexed(GPR_NONE, GPR_R10, 8, PAGE_COMPANIONS));
 	emit_registers(code, OP_TEST, GPR_R11, GPR_R11);
 	uint8_t *no_detail = emit_short_jump(code, IF_NOT_POSITIVE);
 	emit_low_address(unit, insn, index, GPR_R10);
@@ -247,8 +253,8 @@ static void emit_log_entry(struct code *code, const struct probe *probe, uint32_
 
 // Follows a probe whose cell has been saved.
 //
-//	test	%r11, %r11
-//	jz	done
+//	cmp	$LOWEST_SHADOW_VALUE, %r11d
+//	jb	done
 //	mov	BASE_DISTANCE(%r10), %r10d
 //	lea	operand, %r11d
 //	and	$4095, %r11d
@@ -265,9 +271,10 @@ static void emit_field_probe(struct unit *unit, const struct insn *insn, struct 
 	struct code *code = &unit->out->code;
 	uint32_t accessor = unit->translator->cache->probes->len - 1,
 		 width = width_bit(probe->width);
-	emit_registers(code, OP_TEST, GPR_R11, GPR_R11);
-	uint8_t *no_cell = probe->tracks_lines ? emit_jump(code, IF_ZERO, code_address(code))
-					       : emit_short_jump(code, IF_ZERO);
+	emit_registers(code, OP_COMPARE32_LARGE, NO_REGISTER, GPR_R11);
+	emit_integer(code, LOWEST_SHADOW_VALUE, sizeof(uint32_t));
+	uint8_t *no_cell = probe->tracks_lines ? emit_jump(code, IF_BELOW, code_address(code))
+					       : emit_short_jump(code, IF_BELOW);
 	if (probe->tracks_lines)
 		emit_log_entry(code, probe, accessor);
 	else
@@ -321,8 +328,7 @@ static void emit_log_check(struct unit *unit, const struct node *node, uint32_t 
 bool needs_count_after(const struct unit *unit, const struct insn *insn)
 {
 	return (insn->special == SPECIAL_REPEAT || insn->special == SPECIAL_GATHER) &&
-	       insn->memory[0].segment == SEGMENT_NONE &&
-	       can_reach_heap(unit, insn, &insn->memory[0]);
+	       insn->memory[0].segment == SEGMENT_NONE && is_counted(unit, insn, 0);
 }
 
 void emit_probes(struct unit *unit, const struct node *node, bool r11_is_needed)
@@ -334,7 +340,7 @@ void emit_probes(struct unit *unit, const struct node *node, bool r11_is_needed)
 	if (insn->special == SPECIAL_REPEAT || insn->special == SPECIAL_GATHER)
 		return;
 	for (unsigned i = 0; i < insn->memory_count; i++) {
-		if (!can_reach_heap(unit, insn, &insn->memory[i]))
+		if (!is_counted(unit, insn, i))
 			continue;
 		if (!spilled && flags_are_live(unit, node)) {
 			spill_flags(out);

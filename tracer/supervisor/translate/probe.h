@@ -3,6 +3,10 @@
 
 #include "tracer/supervisor/translate/unit.h"
 
+// Returns whether the instruction accesses `operand`, and that may lie in the heap.
+bool operand_can_reach_heap(const struct unit *unit, const struct insn *insn,
+			    const struct memory_operand *operand);
+
 // Emits, ahead of the instruction, a probe for each operand that can reach the heap. A probe leaves
 // its cell in r11, so that the count can be taken back; `r11_is_needed` puts it in memory too.
 void emit_probes(struct unit *unit, const struct node *node, bool r11_is_needed);
