@@ -25,6 +25,8 @@ void emit_bytes(struct code *code, const void *bytes, size_t size)
 
 void emit_integer(struct code *code, uint64_t value, size_t size)
 {
+	if (size == sizeof(value) && code->wide_constants)
+		g_ptr_array_add(code->wide_constants, code->next);
 	emit_bytes(code, &value, size);
 }
 

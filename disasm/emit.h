@@ -1,6 +1,7 @@
 // Writes x86-64 instructions. The caller sees to it that the buffer has room.
 #pragma once
 
+#include <glib.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -11,6 +12,8 @@ struct code {
 	uint8_t *next;
 	// A pointer into the buffer plus this is the address at which the code there runs.
 	uint64_t bias;
+	// Unless this is NULL, it gets the place of each 64-bit constant that is emitted.
+	GPtrArray *wide_constants;
 };
 
 // The low byte is the opcode; OP_0F and OP_WIDE add the escape and REX.W. An instruction with one

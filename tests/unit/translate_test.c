@@ -35,7 +35,8 @@ static struct recovery emit_random_code(struct output *out)
 // No unit is translated here, as none is before a patch's code first runs.
 static void test_recoveries_outside_units(void)
 {
-	struct cache *cache = cache_create(memfd_create("cache", MFD_ALLOW_SEALING), GIB);
+	struct cache *cache =
+		cache_create(memfd_create("cache", MFD_ALLOW_SEALING), GIB, FIRST_CACHE_SIZE);
 	g_autofree struct recovery *recoveries = g_new(struct recovery, RECOVERY_COUNT);
 	for (int i = 0; i < RECOVERY_COUNT; i++) {
 		recoveries[i] = emit_random_code(&cache->out);

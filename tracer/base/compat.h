@@ -81,3 +81,8 @@ static inline const char *sigabbrev_np(int signal)
 	return (size_t)signal < sizeof(names) / sizeof(*names) ? names[signal] : NULL;
 }
 #endif
+
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_READ 22
+#define MADV_POPULATE_WRITE 23
+#endif

@@ -91,7 +91,7 @@ struct output breakpoint_open_stub(struct breakpoint *breakpoint, uint64_t addre
 	g_clear_pointer(&breakpoint->stub_recoveries, g_array_unref);
 	breakpoint->stub_recoveries = g_array_new(false, false, sizeof(struct recovery));
 	return (struct output){ .code = { breakpoint->stub_code,
-					  address - (uintptr_t)breakpoint->stub_code },
+					  .bias = address - (uintptr_t)breakpoint->stub_code },
 				.base = address,
 				.recoveries = breakpoint->stub_recoveries };
 }

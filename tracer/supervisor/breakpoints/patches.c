@@ -278,7 +278,8 @@ static bool apply(struct injection *injection, const struct plan *plan)
 	record_boundary(&island, breakpoint->address);
 	emit_far_jump(&island.code, emit_hook(space, plan));
 	uint8_t jump[JUMP_SIZE];
-	emit_jump(&(struct code){ jump, breakpoint->address - (uintptr_t)jump }, ALWAYS, stub);
+	emit_jump(&(struct code){ jump, .bias = breakpoint->address - (uintptr_t)jump }, ALWAYS,
+		  stub);
 	breakpoint->armed = stub && breakpoint_fill_stub(space, breakpoint, &island) &&
 			    breakpoint_write(space, breakpoint, jump, sizeof(jump));
 	return breakpoint->armed;

@@ -6,6 +6,7 @@
 #include "tracer/supervisor/control/install.h"
 #include "tracer/supervisor/control/position.h"
 #include "tracer/supervisor/control/program.h"
+#include "tracer/supervisor/control/renewal.h"
 #include "tracer/supervisor/control/space_life.h"
 #include "tracer/supervisor/control/take_snapshot.h"
 #include "tracer/supervisor/counters/page_readout.h"
@@ -132,6 +133,8 @@ static void run_jobs(struct space *space, struct thread *worker)
 	run_patch_job(space, worker);
 	if (space->jobs & JOB_REAP)
 		copies_reap(space);
+	if (space->jobs & JOB_RENEW_CACHE && !(space->jobs & JOB_DETACH))
+		renew_cache(worker);
 	if (space->jobs & JOB_GROW_CACHE && !(space->jobs & JOB_DETACH) &&
 	    !agent_widen_cache(worker))
 		space_give_up(space, "the code cache could not grow in it");

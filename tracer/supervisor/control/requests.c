@@ -42,9 +42,6 @@ static uint64_t serve_translation(struct thread *thread, uint64_t tagged_pc, boo
 	struct agent_link *link = space->agent;
 	if (context_of(tagged_pc) < CONTEXT_PROGRAM || context_of(tagged_pc) > CONTEXT_ENTERED)
 		return 0;
-	struct region *region = regions_find(space, pc_of(tagged_pc));
-	if (!agent_make_room(space))
-		return 0;
 	struct translator translator = {
 		.cache = link->cache,
 		.decoder = space->supervisor->decoder,
@@ -56,6 +53,9 @@ static uint64_t serve_translation(struct thread *thread, uint64_t tagged_pc, boo
 		.tracks_lines = link->tracks_lines,
 		.counts_thread_locals = link->counts_thread_locals,
 	};
+	struct region *region = regions_find(space, &translator, pc_of(tagged_pc));
+	if (!agent_make_room(space))
+		return 0;
 	uint32_t offset = region ? translate(&translator, region, tagged_pc, changed) : 0;
 	if (!offset) {
 		// The instruction may run on into the next page.

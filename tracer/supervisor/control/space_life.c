@@ -94,7 +94,7 @@ void space_end(struct space *space, enum end_kind kind, int code)
 		uplink_push(supervisor->uplink);
 	}
 	g_ptr_array_remove(supervisor->spaces, space);
-	agent_link_destroy(space->agent);
+	agent_link_destroy(space);
 	page_heat_free(space->heat);
 	breakpoints_destroy(space->breakpoints);
 	g_clear_pointer(&space->channel_file, channel_file_unref);

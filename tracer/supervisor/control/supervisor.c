@@ -225,6 +225,7 @@ void supervise(const struct tracing_options *options, struct link_ends ends, con
 		.strays = g_hash_table_new(NULL, NULL),
 		.deferred = g_array_new(false, false, sizeof(struct wait_result)),
 		.spaces = g_ptr_array_new(),
+		.spare_caches = g_array_new(false, false, sizeof(struct spare_cache)),
 		.copies = g_array_new(false, false, sizeof(struct copy)),
 		.has_stops = true,
 		.program = &program,

@@ -9,6 +9,7 @@
 #include "tracer/base/procfs.h"
 #include "tracer/protocol/page_heat.h"
 #include "tracer/protocol/page_rows.h"
+#include "tracer/supervisor/counters/accessor_readout.h"
 #include "tracer/supervisor/counters/line_readout.h"
 #include "tracer/supervisor/counters/readout.h"
 #include "tracer/supervisor/process/agent_link.h"
@@ -32,7 +33,6 @@ struct page_readout {
 	struct page_packer pages;
 	struct page_packer mapped_pages;
 	GArray *discounts;
-	uint64_t *accessor_counts;
 	// All threads' counters for some cells, added up. NULL while they are all zero.
 	struct cell_counters *sums;
 	int64_t sums_offset; // From the GS base.
@@ -117,24 +117,6 @@ static void read_cells(struct page_readout *read_out)
 	}
 }
 
-static void add_accessors(void *context, int64_t gs_offset, const uint64_t *words, size_t count)
-{
-	struct page_readout *read_out = context;
-	for (size_t i = 0; i < count; i++) {
-		size_t accessor = (accessor_offset(0) - gs_offset) / sizeof(*words) - i;
-		if (words[i] && accessor < read_out->space->agent->cache->probes->len)
-			read_out->accessor_counts[accessor] += words[i];
-	}
-}
-
-static void read_accessors(struct page_readout *read_out)
-{
-	const struct agent_link *link = read_out->space->agent;
-	int64_t lowest = accessor_offset(link->cache->probes->len) & -HEAP_PAGE_SIZE;
-	visit_counters(read_out->space, read_out->pagemap_fd, lowest, SHADOW_DIRECTORY,
-		       add_accessors, read_out);
-}
-
 // Memory that has vanished meanwhile has read as zeros, which must not be reported.
 static void send_if_whole(struct space *space, struct event event)
 {
@@ -153,30 +135,6 @@ static void send_layout(struct space *space, int pagemap_fd,
 	field_readout_clear(&fields);
 }
 
-static GArray *list_accessors(struct page_readout *read_out)
-{
-	const GArray *probes = read_out->space->agent->cache->probes;
-	GArray *accessors = g_array_new(false, false, sizeof(struct accessor));
-	g_autofree uint64_t *counts = g_new0(uint64_t, probes->len + 1);
-	read_out->accessor_counts = counts;
-	read_accessors(read_out);
-	read_out->accessor_counts = NULL;
-	for (size_t i = 0; i < probes->len; i++) {
-		const struct probe *probe = &g_array_index(probes, struct probe, i);
-		if (!counts[i])
-			continue;
-		struct accessor accessor = {
-			frame_of_accessor(read_out->space, i + 1),
-			probe->load ? counts[i] : 0,
-			probe->store ? counts[i] : 0,
-			probe->instruction,
-			probe->is_repeated ? string_discount(counts[i], probe->width) : 0,
-		};
-		g_array_append_val(accessors, accessor);
-	}
-	return accessors;
-}
-
 static void send_accesses(struct page_readout *read_out)
 {
 	g_autoptr(GString) pages = g_string_new(NULL);
@@ -186,7 +144,7 @@ static void send_accesses(struct page_readout *read_out)
 	read_out->mapped_pages.bytes = mapped_pages;
 	read_out->discounts = discounts;
 	read_cells(read_out);
-	g_autoptr(GArray) accessors = list_accessors(read_out);
+	g_autoptr(GArray) accessors = read_accessors(read_out->space, read_out->pagemap_fd);
 	struct accesses accesses = {
 		page_rows_of(&read_out->pages),	       (void *)accessors->data, accessors->len,
 		page_rows_of(&read_out->mapped_pages), (void *)discounts->data, discounts->len

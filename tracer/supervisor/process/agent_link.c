@@ -17,6 +17,7 @@
 #include "tracer/supervisor/process/listener.h"
 #include "tracer/supervisor/process/regions.h"
 #include "tracer/supervisor/process/space.h"
+#include "tracer/supervisor/process/spare_caches.h"
 
 // Above what Java's and the sanitizers' heaps claim, and below where the kernel loads programs.
 #define LOWEST_BASE UINT64_C(0x280000000000)
@@ -24,11 +25,12 @@
 enum { BASE_CHOICES = 1024, FIRST_CHANNEL_WINDOW = 4 << 20 };
 enum { READ_WRITE = PROT_READ | PROT_WRITE };
 
-static uint64_t choose_base(const struct space *space)
+static uint64_t choose_base(const struct space *space, const struct cache *spare)
 {
 	size_t count;
 	const struct mapping *mappings = maps_mappings(space->maps, &count);
-	uint64_t base = LOWEST_BASE + g_random_int_range(0, BASE_CHOICES) * (4 * GIB);
+	uint64_t base = spare ? spare->out.base
+			      : LOWEST_BASE + g_random_int_range(0, BASE_CHOICES) * (4 * GIB);
 	for (size_t i = 0; i < count; i++) {
 		if (mappings[i].end > base - AGENT_DATA_SIZE &&
 		    mappings[i].start < base + 2 * ARENA_OFFSET)
@@ -52,44 +54,75 @@ static int open_new_file(pid_t tid, const char *path)
 	return fd;
 }
 
-// The file is made in the target, where we can open it whatever its user and namespaces.
-static int map_new_file(struct injection *injection, uint64_t name, uint64_t address, uint64_t size,
-			bool is_code)
+static const char file_name[] = "ptrace-mtrace";
+
+// The file is made in the target, where we can open it whatever its user and namespaces. Returns
+// our descriptor, or -1. The target's, if it is not negative, must be closed in either case.
+static int make_file(struct injection *injection, long *ret_remote)
 {
-	long remote = inject(injection, SYS_memfd_create, name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
-	if (remote < 0) {
-		errno = (int)-remote;
-		return -1;
-	}
-	g_autofree char *path = g_strdup_printf("fd/%ld", remote);
-	int fd = -1;
-	if (inject_map(injection, address, size, is_code ? PROT_READ | PROT_EXEC : READ_WRITE,
-		       is_code ? MAP_PRIVATE : MAP_SHARED, remote))
-		fd = open_new_file(injection->thread->tid, path);
+	struct space *space = injection->thread->space;
+	uint64_t name = space->agent->base - sizeof(file_name);
+	space_write(space, name, file_name, sizeof(file_name));
+	*ret_remote = inject(injection, SYS_memfd_create, name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+	errno = (int)-*ret_remote;
+	g_autofree char *path = g_strdup_printf("fd/%ld", *ret_remote);
+	return *ret_remote < 0 ? -1 : open_new_file(injection->thread->tid, path);
+}
+
+static void close_remote(struct injection *injection, long remote)
+{
 	int cause = errno;
-	inject(injection, SYS_close, remote);
+	if (remote >= 0)
+		inject(injection, SYS_close, remote);
 	errno = cause;
-	return fd;
+}
+
+static bool map_cache_file(struct injection *injection, long remote)
+{
+	const struct agent_link *link = injection->thread->space->agent;
+	return inject_map(injection, link->base, link->cache_window, PROT_READ | PROT_EXEC,
+			  MAP_PRIVATE, remote);
+}
+
+// The link may have a spare cache already.
+static bool map_cache(struct injection *injection, struct agent_link *link)
+{
+	long remote;
+	int fd = make_file(injection, &remote);
+	bool mapped = fd >= 0 &&
+		      (link->cache ? cache_move_to(link->cache, fd)
+				   : (link->cache = cache_create(fd, link->base,
+								 link->cache_window)) != NULL) &&
+		      map_cache_file(injection, remote);
+	close_remote(injection, remote);
+	return mapped;
+}
+
+static bool map_channel_file(struct injection *injection, struct space *space)
+{
+	const struct agent_link *link = space->agent;
+	long remote;
+	int fd = make_file(injection, &remote);
+	space->channel_file =
+		fd >= 0 ? channel_file_create(fd, space->supervisor->options->depth) : NULL;
+	bool mapped = space->channel_file &&
+		      inject_map(injection, link->base + CHANNEL_FILE_OFFSET, link->channel_window,
+				 READ_WRITE, MAP_SHARED, remote);
+	close_remote(injection, remote);
+	if (!mapped)
+		g_clear_pointer(&space->channel_file, channel_file_unref);
+	return mapped;
 }
 
 static bool map_agent(struct injection *injection, struct space *space)
 {
-	static const char name[] = "ptrace-mtrace";
+	const struct supervisor *supervisor = space->supervisor;
 	struct agent_link *link = space->agent;
-	uint64_t data = link->base - AGENT_DATA_SIZE, name_address = link->base - sizeof(name);
-	if (!inject_map(injection, data, AGENT_DATA_SIZE, READ_WRITE, MAP_PRIVATE, -1) ||
-	    !space_write(space, name_address, name, sizeof(name)))
+	uint64_t data = link->base - AGENT_DATA_SIZE;
+	if (!inject_map(injection, data, AGENT_DATA_SIZE, READ_WRITE, MAP_PRIVATE, -1))
 		return false;
 	inject(injection, SYS_madvise, data, HEAP_PAGE_SIZE, MADV_WIPEONFORK);
-	int fd = map_new_file(injection, name_address, link->base, link->cache_window, true);
-	link->cache = fd >= 0 ? cache_create(fd, link->base) : NULL;
-	if (!link->cache)
-		return false;
-	fd = map_new_file(injection, name_address, link->base + CHANNEL_FILE_OFFSET,
-			  link->channel_window, false);
-	const struct supervisor *supervisor = space->supervisor;
-	space->channel_file = fd >= 0 ? channel_file_create(fd, supervisor->options->depth) : NULL;
-	if (!space->channel_file)
+	if (!map_cache(injection, link) || !map_channel_file(injection, space))
 		return false;
 	space->channel_file->calls_come_fast = !link->counts_accesses;
 	space->channel_file->header->is_contended = supervisor->contention.is_contended;
@@ -120,39 +153,53 @@ static void configure(struct space *space)
 	start_generation(space, 0);
 }
 
-// A process with no descriptor to spare can have two more for as long as it is frozen.
-static void make_room_for_descriptors(pid_t pid, struct rlimit *ret_old)
+// A process with no descriptor to spare can have one more for as long as it is frozen. Returns the
+// limit to restore.
+static struct rlimit make_room_for_descriptors(pid_t pid)
 {
-	if (prlimit(pid, RLIMIT_NOFILE, NULL, ret_old) == 0)
-		prlimit(pid, RLIMIT_NOFILE,
-			&(struct rlimit){ ret_old->rlim_max, ret_old->rlim_max }, NULL);
+	struct rlimit old = { 0 };
+	if (prlimit(pid, RLIMIT_NOFILE, NULL, &old) == 0)
+		prlimit(pid, RLIMIT_NOFILE, &(struct rlimit){ old.rlim_max, old.rlim_max }, NULL);
+	return old;
+}
+
+static void restore_descriptor_limit(pid_t pid, struct rlimit limit)
+{
+	if (limit.rlim_max)
+		prlimit(pid, RLIMIT_NOFILE, &limit, NULL);
 }
 
 bool agent_install(struct thread *thread, GError **error)
 {
 	struct space *space = thread->space;
+	g_autofree char *key = spare_cache_key(thread);
+	struct cache *spare = spare_cache_take(space->supervisor, key);
+	uint64_t base = choose_base(space, spare);
+	if (spare && spare->out.base != base)
+		g_clear_pointer(&spare, cache_unref);
 	space->agent = g_new(struct agent_link, 1);
 	*space->agent = (struct agent_link){
-		.base = choose_base(space),
-		.cache_window = FIRST_CACHE_SIZE,
+		.cache = spare,
+		.cache_key = g_ref_string_new(key),
+		.base = base,
+		.cache_window = spare ? spare->size : FIRST_CACHE_SIZE,
 		.channel_window = FIRST_CHANNEL_WINDOW,
 		.areas = g_ptr_array_new(),
 		.regions = regions_create(NULL),
 		.counts_accesses = space->supervisor->options->mode == MODE_WATCH,
 	};
-	struct rlimit descriptors = { 0 };
-	make_room_for_descriptors(space->pid, &descriptors);
+	struct rlimit descriptors = make_room_for_descriptors(space->pid);
 	INJECTION(injection, thread);
 	bool mapped =
 		map_agent(&injection, space) || fail_errno(error, "the agent could not be mapped");
 	injection_end(&injection);
-	if (descriptors.rlim_max)
-		prlimit(space->pid, RLIMIT_NOFILE, &descriptors, NULL);
+	restore_descriptor_limit(space->pid, descriptors);
 	if (mapped) {
 		configure(space);
 	} else {
 		agent_remove(thread);
-		g_clear_pointer(&space->agent, agent_link_destroy);
+		g_clear_pointer(&space->agent->cache, cache_unref);
+		agent_link_destroy(space);
 	}
 	return mapped;
 }
@@ -161,6 +208,8 @@ void agent_inherit(struct space *child, const struct space *parent)
 {
 	struct agent_link *link = child->agent = g_memdup2(parent->agent, sizeof(*link));
 	cache_ref(link->cache);
+	g_ref_string_acquire(link->cache_key);
+	link->retired_accessors = NULL;
 	mailboxes_ref(link->mailboxes);
 	link->regions = regions_create(parent->agent->regions);
 	link->areas = g_ptr_array_new();
@@ -193,12 +242,16 @@ void agent_adopt(struct space *child)
 	start_generation(child, space_peek(child, AGENT_ADDRESS(link, cell_count)));
 }
 
-void agent_link_destroy(struct agent_link *link)
+void agent_link_destroy(struct space *space)
 {
+	struct agent_link *link = g_steal_pointer(&space->agent);
 	if (!link)
 		return;
 	regions_destroy(link->regions);
-	g_clear_pointer(&link->cache, cache_unref);
+	if (link->cache)
+		spare_cache_offer(space->supervisor, link->cache_key, link->cache);
+	g_ref_string_release(link->cache_key);
+	g_clear_pointer(&link->retired_accessors, g_hash_table_unref);
 	g_clear_pointer(&link->mailboxes, mailboxes_unref);
 	g_ptr_array_unref(link->areas);
 	g_free(link);
@@ -279,25 +332,51 @@ bool agent_map(struct injection *injection, uint64_t start, uint64_t size)
 	return true;
 }
 
+// A fresh cache is filled again with all that is live, so that must be the smaller part. With
+// --layout the counters of fields name their accessors, whose numbers a renewal would give away.
+static bool is_worth_renewing(struct space *space)
+{
+	const struct agent_link *link = space->agent;
+	const struct cache *cache = link->cache;
+	if (!space->engine->copies_all_code || space->supervisor->options->counts_fields ||
+	    link->unrenewable_size == cache->size)
+		return false;
+	return cache->size >= MAX_CACHE_SIZE || cache->region_count >= MAX_REGIONS / 2 ||
+	       2 * regions_live_code(space) < cache_code_size(cache);
+}
+
 // Every process that shares the cache may reach new code through a link, so all must map it.
-// They start early, so that seldom does one have to wait for another.
+static void ask_all_to_map(struct supervisor *supervisor, struct cache *cache)
+{
+	cache->size_mapped_by_all = cache->size;
+	FOR_EACH_SPACE (space, supervisor) {
+		const struct agent_link *link = space->agent;
+		if (link && link->cache == cache && link->cache_window < cache->size &&
+		    !space->held_at_exit) {
+			space_request(space, JOB_GROW_CACHE);
+			cache->size_mapped_by_all =
+				MIN(cache->size_mapped_by_all, link->cache_window);
+		}
+	}
+}
+
+// Both jobs are asked for early, so that a process seldom has to wait for one.
 bool agent_make_room(struct space *space)
 {
 	struct cache *cache = space->agent->cache;
-	if (!cache_has_room(cache, cache->size / 8 * 7) && !cache_grow(cache) &&
-	    !cache_has_room(cache, cache->size)) {
+	if (!cache_has_room(cache, cache->size / 8 * 7) && !(space->jobs & JOB_RENEW_CACHE)) {
+		if (is_worth_renewing(space))
+			space_request(space, JOB_RENEW_CACHE);
+		else
+			cache_grow(cache);
+	}
+	if (!cache_has_room(cache, cache->size) && !cache_grow(cache)) {
 		space_give_up(space, "its code outgrew the tracer's code cache");
 		return false;
 	}
-	uint64_t limit = cache->size;
-	FOR_EACH_SPACE (other, space->supervisor) {
-		if (other->agent && other->agent->cache == cache &&
-		    other->agent->cache_window < cache->size && !other->held_at_exit) {
-			space_request(other, JOB_GROW_CACHE);
-			limit = MIN(limit, other->agent->cache_window);
-		}
-	}
-	if (cache_has_room(cache, limit))
+	if (cache->size_mapped_by_all < cache->size)
+		ask_all_to_map(space->supervisor, cache);
+	if (cache_has_room(cache, cache->size_mapped_by_all))
 		return true;
 	space_request(space, JOB_REENTER);
 	return false;
@@ -311,6 +390,31 @@ bool agent_widen_cache(struct thread *thread)
 	return inject_widen(&injection, link->base, &link->cache_window, link->cache->size) &&
 	       (!link->counts_accesses ||
 		agent_set(space, accessor_bytes, accessor_bytes_for(link->cache_window)));
+}
+
+struct cache *agent_replace_cache(struct thread *thread)
+{
+	struct space *space = thread->space;
+	struct agent_link *link = space->agent;
+	INJECTION(injection, thread);
+	if (!injection_allow_any_call(&injection, false))
+		return NULL;
+	struct rlimit descriptors = make_room_for_descriptors(space->pid);
+	long remote;
+	int fd = make_file(&injection, &remote);
+	restore_descriptor_limit(space->pid, descriptors);
+	struct cache *fresh = fd >= 0 ? cache_create(fd, link->base, link->cache_window) : NULL;
+	// Frozen threads have their own registers, and need nothing of the agent's code.
+	if (fresh && (inject(&injection, SYS_munmap, link->base, link->cache_window) != 0 ||
+		      !map_cache_file(&injection, remote))) {
+		g_clear_pointer(&fresh, cache_unref);
+		if (!injection.lost)
+			space_give_up(space, "its code cache could not be mapped again");
+	}
+	close_remote(&injection, remote);
+	struct cache *old = link->cache;
+	link->cache = fresh ?: old;
+	return fresh ? old : NULL;
 }
 
 void agent_forget(struct agent_link *link, uint64_t start, uint64_t end)

@@ -6,6 +6,9 @@
 
 struct agent_link {
 	struct cache *cache;
+	char *cache_key; // A reference-counted string; see spare_caches.h.
+	uint64_t unrenewable_size; // A renewal of the cache has failed at this size.
+	GHashTable *retired_accessors; // See accessor_readout.h. It may be NULL.
 	struct mailboxes *mailboxes;
 	uint64_t base;
 	uint64_t cache_window; // How much of each file this process has mapped.
@@ -41,7 +44,7 @@ bool agent_install(struct thread *thread, GError **error);
 void agent_inherit(struct space *child, const struct space *parent);
 // Makes the inherited agent record for the child.
 void agent_adopt(struct space *child);
-void agent_link_destroy(struct agent_link *link);
+void agent_link_destroy(struct space *space);
 void agent_remove(struct thread *thread);
 
 // No thread is found in the area any more, but its counters stay.
@@ -54,6 +57,9 @@ bool agent_map(struct injection *injection, uint64_t start, uint64_t size);
 bool agent_make_room(struct space *space);
 // Maps the part of the cache that has been added.
 bool agent_widen_cache(struct thread *thread);
+// Maps an empty cache in place of the process's own, which is returned. All threads must be frozen.
+// Returns NULL on failure, and gives up on the process if that has left it without a cache.
+struct cache *agent_replace_cache(struct thread *thread);
 
 void agent_forget(struct agent_link *link, uint64_t start, uint64_t end);
 

@@ -8,9 +8,11 @@
 #include "tracer/supervisor/process/registry.h"
 #include "tracer/supervisor/process/remapping.h"
 #include "tracer/supervisor/process/space.h"
+#include "tracer/supervisor/translate/dead_code.h"
+#include "tracer/supervisor/translate/reuse.h"
 
 struct regions {
-	GPtrArray *fixed;
+	GPtrArray *fixed; // These are in order of address, and do not overlap.
 	GHashTable *changing; // By address.
 	GByteArray *valid; // A bit for each region id, as the agent has it.
 	GArray *rewritten; // Spans of modules' code that have been writable.
@@ -101,6 +103,31 @@ static struct region *add_changing(struct space *space, uint64_t page, const str
 	return region;
 }
 
+// Returns the index of the first region that ends above `address`, or the number of regions.
+static guint seek_fixed(const GPtrArray *fixed, uint64_t address)
+{
+	guint low = 0;
+	for (guint high = fixed->len; low < high;) {
+		guint middle = low + (high - low) / 2;
+		if (((const struct region *)fixed->pdata[middle])->end <= address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+// The kernel may have joined the mapping at `pc` to one that has a region already.
+static struct range span_between_fixed(const GPtrArray *fixed, struct range span, uint64_t pc)
+{
+	guint next = seek_fixed(fixed, pc);
+	if (next > 0)
+		span.start = MAX(span.start, ((const struct region *)fixed->pdata[next - 1])->end);
+	if (next < fixed->len)
+		span.end = MIN(span.end, ((const struct region *)fixed->pdata[next])->start);
+	return span;
+}
+
 // Narrows *span to the code around `pc` that has never been writable. Returns false if there is
 // none.
 static bool narrow_to_fixed(const struct regions *regions, uint64_t pc, struct range *span)
@@ -117,7 +144,27 @@ static bool narrow_to_fixed(const struct regions *regions, uint64_t pc, struct r
 	return true;
 }
 
-static struct region *add_region(struct space *space, uint64_t pc)
+static struct region *add_fixed(struct space *space, const struct translator *translator,
+				struct range span, const struct image *image)
+{
+	struct region *region =
+		image ? reuse_region(translator, registry_module(space, image->module)->id,
+				     image->bias, span)
+		      : NULL;
+	if (!region) {
+		region = new_region(space, span, false, image);
+		if (!region)
+			return NULL;
+		if (image)
+			reuse_offer(translator, region);
+	}
+	GPtrArray *fixed = space->agent->regions->fixed;
+	g_ptr_array_insert(fixed, (int)seek_fixed(fixed, span.start), region);
+	return region;
+}
+
+static struct region *add_region(struct space *space, const struct translator *translator,
+				 uint64_t pc)
 {
 	space_find_code(space, pc);
 	const struct mapping *mapping = maps_mapping_at(space->maps, pc);
@@ -134,27 +181,37 @@ static struct region *add_region(struct space *space, uint64_t pc)
 	    (!image || !*mapping->name || mapping->shared || mapping->protection & PROT_WRITE ||
 	     !narrow_to_fixed(space->agent->regions, pc, &span)))
 		return add_changing(space, pc & -HEAP_PAGE_SIZE, image);
-	struct region *region = new_region(space, span, false, image);
-	if (region)
-		g_ptr_array_add(space->agent->regions->fixed, region);
+	return add_fixed(space, translator,
+			 span_between_fixed(space->agent->regions->fixed, span, pc), image);
+}
+
+struct region *regions_find(struct space *space, const struct translator *translator, uint64_t pc)
+{
+	struct regions *regions = space->agent->regions;
+	guint index = seek_fixed(regions->fixed, pc);
+	if (index < regions->fixed->len && region_holds(regions->fixed->pdata[index], pc))
+		return regions->fixed->pdata[index];
+	struct region *region =
+		g_hash_table_lookup(regions->changing, GSIZE_TO_POINTER(pc & -HEAP_PAGE_SIZE));
+	if (!region && (region = add_region(space, translator, pc)))
+		set_valid(space, region, true);
 	return region;
 }
 
-struct region *regions_find(struct space *space, uint64_t pc)
+// The protection does not matter here: a JIT compiler may have taken it away for a moment.
+static size_t read_memory(void *space, uint64_t address, void *buffer, size_t size)
 {
-	struct regions *regions = space->agent->regions;
-	// New code lies mostly in the library that came last, or in the first few.
-	for (size_t low = 0, high = regions->fixed->len; low < high--; low++) {
-		if (region_holds(regions->fixed->pdata[low], pc))
-			return regions->fixed->pdata[low];
-		if (region_holds(regions->fixed->pdata[high], pc))
-			return regions->fixed->pdata[high];
+	return space_read(space, address, buffer, size);
+}
+
+uint64_t regions_live_code(struct space *space)
+{
+	uint64_t size = live_changing_code(space->agent->cache,
+					   &(struct code_reader){ read_memory, space });
+	FOR_EACH (const struct region *, region, space->agent->regions->fixed) {
+		size += region->emitted;
 	}
-	struct region *region =
-		g_hash_table_lookup(regions->changing, GSIZE_TO_POINTER(pc & -HEAP_PAGE_SIZE));
-	if (!region && (region = add_region(space, pc)))
-		set_valid(space, region, true);
-	return region;
+	return size;
 }
 
 static bool drop_if_within(struct space *space, const struct region *region, uint64_t start,
@@ -195,9 +252,11 @@ static bool drop(struct space *space, uint64_t start, uint64_t end)
 	struct regions *regions = space->agent->regions;
 	drop_changing(space, start, end);
 	size_t count = regions->fixed->len;
-	for (size_t i = count; i--;) {
-		if (drop_if_within(space, regions->fixed->pdata[i], start, end))
-			g_ptr_array_remove_index(regions->fixed, i);
+	for (guint i = seek_fixed(regions->fixed, start);
+	     i < regions->fixed->len &&
+	     drop_if_within(space, regions->fixed->pdata[i], start, end);) {
+		region_forget_bytes(regions->fixed->pdata[i]);
+		g_ptr_array_remove_index(regions->fixed, i);
 	}
 	return regions->fixed->len < count;
 }

@@ -3,6 +3,7 @@
 
 #include "tracer/supervisor/process/state.h"
 #include "tracer/supervisor/translate/region.h"
+#include "tracer/supervisor/translate/unit.h"
 
 // Returns a copy of `parent`, or empty if that is NULL.
 struct regions *regions_create(const struct regions *parent);
@@ -10,7 +11,9 @@ void regions_destroy(struct regions *regions);
 
 // Returns the region of the code at `pc`, made valid for the agent. Returns NULL if nothing can run
 // there.
-struct region *regions_find(struct space *space, uint64_t pc);
+struct region *regions_find(struct space *space, const struct translator *translator, uint64_t pc);
+// Returns how many bytes of the cache the process could still run.
+uint64_t regions_live_code(struct space *space);
 
 // A system call has changed these mappings. Returns true if threads may be running void
 // translations.

@@ -25,6 +25,7 @@ enum job {
 	JOB_REPORT = 16,
 	JOB_DETACH = 32,
 	JOB_REAP = 64, // See copies.h.
+	JOB_RENEW_CACHE = 128, // See renewal.h.
 };
 
 // An allocator call that a signal handler has interrupted.
@@ -192,6 +193,11 @@ static inline bool space_is_traced(const struct space *space)
 	return space->engine->add_thread;
 }
 
+struct spare_cache {
+	char *key;
+	struct cache *cache;
+};
+
 struct supervisor {
 	const struct tracing_options *options;
 	struct uplink *uplink;
@@ -205,6 +211,7 @@ struct supervisor {
 	GHashTable *strays; // Tids of lost threads that are to be let go if they ever stop.
 	GArray *deferred; // Of struct wait_result, met while waiting for something else.
 	GPtrArray *spaces;
+	GArray *spare_caches; // The oldest is first; see spare_caches.h.
 	bool has_jobs; // Some space may have jobs, or be frozen.
 	bool has_stops; // A SIGCHLD has been taken, and not every wait status collected since.
 	GArray *copies; // Of struct copy, the oldest first.

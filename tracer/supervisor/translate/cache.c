@@ -1,6 +1,7 @@
 // Lays out the cache's file, and keeps the hash table in which the agent finds translations.
 #include "tracer/supervisor/translate/cache.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <sys/mman.h>
@@ -15,6 +16,7 @@ extern const uint32_t agent_image[] __attribute__((visibility("hidden")));
 extern const uint8_t agent_image_end[] __attribute__((visibility("hidden")));
 
 enum { FIRST_LOG_ENTRIES = 13, HEADER_SIZE = sizeof(struct cache_header), TABLE_ALIGNMENT = 256 };
+enum { POPULATED_AT_ONCE = 64 << 10 }; // The kernel maps this much at a target's page fault.
 
 // A table of entries is known by one word, packed as in struct cache_header.
 static unsigned log_entries(const struct cache *cache)
@@ -48,7 +50,8 @@ static void publish_table(struct cache *cache, uint32_t packed)
 static void set_memory(struct cache *cache, uint8_t *memory, uint32_t used)
 {
 	cache->memory = memory;
-	cache->out.code = (struct code){ memory + used, cache->out.base - (uintptr_t)memory };
+	cache->out.code =
+		(struct code){ memory + used, .bias = cache->out.base - (uintptr_t)memory };
 }
 
 static pthread_mutex_t *lifeline(const struct cache *cache)
@@ -77,9 +80,8 @@ static void hold_lifeline(const struct cache *cache)
 	pthread_mutex_lock(lifeline(cache));
 }
 
-static void release(void *pointer)
+static void close_file(const struct cache *cache)
 {
-	struct cache *cache = pointer;
 	if (cache->header != MAP_FAILED) {
 		pthread_mutex_unlock(lifeline(cache));
 		munmap(cache->header, 2 * (size_t)HEADER_SIZE);
@@ -87,49 +89,86 @@ static void release(void *pointer)
 	if (cache->memory != MAP_FAILED)
 		munmap(cache->memory, cache->size);
 	close(cache->fd);
-	g_array_unref(cache->out.recoveries);
-	recovery_store_clear(&cache->recoveries);
-	g_array_unref(cache->probes);
-	g_hash_table_unref(cache->changing_pages);
 }
 
-struct cache *cache_create(int fd, uint64_t base)
+// The file begins with `content`, and is used up to there.
+static bool open_file(struct cache *cache, int fd, const void *content, uint32_t size)
 {
-	struct cache *cache = g_rc_box_new0(struct cache);
 	cache->fd = fd;
-	cache->size = FIRST_CACHE_SIZE;
+	cache->header = MAP_FAILED;
+	cache->size_mapped_by_all = cache->size;
+	cache->populated = size;
+	set_memory(cache, mmap(NULL, cache->size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0), size);
+	if (cache->memory != MAP_FAILED && fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK) == 0 &&
+	    ftruncate(fd, (off_t)cache->size) == 0 && pwrite(fd, content, size, 0) == (ssize_t)size)
+		cache->header = map_header(fd);
+	if (cache->header == MAP_FAILED)
+		return false;
+	fcntl(fd, F_ADD_SEALS, F_SEAL_FUTURE_WRITE);
+	hold_lifeline(cache);
+	return true;
+}
+
+static GHashTable *new_region_table(void)
+{
+	return g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)region_unref);
+}
+
+struct cache *cache_create(int fd, uint64_t base, uint64_t size)
+{
+	struct cache *cache = g_new0(struct cache, 1);
+	cache->references = 1;
+	cache->size = size;
 	cache->out.base = base;
 	cache->out.recoveries = g_array_new(false, false, sizeof(struct recovery));
 	recovery_store_init(&cache->recoveries);
 	cache->probes = g_array_new(false, false, sizeof(struct probe));
-	cache->changing_pages =
-		g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)region_unref);
-	cache->header = MAP_FAILED;
-	set_memory(cache, mmap(NULL, cache->size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0), 0);
-	if (cache->memory != MAP_FAILED && fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK) == 0 &&
-	    ftruncate(fd, FIRST_CACHE_SIZE) == 0)
-		cache->header = map_header(fd);
-	if (cache->header == MAP_FAILED) {
+	cache->changing_pages = new_region_table();
+	cache->module_regions = new_region_table();
+	if (!open_file(cache, fd, agent_image, agent_image_end - (const uint8_t *)agent_image)) {
 		cache_unref(cache);
 		return NULL;
 	}
-	fcntl(fd, F_ADD_SEALS, F_SEAL_FUTURE_WRITE);
-	memcpy(cache->memory, agent_image, agent_image_end - (const uint8_t *)agent_image);
-	reserve(cache, AGENT_CODE_SIZE + HEADER_SIZE, 1);
-	hold_lifeline(cache);
+	set_memory(cache, cache->memory, AGENT_CODE_SIZE + HEADER_SIZE);
 	publish_table(cache, add_table(cache, FIRST_LOG_ENTRIES));
 	record_boundary(&cache->out, 0);
 	return cache;
 }
 
+bool cache_move_to(struct cache *cache, int fd)
+{
+	const struct cache old = *cache;
+	uint32_t used = output_offset(&old.out);
+	bool opened = open_file(cache, fd, old.memory, used);
+	int cause = errno;
+	close_file(&old);
+	errno = cause;
+	if (!opened)
+		return false;
+	madvise(cache->memory, used, MADV_POPULATE_READ);
+	memset(entries(cache, cache->entries), 0, sizeof(struct entry) << log_entries(cache));
+	cache->entry_count = 0;
+	publish_table(cache, cache->entries);
+	return true;
+}
+
 struct cache *cache_ref(struct cache *cache)
 {
-	return g_rc_box_acquire(cache);
+	cache->references++;
+	return cache;
 }
 
 void cache_unref(struct cache *cache)
 {
-	g_rc_box_release_full(cache, release);
+	if (--cache->references)
+		return;
+	close_file(cache);
+	g_array_unref(cache->out.recoveries);
+	recovery_store_clear(&cache->recoveries);
+	g_array_unref(cache->probes);
+	g_hash_table_unref(cache->changing_pages);
+	g_hash_table_unref(cache->module_regions);
+	g_free(cache);
 }
 
 bool cache_grow(struct cache *cache)
@@ -150,6 +189,15 @@ bool cache_has_room(const struct cache *cache, uint64_t limit)
 	return output_offset(&cache->out) + (uint64_t)MAX_UNIT_LENGTH * MAX_EXPANSION +
 		       larger_table <
 	       limit;
+}
+
+void cache_populate(struct cache *cache)
+{
+	uint32_t next = (output_offset(&cache->out) + POPULATED_AT_ONCE / 2) & -POPULATED_AT_ONCE;
+	if (next < cache->populated)
+		return;
+	madvise(cache->memory + next, POPULATED_AT_ONCE, MADV_POPULATE_WRITE);
+	cache->populated = next + POPULATED_AT_ONCE;
 }
 
 uint64_t cache_trampoline(const struct cache *cache, enum trampoline trampoline)
@@ -173,6 +221,9 @@ uint32_t cache_add_data(struct cache *cache, const void *data, size_t size)
 {
 	uint32_t offset = reserve(cache, size, 8);
 	memcpy(cache->memory + offset, data, size);
+	GPtrArray *constants = cache->out.code.wide_constants;
+	for (size_t at = 0; constants && at + sizeof(uint64_t) <= size; at += sizeof(uint64_t))
+		g_ptr_array_add(constants, cache->memory + offset + at);
 	return offset;
 }
 
@@ -217,4 +268,17 @@ void cache_add_entry(struct cache *cache, struct entry entry)
 	slot->is_return_site = entry.is_return_site;
 	store_release(&slot->offset, entry.offset);
 	store_release(&slot->tagged_pc, entry.tagged_pc);
+}
+
+const struct entry *cache_entry_table(const struct cache *cache, size_t *ret_length)
+{
+	*ret_length = (size_t)1 << log_entries(cache);
+	return entries(cache, cache->entries);
+}
+
+uint64_t cache_code_size(const struct cache *cache)
+{
+	uint64_t slots = (UINT64_C(2) << log_entries(cache)) - (1 << FIRST_LOG_ENTRIES);
+	return output_offset(&cache->out) - AGENT_CODE_SIZE - HEADER_SIZE -
+	       slots * sizeof(struct entry);
 }

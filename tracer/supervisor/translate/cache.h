@@ -30,8 +30,11 @@ struct probe {
 };
 
 struct cache {
+	uint32_t references;
 	int fd;
 	uint64_t size;
+	uint64_t size_mapped_by_all; // Every process that runs from it has mapped this much.
+	uint32_t populated; // The file has its pages up to here.
 	uint8_t *memory;
 	struct cache_header *header;
 	struct output out; // Its base is the agent's address in the targets.
@@ -41,10 +44,14 @@ struct cache {
 	uint32_t region_count;
 	GArray *probes; // Indexed by accessor, which is also the order in the cache.
 	GHashTable *changing_pages; // From an address to its struct region.
+	GHashTable *module_regions; // The latest for each stretch of a module; see reuse.h.
 };
 
 // Takes `fd`, an empty file. NULL, with errno set, on failure.
-struct cache *cache_create(int fd, uint64_t base);
+struct cache *cache_create(int fd, uint64_t base, uint64_t size);
+// Takes `fd`, an empty file, in place of the cache's own, which is left as it is. The new file gets
+// all code, but no entries. On failure this sets errno, and the cache can only be released.
+bool cache_move_to(struct cache *cache, int fd);
 struct cache *cache_ref(struct cache *cache);
 void cache_unref(struct cache *cache);
 
@@ -54,6 +61,8 @@ bool cache_grow(struct cache *cache);
 // bytes.
 bool cache_has_room(const struct cache *cache, uint64_t limit);
 
+// Has the kernel supply the next pages together, which spares both processes most page faults.
+void cache_populate(struct cache *cache);
 uint64_t cache_trampoline(const struct cache *cache, enum trampoline trampoline);
 // Returns whether `address` lies in the agent or in translated code.
 bool cache_holds(const struct cache *cache, uint64_t address);
@@ -68,6 +77,10 @@ uint32_t cache_add_data(struct cache *cache, const void *data, size_t size);
 uint32_t cache_find_entry(const struct cache *cache, uint64_t tagged_pc, uint32_t region);
 // The code must be complete: threads may enter at once. Replaces an older entry.
 void cache_add_entry(struct cache *cache, struct entry entry);
+// An empty slot of this table has no tagged pc.
+const struct entry *cache_entry_table(const struct cache *cache, size_t *ret_length);
+// How many bytes it holds besides the agent and the tables of entries.
+uint64_t cache_code_size(const struct cache *cache);
 
 // A unit has at most MAX_UNIT_LENGTH instructions, and each takes at most MAX_EXPANSION bytes.
 enum { FIRST_CACHE_SIZE = 32 << 20, MAX_UNIT_LENGTH = 4096, MAX_EXPANSION = 768 };

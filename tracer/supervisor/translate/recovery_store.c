@@ -19,6 +19,7 @@ enum { STEPS_PER_RECOVERY = sizeof(struct recovery) / sizeof(struct step) };
 struct batch {
 	uint32_t at; // Of its first recovery record.
 	uint32_t first_step;
+	uint64_t distance_moved; // It is added to each pc.
 };
 
 void recovery_store_init(struct recovery_store *store)
@@ -56,7 +57,7 @@ void recovery_store_add(struct recovery_store *store, GArray *recoveries)
 	if (!recoveries->len)
 		return;
 	const struct recovery *all = &g_array_index(recoveries, struct recovery, 0);
-	struct batch batch = { all->at, store->steps->len };
+	struct batch batch = { all->at, store->steps->len, 0 };
 	g_array_append_val(store->batches, batch);
 	g_array_set_size(store->steps,
 			 batch.first_step + recoveries->len * (1 + STEPS_PER_RECOVERY));
@@ -67,6 +68,11 @@ void recovery_store_add(struct recovery_store *store, GArray *recoveries)
 		end = pack(end, &all[i ? i - 1 : 0], &all[i]);
 	g_array_set_size(store->steps, batch.first_step + (end - first));
 	g_array_set_size(recoveries, 0);
+}
+
+void recovery_store_move(struct recovery_store *store, uint32_t batch, uint64_t distance)
+{
+	g_array_index(store->batches, struct batch, batch).distance_moved += distance;
 }
 
 GArray *recovery_store_unpack(const struct recovery_store *store, uint32_t offset)
@@ -89,6 +95,7 @@ GArray *recovery_store_unpack(const struct recovery_store *store, uint32_t offse
 						      step->owes_return_address };
 		} else {
 			memcpy(&recovery, step + 1, sizeof(recovery));
+			recovery.tagged_pc += batch->distance_moved;
 			i += STEPS_PER_RECOVERY;
 		}
 		g_array_append_val(recoveries, recovery);

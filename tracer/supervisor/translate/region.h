@@ -11,8 +11,27 @@
 
 enum { CHUNKS_KEPT = 64 };
 
+// Where a translation has taken the description of a hook from.
+struct used_hook {
+	uint64_t place; // It counts from the region's start.
+	uint32_t offset; // Its cached_hook lies here in the cache.
+};
+
+// All that the translations of a module's code depend on.
+struct reuse_notes {
+	uint32_t settings; // Those of the translator, as bits.
+	bool is_movable; // Nothing in the cache leads to its translations.
+	bool is_inconsistent; // A page has read differently at two times.
+	struct map checksums; // Of each page that was read, by its number in the region.
+	GArray *hooks; // Of struct used_hook.
+	GArray *addresses; // The offsets in the cache of the original addresses, as uint32_t.
+	GArray *batches; // The numbers of its batches of recovery records, likewise.
+	GArray *entries; // Of struct entry, while it is movable.
+};
+
 struct region {
 	uint32_t id;
+	uint32_t references;
 	uint64_t start;
 	uint64_t end;
 	bool can_change;
@@ -23,9 +42,11 @@ struct region {
 	struct map pending;
 	GArray *links;
 	struct map flag_returners; // Functions whose callers read the flags that they leave.
-	struct map pages; // From a page number to its index in `labels`, plus one.
-	GPtrArray *labels; // Of struct page_labels.
+	struct page_labels **labels; // For each page, or NULL.
 	struct code_chunk *chunks[CHUNKS_KEPT]; // Bytes that were read lately, by page number.
+	uint64_t emitted; // How many bytes of the cache its translations take.
+	GArray *units; // If it can change: a struct changing_unit for each; see dead_code.h.
+	struct reuse_notes *reuse_notes; // See reuse.h. NULL if the region cannot serve again.
 };
 
 // A jump or call that goes to a stub until its target is translated.
@@ -42,6 +63,7 @@ struct code_reader {
 };
 
 struct region *region_create(uint32_t id, uint64_t start, uint64_t end, bool can_change);
+void region_keep_reuse_notes(struct region *region, uint32_t settings);
 struct region *region_ref(struct region *region);
 void region_unref(struct region *region);
 
@@ -63,6 +85,9 @@ struct code_chunk {
 const struct code_chunk *region_chunk(struct region *region, uint64_t address,
 				      const struct code_reader *reader);
 void region_forget_bytes(struct region *region);
+// Whether each page that was ever read for it has the same bytes from `start` on.
+bool region_has_same_bytes(const struct region *region, uint64_t start,
+			   const struct code_reader *reader);
 
 // A place in the cache that direct jumps may be linked to.
 struct label {

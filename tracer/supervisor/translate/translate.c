@@ -2,9 +2,11 @@
 #include "tracer/supervisor/translate/translate.h"
 
 #include "tracer/supervisor/translate/allocator_code.h"
+#include "tracer/supervisor/translate/dead_code.h"
 #include "tracer/supervisor/translate/link.h"
 #include "tracer/supervisor/translate/liveness.h"
 #include "tracer/supervisor/translate/program_code.h"
+#include "tracer/supervisor/translate/reuse.h"
 #include "tracer/supervisor/translate/transfer.h"
 
 // A branch or a jump becomes the same with a 32-bit displacement. `loop` and `jrcxz` have no such
@@ -49,6 +51,8 @@ static void emit_direct_flow(struct unit *unit, const struct node *node)
 static void emit_node(struct unit *unit, const struct node *node)
 {
 	enum flow flow = node->insn.flow;
+	if (node->kind == NODE_HOOK)
+		reuse_note_hook(unit, node);
 	if (node->kind == NODE_UNSUPPORTED)
 		emit_lookup(unit, node->tagged_pc);
 	else if (node->kind == NODE_INSTRUCTION && flow >= FLOW_JUMP && flow <= FLOW_CALL)
@@ -171,11 +175,31 @@ static uint32_t translate_unit(struct unit *unit, const struct node *root)
 	g_autoptr(GArray) edges = g_array_sized_new(false, false, sizeof(struct jump_edge), 128);
 	unit->nodes = nodes;
 	unit->edges = edges;
+	uint64_t size_before = cache_code_size(unit->translator->cache);
 	discover(unit, root);
 	find_flag_returners(unit);
 	emit_nodes(unit);
 	link_unit(unit);
+	if (unit->region->can_change)
+		note_changing_unit(unit, cache_code_size(unit->translator->cache) - size_before);
 	return entry_offset(nodes);
+}
+
+static uint32_t translate_root(struct unit *unit, const struct node *root)
+{
+	struct cache *cache = unit->translator->cache;
+	uint64_t size_before = cache_code_size(cache);
+	cache_populate(cache);
+	// What was emitted outside any unit gets a batch of its own, which never moves.
+	recovery_store_add(&cache->recoveries, unit->out->recoveries);
+	reuse_begin_unit(unit);
+	const struct label *label = region_label(unit->region, root->tagged_pc);
+	uint32_t offset = label ? link_entry(unit, root->tagged_pc, label->offset)
+				: translate_unit(unit, root);
+	recovery_store_add(&cache->recoveries, unit->out->recoveries);
+	reuse_end_unit(unit);
+	unit->region->emitted += cache_code_size(cache) - size_before;
+	return offset;
 }
 
 uint32_t translate(const struct translator *translator, struct region *region, uint64_t tagged_pc,
@@ -184,15 +208,12 @@ uint32_t translate(const struct translator *translator, struct region *region, u
 	uint32_t offset = changed ? 0 : cache_find_entry(translator->cache, tagged_pc, region->id);
 	if (offset)
 		return offset;
-	if (region->can_change)
-		region_forget_bytes(region);
 	struct unit unit = { translator, region, .out = &translator->cache->out };
 	struct node root;
 	read_node(&unit, tagged_pc, &root);
-	if (root.kind == NODE_UNSUPPORTED)
-		return 0;
-	const struct label *label = region_label(region, tagged_pc);
-	offset = label ? link_entry(&unit, tagged_pc, label->offset) : translate_unit(&unit, &root);
-	recovery_store_add(&translator->cache->recoveries, unit.out->recoveries);
+	if (root.kind != NODE_UNSUPPORTED)
+		offset = translate_root(&unit, &root);
+	if (region->can_change)
+		region_forget_bytes(region);
 	return offset;
 }
