@@ -55,6 +55,15 @@ def test_every_format_is_the_same_from_the_trace(name, tmp_path):
     assert (tmp_path / "read.log").read_bytes() == (tmp_path / "live.log").read_bytes()
 
 
+def test_libc_functions_that_only_a_debug_file_names_read_back_alike(tmp_path):
+    source = tmp_path / "clock.c"
+    source.write_text("#include <time.h>\nint main(void) { return !gmtime(&(time_t){ 0 }); }\n")
+    subprocess.run(["cc", "-g", source, "-o", tmp_path / "clock"], check=True)
+    live = trace("--record", tmp_path / "run", tmp_path / "clock", mode="breakpoint-only")
+    assert live.report.processes[0].sites_in("tzset_internal")
+    assert read(tmp_path / "run").reports == live.reports
+
+
 def test_stored_version_1_still_opens():
     parent, child = read(STORED).report.processes
     site = parent.site("lose")

@@ -30,6 +30,9 @@ static const struct own_blocks own_blocks[] = {
 	{ "__bindtextdomain", ROLE_HOUSEKEEPING },
 	{ "textdomain", ROLE_HOUSEKEEPING },
 	{ "__textdomain", ROLE_HOUSEKEEPING },
+	// Only a debug file names these two, so they would differ between a run and its trace.
+	{ "tzset_internal", ROLE_ORDINARY },
+	{ "__tzset_parse_tz", ROLE_ORDINARY },
 	{ "tzset", ROLE_HOUSEKEEPING },
 	{ "__tzset", ROLE_HOUSEKEEPING },
 	{ 0 },

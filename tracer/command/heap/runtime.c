@@ -85,7 +85,8 @@ static enum site_role role_by_function(struct runtime_sites *sites, const struct
 	GArray *functions = g_hash_table_lookup(sites->functions, file);
 	if (!functions) {
 		functions = g_array_new(FALSE, FALSE, sizeof(struct runtime_function));
-		module_each_function(file, false, note_function, functions);
+		// A trace names frames from debug files too, and must give the same roles.
+		module_each_function(file, true, note_function, functions);
 		g_hash_table_insert(sites->functions, file, functions);
 	}
 	for (guint i = 0; i < functions->len; i++) {
