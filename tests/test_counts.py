@@ -175,3 +175,11 @@ def test_counts_survive_the_growth_of_the_code_cache():
     parent, child = result.report.processes
     assert accesses(parent.site("make_counted")["totals"]) == (int(result.stdout),) * 2
     assert (parent.notes, child.notes, child["totals"]["allocations"]) == ([], [], 100)
+
+
+def test_large_blocks_that_take_turns_at_one_address():
+    process = trace("--allocator", "malloc=carve", build("large_blocks.c", "-w")).process
+    assert accesses(process["totals"]) == (0, 3 * 2500 + 3 * 1250 + 4)
+    assert accesses(process.site("second_site")["totals"]) == (0, 3 * 1250)
+    assert accesses(process.site("use_pool")["totals"]) == (0, 4)
+    assert list(pages_of(process, process.site("second_site")).values()) == [(0, 6)] * 1250

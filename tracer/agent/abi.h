@@ -157,6 +157,8 @@ union packed_unwound {
 // A value is the offset of the counters from the GS base, plus flags. The directory holds 0, or
 // what shadow_chunk_of() makes of a table's address.
 #define SHADOW_WHOLE_PAGE (UINT64_C(1) << 63)
+// This is added to a whole page whose value has no flags, and is in a group of cells.
+#define SHADOW_IN_GROUP (UINT64_C(1) << 62)
 
 enum {
 	SHADOW_DIRECTORY_SIZE = 8 << 16,
@@ -234,7 +236,7 @@ union cell_key {
 	uint64_t word;
 	struct {
 		uint64_t page : 35; // Its number.
-		uint64_t is_group : 1; // It stands for CELL_GROUP consecutive pages of one block.
+		uint64_t is_group : 1; // It stands for an aligned stretch of CELL_GROUP pages.
 		uint64_t is_pooled : 1;
 		uint64_t has_parent : 1;
 		uint64_t is_mapping : 1; // The site mapped the page, and allocated no block.
@@ -436,7 +438,7 @@ struct agent_thread {
 	struct recorder recorder;
 	uint64_t held_signal[16]; // With `owed_mask`: a siginfo_t that it is yet to get, or zeros.
 	uint32_t spare_count;
-	uint32_t *spare_details[64]; // From pages that one block has since covered.
+	uint32_t *spare_details[4096]; // From pages that one block has since covered.
 	struct line_tracker lines;
 	struct stack_memo memo;
 	uint32_t frames[MAX_FRAMES_KEPT];

@@ -3,7 +3,8 @@ AGENT_SOURCES := tracer/agent/trampolines.S $(wildcard tracer/agent/*.c) $(wildc
 # clang objects to calls of static functions from an inline one that is also declared plainly.
 AGENT_FLAGS := -std=gnu11 -O3 -g -fPIE -fvisibility=hidden -ffreestanding -mgeneral-regs-only \
 	-fno-stack-protector -fcf-protection=none -fno-asynchronous-unwind-tables -fno-jump-tables \
-	-U_FORTIFY_SOURCE -nostdlib -static -Wl,--build-id=none -Wno-static-in-inline
+	-U_FORTIFY_SOURCE -nostdlib -static -Wl,--build-id=none -Wno-static-in-inline \
+	-ffunction-sections -Wl,--gc-sections
 
 # One translation unit, so that the recorder and its host inline into each other.
 $(BUILD)/agent.elf: $(AGENT_SOURCES) $(BUILD)/agent.ld unwind/unwind_rule.h \

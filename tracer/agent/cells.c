@@ -79,7 +79,7 @@ static uint32_t take_one_id(struct agent_thread *thread)
 // The top bits pick the slot, and the lowest take the place of the value's flags there.
 HOT uint64_t hash_cell(struct cell cell)
 {
-	return stack_hash_step(stack_hash_step(0, cell.key.word), cell.parent);
+	return stack_hash_step(cell.key.word, (uint64_t)cell.parent << 24);
 }
 
 // Returns the cell's value, or else 0 and the empty slot where it belongs.
@@ -162,7 +162,7 @@ static COLD uint32_t create_cell(struct agent_thread *thread, struct cell cell)
 	return value;
 }
 
-uint32_t find_cell(struct agent_thread *thread, struct cell cell)
+INLINED_IN_AGENT uint32_t find_cell(struct agent_thread *thread, struct cell cell)
 {
 	return look_up_cell(thread, cell) ?: create_cell(thread, cell);
 }

@@ -209,7 +209,7 @@ unsigned on_inner_return(struct agent_thread *thread, uint64_t pc)
 	thread->registers[GPR_RSP] += 8;
 	if (!agent.supervised)
 		return go_native(thread, pc);
-	record_transfer(&thread->recorder, pc, thread->registers);
+	record_return(&thread->recorder, pc, thread->registers);
 	thread->tagged_pc = tag_pc(checked(pc), current_context(thread));
 	if (context_of(thread->tagged_pc) == CONTEXT_NATIVE)
 		return LEAVE_BY_RETURN;

@@ -7,6 +7,8 @@
 
 enum { FIRST = 1, LAST = 2, POOL_SHIFT = 2, HAS_PARENT = 16 };
 enum { VALUES_PER_PAGE = HEAP_PAGE_SIZE / 8, WORTH_REP = 128 };
+// A block of so many pages takes its cells in groups, and needs no look-up for each page.
+enum { LEAST_PAGES_FOR_GROUPS = 64, ENTRIES_AT_ONCE = 8 };
 
 typedef uint64_t value_pair __attribute__((may_alias, aligned(4)));
 
@@ -40,7 +42,7 @@ HOT uint64_t *page_slot(const struct agent_thread *thread, uint64_t address)
 	return chunk ? pointer_to(shadow_entry_at(chunk, address)) : NULL;
 }
 
-uint64_t shadow_page(const struct agent_thread *thread, uint64_t address)
+INLINED_IN_AGENT uint64_t shadow_page(const struct agent_thread *thread, uint64_t address)
 {
 	const uint64_t *slot = page_slot(thread, address);
 	return slot ? load_acquire(slot) : 0;
@@ -51,6 +53,7 @@ HOT uint32_t value_at(uint64_t page_entry, uint64_t address)
 	return is_detailed(page_entry) ? *shadow_detail(page_entry, address) : (uint32_t)page_entry;
 }
 
+// `count` must not be 0.
 HOT void fill(uint32_t *values, uint32_t count, uint32_t value)
 {
 	// The direction flag is clear at an allocator's entry and return, and see run_strings_up().
@@ -59,13 +62,9 @@ HOT void fill(uint32_t *values, uint32_t count, uint32_t value)
 		__asm__ volatile("rep stosl" : "+D"(values), "+c"(left) : "a"(value) : "memory");
 		return;
 	}
-	uint32_t i = 0;
-	for (; i + 4 <= count; i += 4) {
+	for (uint32_t i = 0; i + 1 < count; i += 2)
 		*(volatile value_pair *)&values[i] = value * UINT64_C(0x100000001);
-		*(volatile value_pair *)&values[i + 2] = value * UINT64_C(0x100000001);
-	}
-	for (; i < count; i++)
-		*(volatile uint32_t *)&values[i] = value;
+	values[count - 1] = value;
 }
 
 // `place` is a value's address, or that of a page's entry plus PAGE_COMPANIONS.
@@ -138,7 +137,8 @@ static __attribute__((noinline)) uint64_t split_page(struct agent_thread *thread
 static uint32_t parent_of(uint32_t value, bool pooled)
 {
 	while (value > SHADOW_FLAGS) {
-		struct cell cell = cell_at(value);
+		struct cell first = cell_at(value & -(CELL_GROUP * sizeof(struct cell_counters)));
+		struct cell cell = first.key.is_group ? first : cell_at(value);
 		bool is_block =
 			(cell.key.site_plus_one && !cell.key.is_mapping) || value & (FIRST | LAST);
 		if (pooled ? !cell.key.is_pooled : !is_block)
@@ -168,19 +168,53 @@ HOT struct cell cell_for(const struct marking *block, uint64_t page, uint32_t pa
 			      parent };
 }
 
-static COLD bool mark_group(struct agent_thread *thread, const struct marking *block,
-			    uint64_t *slots, uint64_t page)
+// Marks the pages from `from` that have no entry yet, up to `end` or the end of their group.
+// Returns how many.
+static __attribute__((noinline)) uint64_t mark_in_group(struct agent_thread *thread,
+							const struct marking *block,
+							uint64_t *slots, uint64_t from,
+							uint64_t end)
 {
-	for (uint32_t i = 0; i < CELL_GROUP; i++) {
-		if (slots[i])
-			return false;
-	}
-	struct cell cell = cell_for(block, page, 0);
+	uint64_t member = from / HEAP_PAGE_SIZE % CELL_GROUP, count = (end - from) / HEAP_PAGE_SIZE;
+	count = count < CELL_GROUP - member ? count : CELL_GROUP - member;
+	struct cell cell = cell_for(block, from - member * HEAP_PAGE_SIZE, 0);
 	cell.key.is_group = true;
 	uint32_t value = find_cell(thread, cell);
-	for (uint32_t i = 0; value && i < CELL_GROUP; i++)
-		slots[i] = SHADOW_WHOLE_PAGE | (value + i * sizeof(struct cell_counters));
-	return true;
+	if (!value)
+		return 0;
+	const uint64_t step = sizeof(struct cell_counters);
+	uint64_t entry = SHADOW_WHOLE_PAGE | SHADOW_IN_GROUP | (value + member * step), done = 0;
+	for (; done + ENTRIES_AT_ONCE <= count; done += ENTRIES_AT_ONCE) {
+		uint64_t bits = 0;
+		for (unsigned i = 0; i < ENTRIES_AT_ONCE; i++)
+			bits |= slots[done + i];
+		if (bits)
+			break;
+		for (unsigned i = 0; i < ENTRIES_AT_ONCE; i++, entry += step)
+			slots[done + i] = entry;
+	}
+	for (; done < count && !slots[done]; done++, entry += step)
+		slots[done] = entry;
+	return done;
+}
+
+// Returns how many pages from `slots` on it has cleared: those that mark_in_group() marked, up to
+// the end of their table.
+static __attribute__((noinline)) uint64_t clear_in_groups(uint64_t *slots, uint64_t page)
+{
+	uint64_t room = (uint32_t)~page / HEAP_PAGE_SIZE + 1, count = 0;
+	for (; count + ENTRIES_AT_ONCE <= room; count += ENTRIES_AT_ONCE) {
+		uint64_t bits = SHADOW_IN_GROUP;
+		for (unsigned i = 0; i < ENTRIES_AT_ONCE; i++)
+			bits &= slots[count + i];
+		if (!bits)
+			break;
+	}
+	while (count < room && slots[count] & SHADOW_IN_GROUP)
+		count++;
+	uint64_t left = count;
+	__asm__ volatile("rep stosq" : "+D"(slots), "+c"(left) : "a"(UINT64_C(0)) : "memory");
+	return count;
 }
 
 HOT void mark_page(struct agent_thread *thread, const struct marking *block, uint64_t *slot,
@@ -233,17 +267,21 @@ static __attribute__((noinline)) void place_fields(struct agent_thread *thread, 
 
 static void mark(struct agent_thread *thread, const struct marking *block)
 {
-	const uint64_t group_size = (uint64_t)CELL_GROUP * HEAP_PAGE_SIZE;
+	// The first and the last page bear flags.
+	uint64_t last_page = (block->end - 1) & -HEAP_PAGE_SIZE;
+	bool takes_groups = !block->pooled &&
+			    (block->end - block->start) / HEAP_PAGE_SIZE >= LEAST_PAGES_FOR_GROUPS;
 	for (uint64_t from = block->start; from < block->end;) {
 		uint64_t *slot = page_slot(thread, from);
 		if (!slot && create_chunk(thread, from >> 32))
 			slot = page_slot(thread, from);
 		if (!slot)
 			return;
-		if (from % group_size == 0 && from > block->start &&
-		    block->end - from > group_size && !block->pooled &&
-		    mark_group(thread, block, slot, from)) {
-			from += group_size;
+		uint64_t marked = takes_groups && from > block->start && from < last_page && !*slot
+					  ? mark_in_group(thread, block, slot, from, last_page)
+					  : 0;
+		if (marked) {
+			from += marked * HEAP_PAGE_SIZE;
 			continue;
 		}
 		uint64_t page_end = (from | (HEAP_PAGE_SIZE - 1)) + 1;
@@ -252,13 +290,26 @@ static void mark(struct agent_thread *thread, const struct marking *block)
 	}
 }
 
-void host_block_begins(struct recorder *recorder, uint64_t block, uint64_t size, struct site site,
-		       bool pooled)
+// Most blocks lie within one page that is detailed already, and cover nothing up.
+HOT bool mark_small_block(struct agent_thread *thread, uint64_t block, uint64_t size, uint32_t site)
 {
-	struct agent_thread *thread = thread_of(recorder);
-	if (!thread->cell_bytes || !site.watched || size < agent.settings.min_size || !size ||
-	    (block | size) >> 47)
-		return;
+	uint64_t entry = shadow_page(thread, block);
+	if (!is_detailed(entry) || block % HEAP_PAGE_SIZE + size >= HEAP_PAGE_SIZE)
+		return false;
+	uint32_t *values = shadow_detail(entry, block), count = (block % 8 + size + 7) / 8;
+	if (values[0] || (site + 1) >> CELL_SITE_BITS)
+		return false;
+	uint32_t value = find_cell(
+		thread, cell_for(&(struct marking){ .site_plus_one = site + 1 }, block, 0));
+	fill(values, count, value);
+	values[count - 1] = value | LAST;
+	values[0] = value | (count == 1 ? FIRST | LAST : FIRST);
+	return true;
+}
+
+static __attribute__((noinline)) void mark_any_block(struct agent_thread *thread, uint64_t block,
+						     uint64_t size, struct site site, bool pooled)
+{
 	if ((site.id + 1) >> CELL_SITE_BITS) {
 		ask(thread, REQUEST_OUT_OF_MEMORY, 0, 0);
 		return;
@@ -266,6 +317,17 @@ void host_block_begins(struct recorder *recorder, uint64_t block, uint64_t size,
 	unsigned shift = pooled ? POOL_SHIFT : 0;
 	mark(thread, &(struct marking){ block & -8, (block + size + 7) & -8, site.id + 1,
 					FIRST << shift, LAST << shift, pooled, false });
+}
+
+INLINED_IN_AGENT void host_block_begins(struct recorder *recorder, uint64_t block, uint64_t size,
+					struct site site, bool pooled)
+{
+	struct agent_thread *thread = thread_of(recorder);
+	if (!thread->cell_bytes || !site.watched || size < agent.settings.min_size || !size ||
+	    (block | size) >> 47)
+		return;
+	if (pooled || !mark_small_block(thread, block, size, site.id))
+		mark_any_block(thread, block, size, site, pooled);
 	if (agent.counts_fields)
 		place_fields(thread, site.id, block, size, false);
 }
@@ -290,12 +352,10 @@ HOT uint32_t clear_values(uint32_t *values, uint32_t room, bool pooled, bool *re
 	return i;
 }
 
-struct ended_block host_block_ends(struct recorder *recorder, const struct active_call *call)
+static __attribute__((noinline)) struct ended_block clear_any_block(struct agent_thread *thread,
+								    const struct active_call *call)
 {
-	struct agent_thread *thread = thread_of(recorder);
 	struct ended_block ended = { 0, NO_ID };
-	if (!thread->cell_bytes)
-		return ended;
 	bool pooled = call->hook.family == FAMILY_POOL, done = false;
 	uint64_t start = call->pointer & -8, at = start, entry = shadow_page(thread, at);
 	uint32_t value = value_at(entry, at);
@@ -317,6 +377,10 @@ struct ended_block host_block_ends(struct recorder *recorder, const struct activ
 			      clear_values(shadow_detail(*slot, at), room, pooled, &done);
 			continue;
 		}
+		if (*slot & SHADOW_IN_GROUP && !pooled) {
+			at += HEAP_PAGE_SIZE * clear_in_groups(slot, at);
+			continue;
+		}
 		value = *slot;
 		clear_values(&value, 1, pooled, &done);
 		*slot = value ? SHADOW_WHOLE_PAGE | value : 0;
@@ -326,6 +390,38 @@ struct ended_block host_block_ends(struct recorder *recorder, const struct activ
 	if (uncovers && agent.counts_fields)
 		place_fields(thread, NO_ID, start, ended.size, false);
 	return ended;
+}
+
+// This is for a block that ends on its first page within a few values, and covers nothing up.
+HOT bool clear_small_block(const struct agent_thread *thread, uint64_t block)
+{
+	enum { MOST_VALUES = 32 };
+	uint64_t entry = shadow_page(thread, block);
+	if (!is_detailed(entry) || block % HEAP_PAGE_SIZE / 8 > VALUES_PER_PAGE - MOST_VALUES)
+		return false;
+	uint32_t *values = shadow_detail(entry, block), value = values[0] & ~(FIRST | LAST);
+	if ((values[0] & SHADOW_FLAGS & ~LAST) != FIRST)
+		return false;
+	uint32_t count = 1;
+	if (!(values[0] & LAST)) {
+		while (count < MOST_VALUES - 1 && values[count] == value)
+			count++;
+		if (values[count++] != (value | LAST))
+			return false;
+	}
+	fill(values, count, 0);
+	return true;
+}
+
+INLINED_IN_AGENT struct ended_block host_block_ends(struct recorder *recorder,
+						    const struct active_call *call)
+{
+	struct agent_thread *thread = thread_of(recorder);
+	if (!thread->cell_bytes ||
+	    (call->hook.kind == KIND_FREE && call->hook.family != FAMILY_POOL &&
+	     !agent.tracks_lines && clear_small_block(thread, call->pointer)))
+		return (struct ended_block){ 0, NO_ID };
+	return clear_any_block(thread, call);
 }
 
 // Mappings may use half of the chunks and some of the cells. The rest are kept for blocks, since

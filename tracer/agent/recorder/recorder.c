@@ -25,6 +25,11 @@ static __attribute__((noinline)) void pass_checkpoint(struct recorder *recorder)
 	ring->checkpoint = ring->head + stretch;
 }
 
+ALWAYS_INLINE void prefetch_to_write(uint64_t address)
+{
+	__asm__("prefetchw (%0)" : : "r"(address));
+}
+
 ALWAYS_INLINE uint64_t read_ticks(const struct recorder *recorder)
 {
 	return host_is_threaded(recorder) ? ordered_ticks() : __builtin_ia32_rdtsc();
@@ -65,7 +70,7 @@ ALWAYS_INLINE void write_call(struct recorder *recorder, struct record_header he
 	for (unsigned i = 0; i < count; i++)
 		to[RECORD_HEAD_WORDS + i] = words[i];
 	// The reader had this line last.
-	__asm__("prefetchw %0" : : "m"(to[PREFETCH_WORDS]));
+	prefetch_to_write((uintptr_t)&to[PREFETCH_WORDS]);
 	ring->head = head + header.words;
 	store_release(&ring->channel->head, head + header.words);
 }
@@ -307,6 +312,8 @@ INLINED_IN_AGENT void record_entry(struct recorder *recorder, const struct hook 
 		enter_any_call(recorder, hook, registers);
 		return;
 	}
+	// The allocator is about to read the block's header, and our work can hide that wait.
+	prefetch_to_write(registers[GPR_RDI] - 8);
 	struct active_call *call = &recorder->stack.calls[0];
 	begin_call(recorder, call, hook, registers);
 	read_arguments(call, registers[GPR_RDI], 0, 0);
@@ -375,8 +382,7 @@ ALWAYS_INLINE void finish_allocation(struct recorder *recorder, const struct act
 				     bool returned)
 {
 	struct call_stack *stack = &recorder->stack;
-	if (result)
-		clear_stale_pointers(recorder, call, result);
+	prefetch_to_write(result + call->size - 1);
 	if (passes_on(stack, call, result))
 		stack->inner_block = 0;
 	flush_inner_block(recorder);
@@ -390,6 +396,8 @@ ALWAYS_INLINE void finish_allocation(struct recorder *recorder, const struct act
 		stack->inner_size = call->size;
 		stack->inner_is_chunk = call[-1].hook.form & FORM_CARVES;
 	}
+	if (result)
+		clear_stale_pointers(recorder, call, result);
 }
 
 static __attribute__((noinline)) void
@@ -413,22 +421,28 @@ finish_call(struct recorder *recorder, const uint64_t registers[GPR_COUNT], bool
 	finish_allocation(recorder, call, result, registers, returned);
 }
 
-INLINED_IN_AGENT void record_transfer(struct recorder *recorder, uint64_t pc,
-				      const uint64_t registers[GPR_COUNT])
+__attribute__((noinline)) void record_transfer(struct recorder *recorder, uint64_t pc,
+					       const uint64_t registers[GPR_COUNT])
 {
 	struct call_stack *stack = &recorder->stack;
-	// The return of a plain malloc gets code of its own too.
+	while (stack->depth && registers[GPR_RSP] > stack->calls[stack->depth - 1].stack_pointer)
+		finish_call(recorder, registers,
+			    pc == stack->calls[stack->depth - 1].return_address);
+}
+
+INLINED_IN_AGENT void record_return(struct recorder *recorder, uint64_t pc,
+				    const uint64_t registers[GPR_COUNT])
+{
+	struct call_stack *stack = &recorder->stack;
 	const struct active_call *call = &stack->calls[stack->depth > 1];
 	if (stack->depth - 1 < 2 && pc == call->return_address &&
 	    registers[GPR_RSP] == call->stack_pointer + 8 && is_plain(&call->hook, KIND_MALLOC) &&
 	    !call->pointer && registers[GPR_RAX]) {
 		stack->depth--;
 		finish_allocation(recorder, call, registers[GPR_RAX], registers, true);
-		return;
+	} else {
+		record_transfer(recorder, pc, registers);
 	}
-	while (stack->depth && registers[GPR_RSP] > stack->calls[stack->depth - 1].stack_pointer)
-		finish_call(recorder, registers,
-			    pc == stack->calls[stack->depth - 1].return_address);
 }
 
 void record_abandoned(struct recorder *recorder, const uint64_t registers[GPR_COUNT])

@@ -133,6 +133,9 @@ void record_entry(struct recorder *recorder, const struct hook *hook,
 // The thread has returned or jumped to `pc`. Ends the calls whose frames it has left.
 void record_transfer(struct recorder *recorder, uint64_t pc, const uint64_t registers[GPR_COUNT]);
 
+// It does the same, and is quicker if that was the return of a plain malloc.
+void record_return(struct recorder *recorder, uint64_t pc, const uint64_t registers[GPR_COUNT]);
+
 // Ends the innermost call as failed: an exception or a longjmp has left it.
 void record_abandoned(struct recorder *recorder, const uint64_t registers[GPR_COUNT]);
 
