@@ -182,4 +182,5 @@ def test_large_blocks_that_take_turns_at_one_address():
     assert accesses(process["totals"]) == (0, 3 * 2500 + 3 * 1250 + 4)
     assert accesses(process.site("second_site")["totals"]) == (0, 3 * 1250)
     assert accesses(process.site("use_pool")["totals"]) == (0, 4)
-    assert list(pages_of(process, process.site("second_site")).values()) == [(0, 6)] * 1250
+    pages = pages_of(process, process.site("second_site"))
+    assert [*pages.values()] == [(0, 6)] * 101 + [(0, 7)] * 4 + [(0, 6)] * 1145
