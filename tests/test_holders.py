@@ -62,6 +62,19 @@ def test_retained_bytes_leave_out_what_is_shared():
         assert sum(each["bytes"] for each in site["held_by"]) == site["leaks"]["reachable"]["bytes"]
 
 
+def test_paths_lead_through_the_programs_own_mappings(tmp_path):
+    program = build("leaks/own_arena.c")
+    report = tmp_path / "report.json"
+    tracer("--breakpoint-only", "--record", tmp_path / "trace", "-o", report, program)
+    process = harness.parse_reports(report.read_text())[-1].process
+    mapped = {root["name"]: root["mapped_bytes"] for root in process["roots"]}
+    assert (mapped["journal"], mapped["settings"]) == (12 << 20, 1 << 20)
+    holders = holders_of(process, process.site("fill_arena"))
+    assert holders == [("journal", "global", [None], 12 * 1024 * 16)]
+    text = tracer("--read", tmp_path / "trace").stdout
+    assert "mapped outside malloc, held by journal, mapped by fill_arena" in text
+
+
 def test_a_stripped_program_is_named_as_far_as_its_symbols_go(tmp_path):
     program = holders_program("-rdynamic")
     shutil.copy(program, tmp_path / "app")

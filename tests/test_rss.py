@@ -141,23 +141,49 @@ def test_idle_arenas_are_named_with_their_cure(size, attach):
     assert attach or re.search(r"pinned below the blocks of +pin rss_parts.c", screen)
 
 
-@pytest.mark.parametrize("mode", ["watch", "breakpoint-only"])
-def test_growing_python_service(mode, tmp_path):
+def trace_python_service(mode, request, tmp_path, allocator="pymalloc"):
+    """The last report of a service that was attached to, and then served one request."""
     report, recorded = tmp_path / "report.json", tmp_path / "run"
-    with converse(sys.executable, PROGRAMS / "growing_service.py") as service:
+    environment = {"PYTHONMALLOC": allocator}
+    with converse(sys.executable, PROGRAMS / "growing_service.py", env=environment) as service:
         read_line(service.stdout)
         options = ["-p", str(service.pid), "-o", report, "--record", recorded, "--interval=100ms"]
         with start([TRACER, *MODES[mode], *options], stderr=DEVNULL) as command:
             wait_until(lambda: report.exists() and report.read_text())
-            service.stdin.write(b"\n")
+            service.stdin.write(request + b"\n")
             read_line(service.stdout)
             command.send_signal(signal.SIGINT)
             assert finish(command) == 0
-    final = parse_reports(report.read_text())[-1]
+    return parse_reports(report.read_text())[-1]
+
+
+@pytest.mark.parametrize(
+    "shape, variable, allocator",
+    [
+        (b"list", "sessions", "pymalloc"),
+        (b"list", "sessions", "malloc"),
+        (b"chain", "newest", "pymalloc"),
+    ],
+)
+def test_python_variable_that_holds_the_growth(shape, variable, allocator, tmp_path):
+    final = trace_python_service("breakpoint-only", shape, tmp_path, allocator)
+    held = {
+        root["name"]: root["held_bytes"] + root["mapped_bytes"] for root in final.process["roots"]
+    }
+    assert held[f"__main__.{variable}"] > max(20 * MIB, 0.95 * sum(held.values())), held
+    assert final.process["leaks"]["lost"]["blocks"] == 0
+    if allocator == "pymalloc":
+        assert f"outside malloc, held by __main__.{variable}," in final["verdict"]["text"]
+
+
+@pytest.mark.parametrize("mode", ["watch", "breakpoint-only"])
+def test_growing_python_service(mode, tmp_path):
+    recorded = tmp_path / "run"
+    final = trace_python_service(mode, b"list", tmp_path)
     memory = final.process["memory"]
     growth = memory["rss"]["total"] - memory["rss_at_start"]
     mapped = sum(each["resident_bytes"] for each in final.process["mappings"])
     assert growth > 20 * MIB and mapped == pytest.approx(growth, rel=0.15)
-    assert re.match(r"RSS grew by .* mapped outside malloc, .*by .*Py", final["verdict"]["text"])
+    assert re.search(r"RSS grew by .* mapped outside malloc, .*by .*Py", final["verdict"]["text"])
     gated = tracer("--read", recorded, "--fail-on", "growth")
     assert gated.status == 23 and "grew since the attach. RSS grew by" in gated.stderr

@@ -2,9 +2,22 @@
 
 import sys
 
-sessions = None
+
+class Session:
+    def __init__(self, number, previous=None):
+        self.previous = previous
+        self.data = {"user": str(number), "time": float(number)}
+
+
+recent = {}
+sessions = []
+newest = None
 print("ready", flush=True)
-for _ in sys.stdin:
-    for number in range(200_000):
-        sessions = (sessions, float(number), str(number))
+for line in sys.stdin:
+    for number in range(100_000):
+        if line == "chain\n":
+            newest = Session(number, newest)
+        else:
+            recent[number % 100] = Session(number)
+            sessions.append(Session(number))
     print("served", flush=True)

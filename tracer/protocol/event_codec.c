@@ -233,6 +233,7 @@ static void code_root(struct wire *wire, void *element)
 	WIRE_UP_TO(root->kind, ROOT_KIND_COUNT - 1);
 	WIRE_NUMBER(root->held_bytes);
 	WIRE_NUMBER(root->retained_bytes);
+	WIRE_NUMBER(root->mapped_bytes);
 }
 
 static void code_holding(struct wire *wire, void *element)
@@ -244,6 +245,7 @@ static void code_holding(struct wire *wire, void *element)
 	WIRE_NUMBER(holding->blocks);
 	WIRE_NUMBER(holding->bytes);
 	WIRE_NUMBER(holding->total_bytes);
+	WIRE_FLAG(holding->is_mapping);
 }
 
 static void code_verdict(struct wire *wire, struct event *event)

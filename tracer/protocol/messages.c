@@ -37,10 +37,11 @@ static void code_word(struct wire *wire, void *element)
 	WIRE_NUMBER(*(uint64_t *)element);
 }
 
-// The command adds the descriptors and the allocator's memory.
+// The command adds the descriptors, and the allocator's and the program's own memory.
 static void code_snapshot(struct wire *wire, struct snapshot *snapshot)
 {
 	WIRE_PID(snapshot->tid);
+	WIRE_FLAG(snapshot->has_called_exit);
 	WIRE_ARRAY(snapshot->mappings, snapshot->mapping_count, UINT32_MAX, code_mapping);
 	WIRE_ARRAY(snapshot->threads, snapshot->thread_count, UINT32_MAX, code_thread_snapshot);
 	WIRE_ARRAY(snapshot->root_words, snapshot->root_word_count, UINT32_MAX, code_word);

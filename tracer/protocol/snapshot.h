@@ -35,6 +35,10 @@ struct snapshot {
 	// in order of address.
 	const struct range *allocator_memory;
 	size_t allocator_memory_count;
+	// Likewise what the program has mapped for itself.
+	const struct range *own_memory;
+	size_t own_count;
+	bool has_called_exit;
 	const struct thread_snapshot *threads;
 	size_t thread_count;
 	// The live registers of all threads, and blocks on their way into or out of the allocator.

@@ -55,6 +55,7 @@ struct root {
 	enum root_kind kind;
 	uint64_t held_bytes; // Of the blocks whose shortest path begins here.
 	uint64_t retained_bytes; // Of those of them that no other root of its rank leads to.
+	uint64_t mapped_bytes; // Of the program's own mappings, as for `held_bytes`.
 };
 
 enum { MAX_PATH_LENGTH = 24 };
@@ -64,10 +65,11 @@ enum { MAX_PATH_LENGTH = 24 };
 struct holding {
 	uint32_t root;
 	uint32_t parent; // An earlier holding, or NO_ID if the root points to the blocks itself.
-	uint32_t site; // NO_ID for blocks from before an attach or a fork.
+	uint32_t site; // NO_ID for blocks from before an attach or a fork, and for mappings.
 	uint64_t blocks;
 	uint64_t bytes;
 	uint64_t total_bytes; // With all that is held through them.
+	bool is_mapping; // It is a step through the program's own mappings.
 };
 
 // It holds until the process's next call.

@@ -184,11 +184,14 @@ static void take_snapshot(struct collector *collector, struct message *message,
 			  const struct rings *rings)
 {
 	g_autoptr(GArray) allocator_memory = rings_allocator_memory(rings);
+	g_autoptr(GArray) own_memory = own_mappings_ranges(rings_own_mappings(rings));
 	struct snapshot *snapshot = &message->snapshot;
 	snapshot->memory_fd = message->fds[0];
 	snapshot->pagemap_fd = message->fds[1];
 	snapshot->allocator_memory = (const struct range *)(void *)allocator_memory->data;
 	snapshot->allocator_memory_count = allocator_memory->len;
+	snapshot->own_memory = (const struct range *)(void *)own_memory->data;
+	snapshot->own_count = own_memory->len;
 	int uses = message->number;
 	uint32_t process = message->event.process;
 	struct pause pause = { uses & SNAPSHOT_HELD ? collector->inbox->queue : NULL,

@@ -25,6 +25,8 @@ void append_holding_site(struct finder *finder, const struct profile_process *pr
 	if (label)
 		g_string_append_printf(text, "%s%s%s", label->name, *label->source ? " " : "",
 				       label->source);
+	else if (holding->is_mapping)
+		g_string_append(text, "mapped memory");
 	else
 		g_string_append(text, process->structure.has_guessed_paths
 					      ? "older blocks (a guess)"

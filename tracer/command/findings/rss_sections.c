@@ -95,6 +95,22 @@ static void describe_mappings(const struct section *section, struct finding *row
 	g_clear_pointer(&row->sites, g_array_unref);
 }
 
+// Returns the root that holds the most of the mappings, if that is a third of them, or else NULL.
+static const struct profile_root *holder_of_mappings(const struct profile_process *process)
+{
+	const struct profile_root *best = NULL;
+	int64_t most = 0;
+	for (size_t i = 0; i < process->memory.mapping_count; i++)
+		value_add(&most, process->memory.mappings[i].resident_bytes / 3, 1);
+	for (size_t i = 0; i < process->structure.root_count; i++) {
+		if (process->structure.roots[i].mapped_bytes > most) {
+			best = &process->structure.roots[i];
+			most = best->mapped_bytes;
+		}
+	}
+	return best;
+}
+
 // Mappings are summed as if they were sites, with their resident bytes as the live ones.
 static void find_mappings(struct section *section)
 {
@@ -135,7 +151,8 @@ static bool has_large_mappings(const struct section *section)
 }
 
 // Names the place that has mapped the most, if that is much of `bytes`.
-static void append_mapper(GString *text, const struct profile_process *process, int64_t bytes)
+static void append_mapper(GString *text, const struct profile_process *process, int64_t bytes,
+			  bool follows_holder)
 {
 	struct finder *finder = finder_new(process->profile, (struct finder_settings){ .top = 1 });
 	struct section *section = section_new(&mapping_section, finder, process);
@@ -145,8 +162,10 @@ static void append_mapper(GString *text, const struct profile_process *process, 
 		struct blame_walk walk =
 			blame_begin(finder->blame, row->stack.frames, row->stack.depth);
 		const struct place_label *label = walk.label;
-		g_string_append_printf(text, ", %sby %s%s%s",
-				       row->figures[0].value >= bytes - bytes / 10 ? "" : "most ",
+		g_string_append_printf(text, ", %s%sby %s%s%s", follows_holder ? "mapped " : "",
+				       row->figures[0].value >= bytes - bytes / 10 ? ""
+				       : follows_holder				   ? "mostly "
+										   : "most ",
 				       label->name, *label->source ? " " : "", label->source);
 		// An offset in a stripped module says little by itself.
 		blame_step(finder->blame, &walk, true);
@@ -175,8 +194,11 @@ static char *rss_growth_alarm(const struct profile_process *process)
 	GString *text = g_string_new(NULL);
 	g_string_printf(text, "RSS grew by %s: %s %s", units_size(growth).text,
 			units_size(bytes).text, where[most]);
+	const struct profile_root *holder = most == RSS_MAPPED ? holder_of_mappings(process) : NULL;
+	if (holder)
+		g_string_append_printf(text, ", held by %s", holder->name);
 	if (most == RSS_MAPPED)
-		append_mapper(text, process, bytes);
+		append_mapper(text, process, bytes, holder != NULL);
 	return g_string_free(text, false);
 }
 

@@ -81,7 +81,7 @@ bool find_held_offsets(struct check *check)
 			tally_of_owner(&poll, owner_of(check, i))->blocks++;
 	}
 	bool found = false;
-	for (uint32_t i = 0; i < check->owners.unseen; i++) {
+	for (uint32_t i = 0; i < check->owners.all->len; i++) {
 		const struct site_tally *tally = tally_of_owner(&poll, owner_at(&check->owners, i));
 		if (tally->blocks >= FEWEST_BLOCKS && tally->held == tally->blocks) {
 			check->held_offsets[i] = tally->offset;

@@ -3,5 +3,5 @@
 
 #include "tracer/command/leaks/marking.h"
 
-// Sets the verdict's roots and holdings.
-void find_holders(const struct check *check, struct verdict *verdict);
+// Sets the verdict's roots and holdings. `roots` is a set of ranges.
+void find_holders(const struct check *check, const GArray *roots, struct verdict *verdict);

@@ -6,35 +6,15 @@
 #include "tracer/command/leaks/holders.h"
 #include "tracer/command/leaks/lost_structures.h"
 #include "tracer/command/leaks/marking.h"
-#include "tracer/command/leaks/old_blocks.h"
 #include "tracer/command/leaks/roots.h"
 #include "tracer/command/leaks/stack_roots.h"
+#include "tracer/command/leaks/untraced_memory.h"
 
-static bool has_unseen_blocks(const struct heap *heap)
+static void index_blocks(struct check *check)
 {
-	while (inheritance_is_exact(heap))
-		heap = heap->inheritance.parent;
-	return heap->info.origin != ORIGIN_EXEC;
-}
-
-// Indexes the blocks, and returns the roots.
-static GArray *list_blocks_and_roots(struct check *check, const struct stack_survey *stacks,
-				     struct verdict *verdict)
-{
-	const struct target *target = &check->target;
-	g_autoptr(GArray) others = g_array_new(FALSE, FALSE, sizeof(struct block_record));
-	owners_init(&check->owners, target, others);
-	block_index_init(&check->index, target->heap, others);
-	GArray *roots = find_root_memory(target, &check->index, stacks->dead);
-	if (!check->index.count || !has_unseen_blocks(target->heap))
-		return roots;
-	struct old_heap old = { stacks->whole, &check->index, check->owners.unseen, others,
-				.roots = roots };
-	find_old_blocks(target, &old);
-	verdict->has_guessed_paths = old.is_guessed;
-	block_index_clear(&check->index);
-	block_index_init(&check->index, target->heap, others);
-	return old.roots;
+	g_autoptr(GArray) inherited = g_array_new(FALSE, FALSE, sizeof(struct block_record));
+	owners_init(&check->owners, &check->target, inherited);
+	block_index_init(&check->index, check->target.heap, inherited);
 }
 
 static void void_leftovers(const struct check *check, const struct returned_stack *stack)
@@ -101,7 +81,7 @@ static void judge_blocks(struct check *check, const GArray *roots, const GArray 
 	for (guint i = 0; i < returned_stacks->len; i++)
 		void_leftovers(check, &g_array_index(returned_stacks, struct returned_stack, i));
 	mark_blocks(check);
-	find_holders(check, verdict);
+	find_holders(check, roots, verdict);
 	sum_up(check, verdict);
 	g_free(check->held_offsets);
 	g_free(check->queue);
@@ -116,13 +96,19 @@ bool leak_check(const struct model *model, uint32_t process, const struct snapsh
 	target_init(&check.target, model_heap(model, process), snapshot);
 	*ret = (struct verdict){ .has_structure = true };
 	struct stack_survey stacks = survey_stacks(&check.target);
-	g_autoptr(GArray) roots = list_blocks_and_roots(&check, &stacks, ret);
-	if (check.index.count)
+	index_blocks(&check);
+	g_autoptr(GArray) roots = find_root_memory(&check.target, &check.index, stacks.dead);
+	check.python = python_new(&check.target);
+	if (check.index.count || snapshot->own_count)
+		check.untraced = find_untraced_memory(&check, stacks.whole, &roots);
+	if (check.index.count || check.untraced)
 		judge_blocks(&check, roots, stacks.returned, ret);
 	bool ok = !check.index.count || scanner_check(check.target.scanner, error);
 	if (!ok)
 		verdict_clear(ret);
 	stack_survey_clear(&stacks);
+	python_free(check.python);
+	word_map_free(check.untraced);
 	block_index_clear(&check.index);
 	owners_clear(&check.owners);
 	target_clear(&check.target);

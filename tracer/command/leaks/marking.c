@@ -17,6 +17,8 @@ bool holds_from_inside(const struct check *check, struct edge edge)
 		return edge.offset == EDGE_MAY_BE_END && check->marks[edge.target].internal;
 	if (check->marks[edge.target].internal)
 		return true;
+	if (check->python && python_holds_at(edge.offset))
+		return true;
 	const struct indexed_block *block = &check->index.blocks[edge.target];
 	return edge.offset == check->held_offsets[block->owner] ||
 	       interior_owns(check->target.snapshot, check->target.scanner, block,
@@ -84,7 +86,7 @@ static void describe_blocks(const struct check *check)
 		const struct indexed_block *block = &check->index.blocks[i];
 		const struct block_owner *owner = owner_of(check, i);
 		check->marks[i] = (struct block_marks){
-			.kind = owner->provenance == UNSEEN ? LEAK_REACHABLE : LEAK_LOST,
+			.kind = LEAK_LOST,
 			.internal = block->state != BLOCK_LIVE || owner->role >= ROLE_RUNTIME,
 			.opaque = owner->role == ROLE_STDIO_BUFFER,
 			.nested = block->outer != NO_ID,
@@ -107,10 +109,9 @@ static void void_end_pointers(const struct check *check)
 			uint32_t array = check->index.blocks[edge->target - 1].owner;
 			const struct site_info *site = owner_at(&check->owners, array)->info;
 			if (answers[array] == UNASKED)
-				answers[array] =
-					site && allocates_for_container(&check->target, site)
-						? CONTAINER
-						: OTHER;
+				answers[array] = allocates_for_container(&check->target, site)
+							 ? CONTAINER
+							 : OTHER;
 			if (answers[array] == CONTAINER)
 				edge->offset = EDGE_VOID;
 		}

@@ -5,11 +5,12 @@
 #include "tracer/command/leaks/interior.h"
 #include "tracer/command/leaks/owners.h"
 #include "tracer/command/leaks/pointer_graph.h"
+#include "tracer/command/leaks/python.h"
 
 struct block_marks {
 	uint8_t kind : 2; // An enum leak_kind. Starts as LEAK_LOST, and only rises.
-	// Kept by the runtime or the allocator, or older than the trace: it is never called lost,
-	// and a pointer into its middle holds it.
+	// Kept by the runtime or the allocator: it is never called lost, and a pointer into its
+	// middle holds it.
 	bool internal : 1;
 	bool opaque : 1; // Its pointers are not followed.
 	bool nested : 1;
@@ -21,6 +22,8 @@ struct check {
 	struct owners owners;
 	struct block_index index;
 	struct pointer_graph graph;
+	struct python *python; // Or NULL.
+	struct word_map *untraced; // Or NULL.
 	struct block_marks *marks; // One for each block of the index.
 	uint32_t *queue; // Room for every block, for any stage to use.
 	// For each owner, the offset at which the program holds all of its blocks, or 0.

@@ -43,7 +43,7 @@ void owners_init(struct owners *owners, const struct target *target, GArray *inh
 {
 	const struct heap *heap = target->heap;
 	owners->all =
-		g_array_sized_new(FALSE, FALSE, sizeof(struct block_owner), heap->owners->len + 1);
+		g_array_sized_new(FALSE, FALSE, sizeof(struct block_owner), heap->owners->len);
 	owners->inherited_sites = g_array_new(FALSE, FALSE, sizeof(struct inherited_site));
 	struct lister lister = { owners, runtime_sites_new(target->catalog), .blocks = inherited };
 	for (guint i = 0; i < heap->owners->len; i++) {
@@ -55,9 +55,6 @@ void owners_init(struct owners *owners, const struct target *target, GArray *inh
 		g_array_append_val(owners->all, owner);
 	}
 	inheritance_each_block(heap, false, add_inherited, &lister);
-	owners->unseen = owners->all->len;
-	g_array_append_vals(owners->all,
-			    &(struct block_owner){ UNSEEN, ROLE_ORDINARY, NO_ID, NO_ID, NULL }, 1);
 	runtime_sites_free(lister.roles);
 	map_clear(&lister.owner_indexes);
 	map_clear(&lister.site_indexes);

@@ -1,26 +1,24 @@
 // What a leak check knows of whoever allocated a block, by the block's `owner`. The owners of the
-// heap model come first, then those of the blocks inherited at a fork, and last one that stands for
-// all blocks that were allocated before tracing began.
+// heap model come first, and then those of the blocks inherited at a fork.
 #pragma once
 
 #include <glib.h>
 
 #include "tracer/command/leaks/target.h"
 
-enum provenance { ALLOCATED_HERE, INHERITED, UNSEEN };
+enum provenance { ALLOCATED_HERE, INHERITED };
 
 struct block_owner {
 	enum provenance provenance;
 	enum site_role role;
 	uint32_t site; // As a verdict names it.
 	uint32_t thread;
-	const struct site_info *info; // NULL if unseen.
+	const struct site_info *info;
 };
 
 struct owners {
 	GArray *all; // Of struct block_owner.
 	GArray *inherited_sites; // Of struct inherited_site.
-	uint32_t unseen; // The last one's index.
 };
 
 // Also appends to `inherited` the struct block_record of each block that the process is known to

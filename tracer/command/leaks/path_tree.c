@@ -92,6 +92,7 @@ static uint64_t sum_up(const struct exporter *exporter)
 			exporter->totals[path->parent] += exporter->totals[i];
 		exporter->roots[path->root].held_bytes += path->bytes;
 		exporter->roots[path->root].retained_bytes += path->bytes - path->shared_bytes;
+		exporter->roots[path->root].mapped_bytes += path->mapped_bytes;
 		all += path->bytes;
 	}
 	return all;
@@ -117,10 +118,10 @@ static void choose(const struct exporter *exporter, uint32_t root_total)
 	}
 	g_array_set_size(ranked, 0);
 	for (uint32_t i = 0; i < root_total; i++) {
-		if (exporter->roots[i].held_bytes)
-			g_array_append_vals(
-				ranked, &(struct ranked){ 0, i, exporter->roots[i].retained_bytes },
-				1);
+		const struct root *root = &exporter->roots[i];
+		struct ranked each = { 0, i, root->retained_bytes + root->mapped_bytes };
+		if (root->held_bytes || root->mapped_bytes)
+			g_array_append_val(ranked, each);
 	}
 	keep_heaviest(ranked, LARGEST_ROOTS, exporter->kept_roots);
 }
@@ -162,10 +163,11 @@ void path_tree_export(const struct path_tree *tree, struct root_names *names,
 		indexes[i] = holdings->len;
 		struct holding holding = { root_indexes[path->root],
 					   path->parent == NO_ID ? NO_ID : indexes[path->parent],
-					   path->site,
+					   path->site == MAPPED_STEP ? NO_ID : path->site,
 					   path->blocks,
 					   path->bytes,
-					   totals[i] };
+					   totals[i],
+					   path->site == MAPPED_STEP };
 		if (kept_paths[i])
 			g_array_append_val(holdings, holding);
 	}

@@ -8,6 +8,9 @@
 #include "tracer/base/map.h"
 #include "tracer/command/leaks/root_names.h"
 
+// In place of a site, for a step through the program's own mappings.
+#define MAPPED_STEP (NO_ID - 1)
+
 struct path {
 	uint32_t root;
 	uint32_t parent; // NO_ID if it has one step.
@@ -18,6 +21,7 @@ struct path {
 	uint32_t last_extension;
 	uint64_t blocks;
 	uint64_t bytes;
+	uint64_t mapped_bytes;
 	uint64_t shared_bytes; // Of those, the ones that its root does not hold alone.
 };
 

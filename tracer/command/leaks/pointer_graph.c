@@ -239,6 +239,8 @@ static void run_readers(struct graph_job *job, struct scanner *scanner)
 struct pointer_graph pointer_graph_read(const struct target *target,
 					const struct block_index *index, const GArray *roots)
 {
+	if (!index->count)
+		return (struct pointer_graph){ 0 };
 	struct graph_job job = { .index = index,
 				 .snapshot = target->snapshot,
 				 .roots = roots,

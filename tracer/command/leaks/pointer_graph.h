@@ -43,7 +43,7 @@ struct pointer_graph {
 	uint8_t *heuristics; // For each block, from interior_heuristics().
 };
 
-// `roots` is a set of ranges. The index must not be empty.
+// `roots` is a set of ranges.
 struct pointer_graph pointer_graph_read(const struct target *target,
 					const struct block_index *index, const GArray *roots);
 void pointer_graph_clear(struct pointer_graph *graph);

@@ -10,6 +10,8 @@
 #include "unwind/demangle.h"
 #include "unwind/range_index.h"
 
+static const char runtime[] = "the runtime";
+
 // In data without symbols, pointers to one site's blocks that lie this close are one array.
 enum { LARGEST_GAP_IN_ARRAY = 256 };
 
@@ -39,7 +41,8 @@ struct root_names {
 	// The last answer, and the places for which it holds.
 	uint32_t last;
 	struct range extent;
-	uint32_t array_site; // Unless NO_ID, it holds only for pointers to this site's blocks.
+	bool is_array; // It holds only for pointers to the blocks of `site`.
+	uint32_t site;
 };
 
 static guint hash_identity(const void *key)
@@ -169,7 +172,7 @@ static struct root_identity identify_variable(const struct root_names *names,
 					       .thread = thread_name(names, variable->thread) };
 	const struct loaded_image *image = variable->image;
 	if (variable->thread && image->allocator && image->is_system)
-		return (struct root_identity){ ROOT_UNKNOWN, .text = "the runtime" };
+		return (struct root_identity){ ROOT_UNKNOWN, .text = runtime };
 	uint64_t start = variable->memory.start - image->bias;
 	return (struct root_identity){ variable->thread ? ROOT_TLS : ROOT_GLOBAL, image,
 				       variable->symbol,
@@ -178,9 +181,20 @@ static struct root_identity identify_variable(const struct root_names *names,
 								    : start };
 }
 
-static struct root_identity identify_mapping(const struct root_names *names,
-					     const struct mapping *mapping)
+static bool is_older_heap(const struct word_map *untraced, uint64_t place)
 {
+	uint32_t word = untraced ? word_number(untraced, place) : NO_ID;
+	return word != NO_ID && group_of(untraced, word)->kind == UNTRACED_OLDER_HEAP;
+}
+
+static struct root_identity identify_mapping(const struct root_names *names, uint64_t place)
+{
+	const char *older = names->target->heap->info.origin == ORIGIN_FORK
+				    ? "memory from before the fork"
+				    : "memory from before the attach";
+	if (is_older_heap(names->check->untraced, place))
+		return (struct root_identity){ ROOT_UNKNOWN, .text = older };
+	const struct mapping *mapping = snapshot_mapping_at(names->target->snapshot, place);
 	const char *name = mapping && *mapping->name ? mapping->name : "anonymous mappings";
 	return (struct root_identity){ ROOT_MAPPING,
 				       .text = catalog_intern(names->target->catalog, name) };
@@ -188,18 +202,17 @@ static struct root_identity identify_mapping(const struct root_names *names,
 
 // Also sets the extent. Threads' storage and stacks may lie anywhere in a mapping, so that of a
 // mapping is kept short.
-static struct root_identity identify(struct root_names *names, uint64_t place, uint32_t site)
+static struct root_identity identify(struct root_names *names, uint64_t place)
 {
 	const struct indexed_range *part = range_index_find(names->registers, place);
 	struct variable variable;
 	names->extent = (struct range){ 0 };
-	names->array_site = NO_ID;
+	names->is_array = false;
 	if (part)
 		return identify_frame(names, ROOT_REGISTER, part->value);
 	if (variable_at(names->variables, place, &variable)) {
 		names->extent = variable.memory;
-		if (variable.image && !variable.symbol)
-			names->array_site = site;
+		names->is_array = variable.image && !variable.symbol;
 		return identify_variable(names, &variable);
 	}
 	part = range_index_find(names->stack_parts, place);
@@ -208,30 +221,28 @@ static struct root_identity identify(struct root_names *names, uint64_t place, u
 	if (part)
 		return identify_frame(names, ROOT_STACK, part->value);
 	names->extent = (struct range){ place, (place | (HEAP_PAGE_SIZE - 1)) + 1 };
-	return identify_mapping(names, snapshot_mapping_at(names->target->snapshot, place));
+	return identify_mapping(names, place);
 }
 
-uint32_t root_at(struct root_names *names, uint64_t place, uint32_t block)
+uint32_t root_at(struct root_names *names, uint64_t place, uint32_t site)
 {
 	bool is_known = place >= names->extent.start && place < names->extent.end;
-	if (is_known && names->array_site == NO_ID)
-		return names->last;
-	uint32_t site = owner_of(names->check, block)->site;
-	if (!is_known || site != names->array_site)
-		names->last = number_of(names, identify(names, place, site));
-	if (names->array_site != NO_ID)
+	if (!is_known || (names->is_array && site != names->site))
+		names->last = number_of(names, identify(names, place));
+	names->site = site;
+	if (names->is_array)
 		names->extent = (struct range){ place, place + LARGEST_GAP_IN_ARRAY };
 	return names->last;
 }
 
-uint32_t unknown_root(struct root_names *names, enum provenance provenance)
+uint32_t named_root(struct root_names *names, enum root_kind kind, const char *name)
 {
-	const char *older = names->target->heap->info.origin == ORIGIN_FORK
-				    ? "memory from before the fork"
-				    : "memory from before the attach";
-	return number_of(names, (struct root_identity){
-					ROOT_UNKNOWN,
-					.text = provenance == UNSEEN ? older : "the runtime" });
+	return number_of(names, (struct root_identity){ kind, .text = name });
+}
+
+uint32_t runtime_root(struct root_names *names)
+{
+	return named_root(names, ROOT_UNKNOWN, runtime);
 }
 
 uint32_t root_count(const struct root_names *names)

@@ -114,16 +114,26 @@ static void match_variable(const struct symbol *symbol, void *context)
 		search->offset = symbol->offset;
 }
 
-uint64_t target_runtime_variable(const struct target *target, const char *name)
+static uint64_t find_variable(const struct target *target, const char *name, bool in_runtime)
 {
 	FOR_EACH_IMAGE (image, target) {
 		struct variable_search search = { name, 0 };
-		if (image->file && (image->is_system || image->defines_malloc))
+		if (image->file && (!in_runtime || image->is_system || image->defines_malloc))
 			module_each_variable(image->file, false, match_variable, &search);
 		if (search.offset)
 			return image->bias + search.offset;
 	}
 	return 0;
+}
+
+uint64_t target_runtime_variable(const struct target *target, const char *name)
+{
+	return find_variable(target, name, true);
+}
+
+uint64_t target_exported_variable(const struct target *target, const char *name)
+{
+	return find_variable(target, name, false);
 }
 
 bool target_published_offset(const struct target *target, const char *name, uint64_t *ret)

@@ -35,6 +35,8 @@ void target_clear(struct target *target);
 const struct loaded_image *target_image_at(const struct target *target, uint64_t address);
 // The address of a variable of the C library or the loader, or 0.
 uint64_t target_runtime_variable(const struct target *target, const char *name);
+// Likewise of any module. The program's copy of a library's variable comes first.
+uint64_t target_exported_variable(const struct target *target, const char *name);
 // The offset of a field of glibc's, by the name under which it is published for debuggers, such as
 // "_thread_db_pthread_list". False if it is not published.
 bool target_published_offset(const struct target *target, const char *name, uint64_t *ret);

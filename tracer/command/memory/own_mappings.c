@@ -2,6 +2,7 @@
 #include "tracer/command/memory/own_mappings.h"
 
 #include "tracer/base/order.h"
+#include "tracer/base/ranges.h"
 
 static int by_address(const void *left, const void *right, G_GNUC_UNUSED void *context)
 {
@@ -57,4 +58,15 @@ void own_mappings_add(struct own_mappings *own, struct range range, uint32_t sit
 	group->counted &= counted;
 	own_mappings_remove(own, range);
 	insert(own, range.start, range.end, *number - 1);
+}
+
+GArray *own_mappings_ranges(const struct own_mappings *own)
+{
+	GArray *set = ranges_new();
+	for (GTreeNode *node = g_tree_node_first(own->by_end); node;
+	     node = g_tree_node_next(node)) {
+		const struct own_mapping *mapping = g_tree_node_value(node);
+		ranges_add(set, mapping->range.start, mapping->range.end);
+	}
+	return set;
 }

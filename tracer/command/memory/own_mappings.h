@@ -25,3 +25,5 @@ void own_mappings_clear(struct own_mappings *own);
 // The new mapping replaces whatever it overlaps.
 void own_mappings_add(struct own_mappings *own, struct range range, uint32_t site, bool counted);
 void own_mappings_remove(struct own_mappings *own, struct range range);
+// Returns a new set of ranges.
+GArray *own_mappings_ranges(const struct own_mappings *own);

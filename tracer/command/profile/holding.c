@@ -55,7 +55,8 @@ static size_t *build_roots(const struct verdict_builder *builder)
 		places[root - verdict->roots] = i;
 		structure->roots[i] = (struct profile_root){ root->name, root->kind,
 							     (int64_t)root->retained_bytes,
-							     (int64_t)root->held_bytes };
+							     (int64_t)root->held_bytes,
+							     (int64_t)root->mapped_bytes };
 	}
 	return places;
 }
@@ -108,6 +109,7 @@ void build_holders(const struct verdict_builder *builder)
 			.blocks = (int64_t)each->blocks,
 			.bytes = (int64_t)each->bytes,
 			.total_bytes = (int64_t)each->total_bytes,
+			.is_mapping = each->is_mapping,
 		};
 	}
 	list_by_site(builder);

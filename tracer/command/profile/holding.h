@@ -12,6 +12,7 @@ struct profile_root {
 	enum root_kind kind;
 	int64_t retained_bytes; // What only this root keeps alive.
 	int64_t held_bytes; // That, and the shared blocks that are nearest to it.
+	int64_t mapped_bytes; // What is nearest to it of the program's own mappings.
 };
 
 // This holds the blocks of one site that one root holds by one path.
@@ -22,6 +23,7 @@ struct profile_holding {
 	int64_t blocks;
 	int64_t bytes;
 	int64_t total_bytes; // With all that is held through them.
+	bool is_mapping; // In place of older memory, the step leads through own mappings.
 };
 
 // This holds the indirectly lost blocks of one site that hang from the lost blocks of another, or

@@ -20,6 +20,7 @@ void json_put_roots(struct json_writer *json, const struct profile_process *proc
 		json_string(json, "kind", root_kind_name(root->kind));
 		json_number(json, "retained_bytes", root->retained_bytes);
 		json_number(json, "held_bytes", root->held_bytes);
+		json_number(json, "mapped_bytes", root->mapped_bytes);
 		json_close(json, '}');
 	}
 	json_close(json, ']');

@@ -214,6 +214,8 @@ static void describe(struct space *space, int uses)
 		.pagemap_fd = proc_open(space_live_tid(space), "pagemap", O_RDONLY),
 		.mappings = (const struct mapping *)(void *)mappings->data,
 		.mapping_count = mappings->len,
+		.has_called_exit =
+			space->held_at_exit && space->held_at_exit->regs.orig_rax == SYS_exit_group,
 		.threads = (const struct thread_snapshot *)(void *)threads->data,
 		.thread_count = threads->len,
 		.root_words = (const uint64_t *)(void *)words->data,
