@@ -93,6 +93,22 @@ def test_a_ctest_suite(tmp_path):
     assert all(re.fullmatch(r"suite_case .*leaky_\d", command) for command in commands[:5])
 
 
+@pytest.mark.parametrize("options", [[], ["--focus", "vendor_table"]])
+def test_indirect_leaks_stand_under_their_holders_among_several_processes(options):
+    program = build("leaks/structures.c")
+
+    def held_by_the_table(*command):
+        report = report_on("--breakpoint-only", *options, *command)
+        first = section(report, "Leaks").split("\n  2. ")[0]
+        assert "vendor_table" in first
+        return [int(count) for count in re.findall(r"holding .* in (\d+) blocks", first)]
+
+    alone = held_by_the_table(program)
+    assert alone and held_by_the_table("sh", "-c", f"{program}; {program}") == [
+        2 * count for count in alone
+    ]
+
+
 def test_no_title_stands_without_rows():
     script = "; ".join(f"{build('suite_case.c')} leaky{number}" for number in range(5))
     for top in [[], ["--top=1"], ["--top=5"]]:

@@ -121,10 +121,12 @@ static const struct place_label *make_label(struct blame *blame, struct place pl
 	struct place_label *label = g_hash_table_lookup(blame->labels, text->str);
 	if (label)
 		return label;
-	label = g_malloc(sizeof(*label) + text->len + 1);
-	char *copy = memcpy(label + 1, text->str, text->len + 1);
-	copy[name_length] = '\0';
-	*label = (struct place_label){ copy, copy + name_length + 1,
+	label = g_malloc(sizeof(*label) + 2 * (text->len + 1));
+	char *parts = memcpy(label + 1, text->str, text->len + 1);
+	char *whole = memcpy(parts + text->len + 1, text->str, text->len + 1);
+	parts[name_length] = '\0';
+	whole[name_length] = whole[name_length + 1] ? ' ' : '\0';
+	*label = (struct place_label){ parts, parts + name_length + 1, whole,
 				       g_hash_table_size(blame->labels) + 1, name != NULL };
 	g_hash_table_insert(blame->labels, g_strdup(text->str), label);
 	return label;

@@ -21,6 +21,7 @@ struct place {
 struct place_label {
 	const char *name; // The short function name, or else "libfoo.so+0x1a2b".
 	const char *source; // "file.c:12", or else the module, or "" if the name has that.
+	const char *text; // Both of those.
 	uint32_t id; // Counts up from 1.
 	bool named; // The function is known.
 };

@@ -101,11 +101,9 @@ static void name_hangers(const struct section *section, struct finding *row)
 			units_size(line->amount.bytes).text,
 			show_counted(section->finder->profile, line->amount.blocks, "block").text);
 		if (line->label)
-			finding_add_remark(detail, " from %s %s", line->label->name,
-					   line->label->source);
+			finding_add_remark(detail, " from %s", line->label->text);
 		if (line->caller)
-			finding_add_remark(detail, " ← %s %s", line->caller->name,
-					   line->caller->source);
+			finding_add_remark(detail, " ← %s", line->caller->text);
 		if (i + 1 == ranked->len && total > ranked->len)
 			finding_add_remark(detail, ", and the blocks of %s",
 					   show_counted(section->finder->profile,

@@ -15,6 +15,8 @@ static const char *const library_functions[] = {
 	// The C library, for static programs. Otherwise its module gives it away.
 	"*asprintf*", "getdelim", "__getdelim", "getline", "_IO_*", "__fopen*", "fopen*",
 	"__libc_*", "_dl_*", "_start", "start_thread", "clone", "clone3", "__clone*",
+	// The C++ runtime's threads and unwinder, likewise.
+	"execute_native_thread_routine*", "_Unwind_*", "uw_frame_state_for", "uw_init_context*",
 	// Rust's allocator.
 	"__rust_*", "__rustc::*", "__rdl_*",
 	// Python's and GLib's allocators.

@@ -11,19 +11,46 @@ enum { COMMAND_WIDTH = 60, PEERS_COMPARED = 10 };
 struct gathered_leaks {
 	GArray *sites; // Of struct profile_site.
 	GPtrArray *processes; // The one that each site came from.
+	GArray *numbers; // The site_number() that each site had there.
+	GPtrArray *hangers; // It owns the sites' lists of hangers.
 	struct leaks leaks;
 };
 
+// Gives a gathered site its own hangers, which lead to other gathered sites.
+static void renumber_hangers(struct gathered_leaks *gathered, struct site_structure *structure,
+			     const uint32_t *indexes)
+{
+	const struct site_structure old = *structure;
+	structure->hangers = g_new(struct profile_hanger, old.hanger_count);
+	structure->hanger_count = 0;
+	g_ptr_array_add(gathered->hangers, structure->hangers);
+	for (size_t i = 0; i < old.hanger_count; i++) {
+		struct profile_hanger hanger = old.hangers[i];
+		hanger.site = indexes[hanger.site];
+		if (hanger.site != NO_ID)
+			structure->hangers[structure->hanger_count++] = hanger;
+	}
+}
+
 static void gather_leaks(struct gathered_leaks *gathered, const struct profile_process *process)
 {
+	g_autofree uint32_t *indexes = g_new(uint32_t, process->site_count);
+	guint first = gathered->sites->len;
 	for (size_t i = 0; i < process->site_count; i++) {
 		const struct profile_site *site = &process->sites[i];
-		if (!leaks_weight(&site->leaks) || site_number(process, i) == NO_ID)
+		indexes[i] = leaks_weight(&site->leaks) ? gathered->sites->len : NO_ID;
+		if (indexes[i] == NO_ID)
 			continue;
+		uint32_t number = site_number(process, i);
 		g_array_append_vals(gathered->sites, site, 1);
+		g_array_append_val(gathered->numbers, number);
 		g_ptr_array_add(gathered->processes, (void *)process);
 		leaks_add(&gathered->leaks, &site->leaks, 1);
 	}
+	for (guint i = first; i < gathered->sites->len; i++)
+		renumber_hangers(gathered,
+				 &g_array_index(gathered->sites, struct profile_site, i).structure,
+				 indexes);
 }
 
 // Replaces the row's sites, which mean nothing to its readers, by a word on their processes.
@@ -54,7 +81,9 @@ static struct section *find_run_leaks(struct finder *finder, bool installed)
 	const struct profile *profile = finder->profile;
 	g_autoptr(GArray) sites = g_array_new(false, false, sizeof(struct profile_site));
 	g_autoptr(GPtrArray) processes = g_ptr_array_new();
-	struct gathered_leaks gathered = { .sites = sites, .processes = processes };
+	g_autoptr(GArray) numbers = g_array_new(false, false, sizeof(uint32_t));
+	g_autoptr(GPtrArray) hangers = g_ptr_array_new_with_free_func(g_free);
+	struct gathered_leaks gathered = { .sites = sites, processes, numbers, hangers };
 	for (size_t i = 0; i < profile->process_count; i++) {
 		const struct profile_process *process = &profile->processes[i];
 		if (process->checked && process_is_installed(profile, process) == installed)
@@ -63,7 +92,9 @@ static struct section *find_run_leaks(struct finder *finder, bool installed)
 	const struct profile_process together = { .checked = true,
 						  .leaks = gathered.leaks,
 						  .sites = (void *)sites->data,
-						  .site_count = sites->len };
+						  .site_count = sites->len,
+						  .site_numbers = (void *)numbers->data,
+						  .structure.is_known = true };
 	struct section *section = section_new(&leak_section, finder, &together);
 	leak_section.find(section);
 	section->process = NULL;
