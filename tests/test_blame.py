@@ -98,10 +98,10 @@ def test_indirect_leaks_stand_under_their_holders_among_several_processes(option
     program = build("leaks/structures.c")
 
     def held_by_the_table(*command):
-        report = report_on("--breakpoint-only", *options, *command)
+        report = report_on("--breakpoint-only", "--top=5", *options, *command)
         first = section(report, "Leaks").split("\n  2. ")[0]
         assert "vendor_table" in first
-        return [int(count) for count in re.findall(r"holding .* in (\d+) blocks", first)]
+        return [int(count) for count in re.findall(r"holding .* in (\d+) block", first)]
 
     alone = held_by_the_table(program)
     assert alone and held_by_the_table("sh", "-c", f"{program}; {program}") == [
