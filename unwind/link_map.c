@@ -68,7 +68,7 @@ GArray *link_map_news(struct link_map_cursor *cursor, const struct maps *maps, i
 	if (cursor->list &&
 	    pread(memory_fd, &list, sizeof(list), (off_t)cursor->list) == sizeof(list)) {
 		cursor->is_adding = list.r_state == RT_ADD;
-		if (cursor->is_adding && was_following && !was_adding)
+		if (cursor->is_adding && !was_adding)
 			return g_array_new(false, false, sizeof(uint64_t));
 		if (list.r_state == RT_CONSISTENT && was_adding) {
 			g_autoptr(GArray) added = read_new_entries(cursor, &list, memory_fd);

@@ -264,7 +264,9 @@ static struct image *insert_image(struct maps *maps, const struct mapped_image *
 bool maps_may_lack_image(const struct maps *maps, const struct mapping *code)
 {
 	return (code->protection & PROT_EXEC) && !code->shared &&
-	       (code->inode != 0 || mapping_is_vdso(code)) && !maps_image_at(maps, code->start);
+	       (code->inode != 0 || mapping_is_vdso(code)) &&
+	       !g_str_has_prefix(code->name, "/memfd:" OWN_FILE_NAME " ") &&
+	       !maps_image_at(maps, code->start);
 }
 
 static struct image *add_image(struct maps *maps, const struct module_source *source,

@@ -8,6 +8,9 @@
 
 #include "unwind/module.h"
 
+// The tracer gives this name to the files that it makes in a process, which are no modules.
+#define OWN_FILE_NAME "ptrace-mtrace"
+
 struct mapping {
 	uint64_t start;
 	uint64_t end;

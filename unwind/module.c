@@ -118,6 +118,12 @@ size_t module_read(const struct module *module, uint64_t offset, void *buffer, s
 	return elf_file_read(module->file, offset, size, buffer);
 }
 
+uint64_t module_code_start(const struct module *module, uint64_t offset)
+{
+	return module_code_end(module, offset) ? elf_file_segment_at(module->file, offset)->p_vaddr
+					       : 0;
+}
+
 uint64_t module_code_end(const struct module *module, uint64_t offset)
 {
 	const Elf64_Phdr *segment = elf_file_segment_at(module->file, offset);

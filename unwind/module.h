@@ -27,6 +27,7 @@ bool module_has_constant(const struct module *module, const char *text);
 
 // Returns the offset at which the executable segment that holds `offset` ends, or 0.
 uint64_t module_code_end(const struct module *module, uint64_t offset);
+uint64_t module_code_start(const struct module *module, uint64_t offset);
 // Copies up to `size` bytes at `offset` as the file has them, and returns their number.
 size_t module_read(const struct module *module, uint64_t offset, void *buffer, size_t size);
 

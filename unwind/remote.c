@@ -26,6 +26,7 @@ enum {
 	PAGE_BYTES = 4096,
 	CACHED_PAGES = 64,
 	STEP_CACHE_SIZE = 4096,
+	STEPS_BEFORE_LARGE_CACHE = 1024,
 	MAX_READS_PER_STEP = 1 << 20, // A DWARF expression may loop.
 };
 
@@ -67,6 +68,7 @@ struct unwinder {
 	// It comes from _UPT_create(), and is what libunwind gives each accessor.
 	void *ptrace_context;
 	unw_addr_space_t space;
+	uint64_t steps;
 
 	// These describe the step in progress.
 	const struct remote_frame *frame;
@@ -231,9 +233,6 @@ static unw_addr_space_t address_space(struct unwinder *unwinder)
 	if (!unwinder->space)
 		return NULL;
 	unw_set_caching_policy(unwinder->space, UNW_CACHE_GLOBAL);
-	// On a new address space, the first call only sets up the default size.
-	unw_set_cache_size(unwinder->space, STEP_CACHE_SIZE, 0);
-	unw_set_cache_size(unwinder->space, STEP_CACHE_SIZE, 0);
 	return unwinder->space;
 }
 
@@ -265,6 +264,9 @@ static bool step_with_libunwind(struct unwinder *unwinder, const struct remote_f
 {
 	unw_addr_space_t space = address_space(unwinder);
 	unw_cursor_t cursor;
+	// A large cache takes longer to set up than most processes spend here.
+	if (space && ++unwinder->steps == STEPS_BEFORE_LARGE_CACHE)
+		unw_set_cache_size(space, STEP_CACHE_SIZE, 0);
 
 	stepping = unwinder;
 	unwinder->frame = frame;

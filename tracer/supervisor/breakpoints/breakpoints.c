@@ -100,7 +100,9 @@ bool breakpoint_fill_stub(struct space *space, struct breakpoint *breakpoint,
 			  const struct output *out)
 {
 	size_t size = output_offset(out);
-	if (space_read(space, out->base, breakpoint->stub_original, size) != size ||
+	// The stub of a trap borrows the program's own bytes.
+	if ((space->engine->plants_traps &&
+	     space_read(space, out->base, breakpoint->stub_original, size) != size) ||
 	    !space_write(space, out->base, breakpoint->stub_code, size))
 		return false;
 	breakpoint->stub = out->base;

@@ -3,14 +3,15 @@
 
 #include <sys/mman.h>
 
+#include "tracer/base/ranges.h"
 #include "tracer/supervisor/breakpoints/breakpoints.h"
+#include "tracer/supervisor/breakpoints/inward_jumps.h"
 #include "tracer/supervisor/process/agent_link.h"
 #include "tracer/supervisor/process/inject.h"
 #include "tracer/supervisor/process/space.h"
 #include "tracer/supervisor/translate/allocator_code.h"
 
-enum { SHORT_REACH = 128, LONGEST_SWEEP = 1 << 16, SCAN_STEP = 1 << 18, STACK_SCANNED = 1 << 18 };
-enum { LOWEST_ISLAND = 1 << 20 };
+enum { STACK_SCANNED = 1 << 18, LOWEST_ISLAND = 1 << 20 };
 
 struct plan {
 	struct breakpoint *breakpoint;
@@ -18,15 +19,10 @@ struct plan {
 	size_t count;
 };
 
-static bool is_inside(const struct breakpoint *breakpoint, uint64_t address)
-{
-	return address - breakpoint->address - 1 < JUMP_SIZE - 1;
-}
-
 static bool is_inside_any(const GArray *plans, uint64_t address)
 {
 	for (size_t i = 0; i < plans->len; i++) {
-		if (is_inside(g_array_index(plans, struct plan, i).breakpoint, address))
+		if (is_inside_patch(g_array_index(plans, struct plan, i).breakpoint, address))
 			return true;
 	}
 	return false;
@@ -37,17 +33,20 @@ static bool find_displaced(const struct space *space, struct plan *plan)
 {
 	const struct breakpoint *breakpoint = plan->breakpoint;
 	bool ended = false;
+	uint8_t code[JUMP_SIZE + INSN_MAX_LENGTH];
+	size_t size = breakpoints_read_original(space, breakpoint->address, code, sizeof(code));
 	struct insn insn;
 	for (uint64_t at = breakpoint->address; at < breakpoint->address + JUMP_SIZE;
 	     at = insn_end(&insn)) {
-		if (!decode_original(space, at, &insn))
+		size_t done = at - breakpoint->address;
+		if (!decode(space->supervisor->decoder, code + done, size - done, at, &insn))
 			return false;
 		if (ended && insn.special != SPECIAL_NOP && insn.flow != FLOW_TRAP)
 			return false;
 		if (ended)
 			continue;
 		bool calls = insn.flow == FLOW_CALL || insn.flow == FLOW_CALL_INDIRECT;
-		if (!can_displace(&insn) || (calls && is_inside(breakpoint, insn_end(&insn))))
+		if (!can_displace(&insn) || (calls && is_inside_patch(breakpoint, insn_end(&insn))))
 			return false;
 		plan->displaced[plan->count++] = insn;
 		ended = insn.flow != FLOW_NEXT && insn.flow != FLOW_BRANCH;
@@ -55,59 +54,15 @@ static bool find_displaced(const struct space *space, struct plan *plan)
 	return breakpoint->room >= JUMP_SIZE;
 }
 
-// Decoding from an arbitrary byte falls into step well before a short jump is in reach.
-static bool has_near_jump_inside(const struct space *space, const struct breakpoint *breakpoint)
-{
-	const struct mapping *mapping = maps_mapping_at(space->maps, breakpoint->address);
-	uint64_t start =
-		MAX(mapping ? mapping->start : 0, breakpoint->address - 2 * (uint64_t)SHORT_REACH);
-	size_t size = breakpoint->address - start + MIN(breakpoint->function_size, LONGEST_SWEEP) +
-		      SHORT_REACH + JUMP_SIZE;
-	g_autofree uint8_t *code = g_malloc(size);
-	size = breakpoints_read_original(space, start, code, size);
-	for (size_t at = 0, entry = breakpoint->address - start; at < size;) {
-		struct insn insn;
-		bool decoded =
-			decode(space->supervisor->decoder, code + at, size - at, start + at, &insn);
-		if (decoded && insn.flow >= FLOW_JUMP && insn.flow <= FLOW_CALL &&
-		    is_inside(breakpoint, insn.target))
-			return true;
-		size_t next = at + (decoded ? insn.length : 1);
-		at = at < entry ? MIN(next, entry) : next;
-	}
-	return false;
-}
-
-static bool has_far_jump_inside(const struct space *space, const struct mapping *mapping,
-				const GArray *plans)
-{
-	g_autofree bool *may_be_inside = g_new0(bool, UINT16_MAX + 1); // By an address's low bits.
-	for (size_t i = 0; i < plans->len; i++) {
-		uint64_t address = g_array_index(plans, struct plan, i).breakpoint->address;
-		for (size_t skipped = 1; skipped < JUMP_SIZE; skipped++)
-			may_be_inside[(uint16_t)(address + skipped)] = true;
-	}
-	g_autofree uint8_t *code = g_malloc(SCAN_STEP + FAR_JUMP_SIZE);
-	for (uint64_t start = mapping->start; start < mapping->end; start += SCAN_STEP) {
-		size_t size = space_read(space, start, code, SCAN_STEP + FAR_JUMP_SIZE);
-		// Any four bytes may be a displacement; few lead anywhere near.
-		for (size_t at = 2; at + 4 <= size; at++) {
-			int32_t displacement;
-			memcpy(&displacement, code + at, sizeof(displacement));
-			uint64_t target = start + at + 4 + displacement;
-			if (G_UNLIKELY(may_be_inside[(uint16_t)target]) &&
-			    ends_jump_opcode(code + at - 2) && is_inside_any(plans, target))
-				return true;
-		}
-	}
-	return false;
-}
-
 // A signal frame on the stack may hold such an address too.
 static bool may_resume_inside(const struct thread *thread, const GArray *plans)
 {
-	const struct mapping *stack = maps_mapping_at(thread->space->maps, thread->regs.rsp);
-	uint64_t start = thread->regs.rsp & -8;
+	uint64_t stack_pointer =
+		thread == thread->space->in_loader_hook
+			? space_peek(thread->space, THREAD_ADDRESS(thread, registers[GPR_RSP]))
+			: thread->regs.rsp;
+	const struct mapping *stack = maps_mapping_at(thread->space->maps, stack_pointer);
+	uint64_t start = stack_pointer & -8;
 	size_t size = stack ? MIN(stack->end - start, STACK_SCANNED) : 0;
 	g_autofree uint64_t *words = g_malloc(size);
 	size = space_read(thread->space, start, words, size);
@@ -115,29 +70,26 @@ static bool may_resume_inside(const struct thread *thread, const GArray *plans)
 		if (maps_image_at(thread->space->maps, words[i]) && is_inside_any(plans, words[i]))
 			return true;
 	}
-	return is_inside_any(plans, thread->regs.rip);
+	return thread->state == THREAD_FROZEN && is_inside_any(plans, thread->regs.rip);
 }
 
-static bool is_safe(const struct space *space, GArray *plans)
+static bool is_safe(struct space *space, GArray *plans)
 {
-	g_autoptr(GHashTable) scanned = g_hash_table_new(NULL, NULL);
+	g_autoptr(GPtrArray) breakpoints = g_ptr_array_new();
 	FOR_EACH_ELEMENT (struct plan, plan, plans) {
-		const struct mapping *mapping =
-			maps_mapping_at(space->maps, plan->breakpoint->address);
-		if (!mapping || mapping->shared || !find_displaced(space, plan) ||
-		    has_near_jump_inside(space, plan->breakpoint))
+		uint64_t address = plan->breakpoint->address;
+		const struct mapping *mapping = maps_mapping_at(space->maps, address);
+		if (!mapping || mapping->shared || !maps_image_at(space->maps, address) ||
+		    !find_displaced(space, plan))
 			return false;
-		// The runtime's allocators are compiled code, which other functions enter only at
-		// the top.
-		if (!plan->breakpoint->in_runtime && g_hash_table_add(scanned, (void *)mapping) &&
-		    has_far_jump_inside(space, mapping, plans))
-			return false;
+		g_ptr_array_add(breakpoints, plan->breakpoint);
 	}
 	FOR_EACH_THREAD (thread, space) {
-		if (thread->state == THREAD_FROZEN && may_resume_inside(thread, plans))
+		if ((thread->state == THREAD_FROZEN || thread == space->in_loader_hook) &&
+		    may_resume_inside(thread, plans))
 			return false;
 	}
-	return true;
+	return !has_inward_jump(space, breakpoints);
 }
 
 // Returns the top of the nearest gap below, where neither the break nor a stack will want to grow.
@@ -285,18 +237,50 @@ static bool apply(struct injection *injection, const struct plan *plan)
 	return breakpoint->armed;
 }
 
-bool patch_breakpoints(struct thread *worker)
+static GArray *plan_unarmed(const struct space *space)
 {
-	struct space *space = worker->space;
-	g_autoptr(GArray) plans = g_array_new(false, false, sizeof(struct plan));
-	space_refresh(space);
+	GArray *plans = g_array_new(false, false, sizeof(struct plan));
 	FOR_EACH_BREAKPOINT (breakpoint, space) {
 		if (!breakpoint->armed)
 			g_array_append_vals(plans, &(struct plan){ .breakpoint = breakpoint }, 1);
 	}
-	bool patched = is_safe(space, plans);
+	return plans;
+}
+
+static bool apply_if_safe(struct thread *worker, GArray *plans)
+{
+	bool patched = is_safe(worker->space, plans);
 	INJECTION(injection, worker);
 	for (size_t i = 0; patched && i < plans->len; i++)
 		patched = apply(&injection, &g_array_index(plans, struct plan, i));
 	return patched;
+}
+
+bool patch_breakpoints(struct thread *worker)
+{
+	space_refresh(worker->space);
+	g_autoptr(GArray) plans = plan_unarmed(worker->space);
+	return apply_if_safe(worker, plans);
+}
+
+// Returns whether the plans need no new island, and so no injected call.
+static bool fit_last_island(const GArray *islands, const GArray *plans)
+{
+	struct range island =
+		islands->len ? range_at(islands, islands->len - 1) : (struct range){ 0 };
+	FOR_EACH_ELEMENT (const struct plan, plan, plans) {
+		if (!island.end || island.end + FAR_JUMP_SIZE > island.start + HEAP_PAGE_SIZE ||
+		    !in_reach(plan->breakpoint->address, island.end))
+			return false;
+		island.end += FAR_JUMP_SIZE;
+	}
+	return true;
+}
+
+bool patch_from_loader_hook(struct space *space)
+{
+	g_autoptr(GArray) plans = plan_unarmed(space);
+	return space->in_loader_hook && space->threads->len == 1 &&
+	       fit_last_island(space->breakpoints->islands, plans) &&
+	       apply_if_safe(space->in_loader_hook, plans);
 }

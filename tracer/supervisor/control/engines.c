@@ -77,7 +77,7 @@ static void prepare_agent(struct space *space)
 static void arm_patches(struct space *space)
 {
 	prepare_agent(space);
-	if (!space->gave_up)
+	if (!space->gave_up && !patch_from_loader_hook(space))
 		space_request(space, JOB_PATCH);
 }
 

@@ -135,7 +135,9 @@ static uint64_t serve(struct thread *thread, enum request request, uint64_t firs
 	case REQUEST_CHECK_WALK:
 		return serve_unwinding(thread, first, second, request == REQUEST_CHECK_WALK);
 	case REQUEST_LOADED:
+		space->in_loader_hook = thread;
 		space_follow_loader(space);
+		space->in_loader_hook = NULL;
 		break;
 	case REQUEST_REMAPPED:
 		if (regions_remapped(space, first, second) && space->threads->len > 1)

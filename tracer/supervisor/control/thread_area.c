@@ -14,17 +14,8 @@
 static bool find_area(struct injection *injection, struct thread *thread)
 {
 	struct agent_link *link = thread->space->agent;
-	if (thread->area != NO_ID || g_ptr_array_find(link->areas, NULL, &thread->area))
-		return true;
-	uint32_t area = link->areas->len;
-	if (area == MAX_THREADS ||
-	    !agent_map(injection, gs_base_of(link->base, area) + SHADOW_DIRECTORY,
-		       -SHADOW_DIRECTORY))
-		return false;
-	g_ptr_array_add(link->areas, NULL);
-	vacate_area(thread->space, area);
-	thread->area = area;
-	return agent_set(thread->space, threads_end, AREA_ADDRESS(link, area + 1, registers));
+	return thread->area != NO_ID || g_ptr_array_find(link->areas, NULL, &thread->area) ||
+	       (agent_add_area(injection) && g_ptr_array_find(link->areas, NULL, &thread->area));
 }
 
 // Cache lines can be shared only among threads, so code is translated to log them once there are
@@ -59,11 +50,10 @@ bool agent_add_thread(struct thread *thread)
 	    !find_area(&injection, thread))
 		return false;
 	link->areas->pdata[thread->area] = thread;
-	g_autofree char *status = proc_read(thread->tid, "status", NULL);
 	area_set(thread, self, THREAD_ADDRESS(thread, registers));
 	area_set(thread, shares_fs, false);
 	area_set(thread, fs, thread->regs.fs_base);
-	area_set(thread, tid, status_number(status, "NSpid", 10));
+	area_set(thread, tid, status_number(thread_status(thread), "NSpid", 10));
 	const uint64_t ring[sizeof(struct ring_writer) / sizeof(uint64_t)] = {
 		shared, shared + CHANNEL_HEADER_SIZE, channel->words - 1, channel->number
 	};

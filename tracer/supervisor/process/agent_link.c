@@ -54,7 +54,7 @@ static int open_new_file(pid_t tid, const char *path)
 	return fd;
 }
 
-static const char file_name[] = "ptrace-mtrace";
+static const char file_name[] = OWN_FILE_NAME;
 
 // The file is made in the target, where we can open it whatever its user and namespaces. Returns
 // our descriptor, or -1. The target's, if it is not negative, must be closed in either case.
@@ -122,7 +122,8 @@ static bool map_agent(struct injection *injection, struct space *space)
 	if (!inject_map(injection, data, AGENT_DATA_SIZE, READ_WRITE, MAP_PRIVATE, -1))
 		return false;
 	inject(injection, SYS_madvise, data, HEAP_PAGE_SIZE, MADV_WIPEONFORK);
-	if (!map_cache(injection, link) || !map_channel_file(injection, space))
+	if (!map_cache(injection, link) || !agent_add_area(injection) ||
+	    !map_channel_file(injection, space))
 		return false;
 	space->channel_file->calls_come_fast = !link->counts_accesses;
 	space->channel_file->header->is_contended = supervisor->contention.is_contended;
@@ -221,6 +222,20 @@ void vacate_area(struct space *space, uint32_t area)
 	space_poke(space, AREA_ADDRESS(space->agent, area, fs), uint64_t, NO_FS);
 	space_poke(space, AREA_ADDRESS(space->agent, area, tid), uint32_t, 0);
 	space->agent->areas->pdata[area] = NULL;
+}
+
+bool agent_add_area(struct injection *injection)
+{
+	struct space *space = injection->thread->space;
+	struct agent_link *link = space->agent;
+	uint32_t area = link->areas->len;
+	if (area == MAX_THREADS ||
+	    !agent_map(injection, gs_base_of(link->base, area) + SHADOW_DIRECTORY,
+		       -SHADOW_DIRECTORY))
+		return false;
+	g_ptr_array_add(link->areas, NULL);
+	vacate_area(space, area);
+	return agent_set(space, threads_end, AREA_ADDRESS(link, area + 1, registers));
 }
 
 void agent_adopt(struct space *child)

@@ -52,6 +52,8 @@ void vacate_area(struct space *space, uint32_t area);
 
 // Adds zeroed memory to one of the agent's parts.
 bool agent_map(struct injection *injection, uint64_t start, uint64_t size);
+// Adds a vacant area for a thread.
+bool agent_add_area(struct injection *injection);
 // Call before adding to the cache. Unless this gives up on the process, the cache then has room.
 // Returns false if a process has yet to map that room, so that no translation may go there.
 bool agent_make_room(struct space *space);

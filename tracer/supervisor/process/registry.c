@@ -66,7 +66,7 @@ struct known_module *registry_module(struct space *space, struct module *module)
 	struct known_module *known = g_hash_table_lookup(registry->modules, module);
 	if (known)
 		return known;
-	known = g_new(struct known_module, 1);
+	known = g_new0(struct known_module, 1);
 	known->id = g_hash_table_size(registry->modules);
 	g_hash_table_insert(registry->modules, module_ref(module), known);
 	announce_module(space, module, known->id);

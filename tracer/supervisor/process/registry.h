@@ -7,6 +7,7 @@
 struct known_module {
 	uint32_t id;
 	struct survey survey;
+	struct map clear_entries; // By offset; see inward_jumps.h.
 };
 
 struct registry *registry_create(void);

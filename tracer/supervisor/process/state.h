@@ -162,6 +162,7 @@ struct space {
 	struct generated_code *generated_code; // It is NULL until a frame lies outside the modules.
 	GPtrArray *threads;
 
+	struct thread *in_loader_hook; // It is set while that thread's request is being served.
 	unsigned jobs;
 	int64_t jobs_since; // When the threads were first asked to stop for them, or 0.
 	bool freezing;
