@@ -19,6 +19,11 @@ def test_first_free_has_its_whole_stack(mode):
     assert functions(result, misuse["call"])[:3] == ["release", "close_session", "main"]
 
 
+def test_a_double_free_is_not_called_a_gap_in_coverage():
+    text = harness.tracer(build("late_double_free.cc"), 1).stderr
+    assert "Double free" in text and "not seen allocated" not in text
+
+
 def test_inlined_operator_new_matches_the_librarys_delete():
     process = harness.trace(build("own_new.cc")).process
     (site,) = process.sites_in("main")

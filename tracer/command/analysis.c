@@ -3,7 +3,6 @@
 
 #include <string.h>
 
-#include "tracer/base/error.h"
 #include "tracer/base/for_each.h"
 #include "tracer/base/text.h"
 #include "tracer/command/ci/suppression_file.h"

@@ -158,6 +158,19 @@ static void add_unused_suppressions(struct section *section)
 	finding_add_remark(row, ".");
 }
 
+// A free that is listed as misuse is no gap in what was seen.
+static int64_t unexplained_frees(const struct profile *profile,
+				 const struct profile_process *process)
+{
+	int64_t count = process->unknown_frees;
+	for (size_t i = 0; !profile->base && i < process->misuse_count; i++) {
+		const struct misuse *misuse = &process->misuses[i];
+		if (misuse->kind == MISUSE_DOUBLE_FREE || misuse->kind == MISUSE_INTERIOR_FREE)
+			count -= MIN(count, misuse->count);
+	}
+	return count;
+}
+
 struct section *find_coverage(struct finder *finder, const struct profile_process *processes,
 			      size_t count)
 {
@@ -170,7 +183,7 @@ struct section *find_coverage(struct finder *finder, const struct profile_proces
 	int64_t failed = 0;
 	for (size_t i = 0; i < count; i++) {
 		value_add(&truncated, processes[i].truncated_stacks, 1);
-		value_add(&unknown, processes[i].unknown_frees, 1);
+		value_add(&unknown, unexplained_frees(finder->profile, &processes[i]), 1);
 		value_add(&failed, processes[i].failed_calls, 1);
 	}
 	add_notes(section, count);

@@ -162,11 +162,11 @@ static void append_mapper(GString *text, const struct profile_process *process, 
 		struct blame_walk walk =
 			blame_begin(finder->blame, row->stack.frames, row->stack.depth);
 		const struct place_label *label = walk.label;
-		g_string_append_printf(text, ", %s%sby %s%s%s", follows_holder ? "mapped " : "",
+		g_string_append_printf(text, ", %s%sby %s", follows_holder ? "mapped " : "",
 				       row->figures[0].value >= bytes - bytes / 10 ? ""
 				       : follows_holder				   ? "mostly "
 										   : "most ",
-				       label->name, *label->source ? " " : "", label->source);
+				       label->text);
 		// An offset in a stripped module says little by itself.
 		blame_step(finder->blame, &walk, true);
 		if (!label->named && walk.label && walk.label->named)

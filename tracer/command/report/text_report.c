@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "tracer/base/for_each.h"
-#include "tracer/base/text.h"
 #include "tracer/command/findings/charts.h"
 #include "tracer/command/findings/command_label.h"
 #include "tracer/command/findings/process_order.h"
