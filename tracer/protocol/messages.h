@@ -65,7 +65,8 @@ struct message {
 // Writes or reads all but the descriptors. When reading, *message must be all zeros.
 void message_code(struct wire *wire, struct message *message);
 
-// One byte each, from the command. A byte below ORDER_GO_ON is a signal to pass to the program.
+// The command sends each order as one byte. A byte below ORDER_GO_ON is a signal to pass to the
+// program.
 enum order { ORDER_GO_ON = 128, ORDER_REPORT, ORDER_DETACH, ORDER_SEND_MORE, ORDER_DROP_COPY };
 
 enum { MESSAGE_QUEUE_SIZE = 128 << 10 };

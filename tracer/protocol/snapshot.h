@@ -46,5 +46,5 @@ struct snapshot {
 	size_t root_word_count;
 };
 
-// Whether reading the mapping could do anything more than give its bytes.
+// Returns whether reading the mapping could do anything more than give its bytes.
 bool mapping_is_device(const struct mapping *mapping);

@@ -35,8 +35,8 @@ struct block_index {
 void block_index_init(struct block_index *index, const struct heap *heap, const GArray *others);
 void block_index_clear(struct block_index *index);
 
-// For each address, the innermost allocated block that holds it, or NO_ID. An empty block holds its
-// own. Fastest with a few dozen addresses at a time.
+// Gives for each address the innermost allocated block that holds it, or NO_ID. An empty block
+// holds its own. It is fastest with a few dozen addresses at a time.
 void block_index_find(const struct block_index *index, const uint64_t *addresses, size_t count,
 		      uint32_t *ret);
 

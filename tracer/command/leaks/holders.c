@@ -34,7 +34,7 @@ static enum root_kind rank_of(enum root_kind kind)
 	return kind == ROOT_TLS ? ROOT_GLOBAL : kind;
 }
 
-// Whether the label is a path that the current rank has made, and has no flag.
+// Returns whether the label is a path that the current rank has made, and has no flag.
 static bool is_of_this_rank(const struct holder_search *search, uint32_t label)
 {
 	return label >= search->first_path && label < NO_PATH;
@@ -73,7 +73,7 @@ static inline void share(struct holder_search *search, G_GNUC_UNUSED uint32_t ro
 	}
 }
 
-// As prefetch_edges(), in three steps.
+// It works as prefetch_edges() does, in three steps.
 __attribute__((always_inline)) static inline void prefetch_links(const struct holder_search *search,
 								 size_t next)
 {

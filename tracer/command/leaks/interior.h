@@ -13,7 +13,7 @@ enum { HEURISTIC_COUNTED = 1, HEURISTIC_STRING = 2, HEURISTIC_POLYMORPHIC = 4 };
 // The bits above those have the size of the header, if the block may be an sds string.
 enum { SDS_HEADER_SHIFT = 4 };
 
-// Cheap, and spares most blocks the reads of interior_owns().
+// This is cheap, and spares most blocks the reads of interior_owns().
 unsigned interior_heuristics(const struct snapshot *snapshot, const struct indexed_block *block,
 			     uint64_t first_word);
 bool interior_owns(const struct snapshot *snapshot, struct scanner *scanner,

@@ -108,7 +108,7 @@ static bool same_member(const struct ancestry *a, const struct ancestry *b)
 	return a->site == b->site && a->kind == b->kind;
 }
 
-// Whether the set is known to have all of `part`, a set, or else `member`.
+// Returns whether the set is known to have all of `part`, a set, or else `member`.
 static bool includes(const struct grouper *grouper, uint32_t set, uint32_t part,
 		     const struct ancestry *member)
 {
@@ -127,7 +127,7 @@ static bool includes(const struct grouper *grouper, uint32_t set, uint32_t part,
 	return false;
 }
 
-// The set that `wanted` describes, which is one of its parts if it adds nothing to that.
+// Returns the set that `wanted` describes, which is one of its parts if it adds nothing to that.
 static uint32_t intern_ancestry(struct grouper *grouper, struct ancestry wanted)
 {
 	uint32_t fields[] = { wanted.site, wanted.kind, wanted.parts[0], wanted.parts[1] };

@@ -33,10 +33,10 @@ struct check {
 // Fills `marks` and `held_offsets`, and makes void the edges that hold nothing.
 void mark_blocks(struct check *check);
 
-// Whether a pointer into the middle of a block is as good as one to its start.
+// Returns whether a pointer into the middle of a block is as good as one to its start.
 bool holds_from_inside(const struct check *check, struct edge edge);
 
-// Whether the edge keeps its target reachable.
+// Returns whether the edge keeps its target reachable.
 static inline bool edge_holds(const struct check *check, struct edge edge)
 {
 	return edge.offset == 0 || holds_from_inside(check, edge);
@@ -57,8 +57,8 @@ static inline const struct block_owner *owner_of(const struct check *check, uint
 	return owner_at(&check->owners, check->index.blocks[block].owner);
 }
 
-// For a loop that takes blocks from the front of a queue in which `left` remain, and looks up each
-// block and its targets in `table`. It takes three steps to get from a block to those entries.
+// It serves a loop that takes blocks from the front of a queue in which `left` remain, and looks up
+// each block and its targets in `table`. It takes three steps to get from a block to those entries.
 __attribute__((always_inline)) static inline void prefetch_edges(const struct check *check,
 								 const uint32_t *queue, size_t left,
 								 const void *table,

@@ -8,7 +8,7 @@
 #include "tracer/base/map.h"
 #include "tracer/command/leaks/root_names.h"
 
-// In place of a site, for a step through the program's own mappings.
+// This stands in place of a site for a step through the program's own mappings.
 #define MAPPED_STEP (NO_ID - 1)
 
 struct path {
@@ -45,7 +45,8 @@ static inline uint32_t path_count(const struct path_tree *tree)
 
 uint32_t path_find_extension(struct path_tree *tree, uint32_t root, uint32_t from, uint32_t site);
 
-// The path that goes on to `site` from the path `from`, or from the root itself if that is NO_ID.
+// Returns the path that goes on to `site` from the path `from`, or from the root itself if that is
+// NO_ID.
 static inline uint32_t path_extend(struct path_tree *tree, uint32_t root, uint32_t from,
 				   uint32_t site)
 {

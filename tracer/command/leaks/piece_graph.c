@@ -17,7 +17,8 @@ struct link_reader {
 	GArray *root_places;
 };
 
-// Makes room for `count` more links. False if their numbers would not fit, and they are left out.
+// Makes room for `count` more links. Returns false if their numbers would not fit, and they are
+// left out.
 static bool reserve_links(struct link_reader *reader, size_t count)
 {
 	if (reader->link_count + count > reader->link_capacity) {

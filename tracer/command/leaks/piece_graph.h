@@ -21,7 +21,7 @@ struct piece_graph {
 struct piece_graph *piece_graph_read(const struct check *check, const GArray *roots);
 void piece_graph_free(struct piece_graph *graph);
 
-// The node that holds `address`, or NO_ID. The graph must have been read.
+// Returns the node that holds `address`, or NO_ID. The graph must have been read.
 uint32_t node_holding(const struct check *check, uint64_t address);
 
 // Visits the pieces of the program's own mappings, with their resident bytes, each in several

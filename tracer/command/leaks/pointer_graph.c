@@ -41,8 +41,8 @@ struct graph_reader {
 	size_t word_count;
 };
 
-// Whether the word at `index` in the batch, which points `offset` bytes into a block, was written
-// by the allocator.
+// Returns whether the word at `index` in the batch, which points `offset` bytes into a block, was
+// written by the allocator.
 static bool is_the_allocators(const struct graph_reader *reader, size_t index, uint64_t offset)
 {
 	uint64_t word = reader->words[index];
@@ -199,7 +199,7 @@ static unsigned choose_part_shift(const struct block_index *index)
 	return g_bit_storage(MAX(PART_SIZE / average, index->count / MAX_PARTS) | 1) - 1;
 }
 
-// Into parts of about equal size, at page boundaries. Returns how many.
+// Divides them at page boundaries into parts of about equal size, and returns how many.
 static size_t divide_roots(struct graph_job *job)
 {
 	uint64_t total = 0, size = 0;

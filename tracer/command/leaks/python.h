@@ -14,7 +14,8 @@ struct python {
 	struct map collected_types; // From an address to 1 if it is no such type, or else 2.
 };
 
-// NULL unless the process runs CPython. One that has called exit() has taken its objects apart.
+// Returns NULL unless the process runs CPython. One that has called exit() has taken its objects
+// apart.
 struct python *python_new(const struct target *target);
 void python_free(struct python *python);
 

@@ -9,12 +9,12 @@ struct root_names;
 struct root_names *root_names_new(const struct check *check);
 void root_names_free(struct root_names *names);
 
-// The number of the root that has a pointer to a block of `site` at `place`; see pointer_graph.h.
-// Places are best asked for in order.
+// Returns the number of the root that has a pointer to a block of `site` at `place`; see
+// pointer_graph.h. Places are best asked for in order.
 uint32_t root_at(struct root_names *names, uint64_t place, uint32_t site);
-// A root that is known by an interned name alone.
+// Returns a root that is known by an interned name alone.
 uint32_t named_root(struct root_names *names, enum root_kind kind, const char *name);
-// The root for the blocks that the runtime keeps.
+// Returns the root for the blocks that the runtime keeps.
 uint32_t runtime_root(struct root_names *names);
 
 uint32_t root_count(const struct root_names *names);

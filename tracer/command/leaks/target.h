@@ -12,7 +12,7 @@ struct loaded_image {
 	uint64_t bias;
 	struct module *file; // NULL if it could not be opened.
 	const char *name;
-	bool is_system; // The loader, or a C or C++ runtime.
+	bool is_system; // It is the loader, or a C or C++ runtime.
 	bool defines_malloc;
 	const struct allocator_description *allocator; // NULL unless it defines one that we know.
 };
@@ -31,19 +31,19 @@ struct target {
 void target_init(struct target *target, const struct heap *heap, const struct snapshot *snapshot);
 void target_clear(struct target *target);
 
-// NULL if there is none.
+// Returns NULL if there is none.
 const struct loaded_image *target_image_at(const struct target *target, uint64_t address);
-// The address of a variable of the C library or the loader, or 0.
+// Returns the address of a variable of the C library or the loader, or 0.
 uint64_t target_runtime_variable(const struct target *target, const char *name);
-// Likewise of any module. The program's copy of a library's variable comes first.
+// Does the same for any module. The program's copy of a library's variable comes first.
 uint64_t target_exported_variable(const struct target *target, const char *name);
-// The offset of a field of glibc's, by the name under which it is published for debuggers, such as
-// "_thread_db_pthread_list". False if it is not published.
+// Returns the offset of a field of glibc's, by the name under which it is published for debuggers,
+// such as "_thread_db_pthread_list". Returns false if it is not published.
 bool target_published_offset(const struct target *target, const char *name, uint64_t *ret);
-// 0 if the word cannot be read.
+// Returns 0 if the word cannot be read.
 uint64_t target_word(const struct target *target, uint64_t address);
 
-// The image after `image`, or the first if that is NULL. NULL at the end.
+// Returns the image after `image`, or the first if that is NULL, or NULL at the end.
 static inline const struct loaded_image *target_next_image(const struct target *target,
 							   const struct loaded_image *image)
 {

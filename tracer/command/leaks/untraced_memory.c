@@ -88,8 +88,8 @@ struct chunk_sorter {
 	GArray *walked;
 };
 
-// Whether a call has told us all about the chunk: it is a block of the index, or it has been freed
-// into a thread's cache. A pool's block may begin a chunk without filling it.
+// Returns whether a call has told us all about the chunk: it is a block of the index, or it has
+// been freed into a thread's cache. A pool's block may begin a chunk without filling it.
 static bool is_accounted_for(const struct chunk_sorter *sorter, uint64_t address)
 {
 	const struct heap *heap = sorter->heap;

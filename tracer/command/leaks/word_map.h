@@ -35,7 +35,7 @@ struct word_map {
 	size_t group_count;
 };
 
-// NULL if `memory` has more words than `limit`.
+// Returns NULL if `memory` has more words than `limit`.
 struct word_map *word_map_new(GArray *memory, uint32_t limit);
 void word_map_free(struct word_map *map);
 
@@ -43,7 +43,7 @@ void word_map_set_kind(struct word_map *map, struct range range, enum untraced_k
 void word_map_set_exact(struct word_map *map, struct range range);
 void word_map_set_inside(struct word_map *map, struct range range);
 
-// NO_ID outside the zones.
+// Returns NO_ID outside the zones.
 static inline uint32_t word_number(const struct word_map *map, uint64_t address)
 {
 	if (address - map->hull.start >= map->hull.end - map->hull.start)

@@ -154,7 +154,8 @@ static bool writer_finish(struct sink *sink, GError **error)
 {
 	struct trace_writer *writer = (struct trace_writer *)sink;
 	submit_segment(writer);
-	// In a chunk of its own, so that a file that lacks only its last bytes loses no event.
+	// The end has a chunk of its own, so that a file that lacks only its last bytes loses no
+	// event.
 	if (!writer->oversized)
 		record_code(&writer->records, RECORD_FINISH, NULL);
 	submit_segment(writer);

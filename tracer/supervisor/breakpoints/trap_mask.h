@@ -19,5 +19,5 @@ void trap_mask_follow_syscall(struct thread *thread, bool at_entry);
 void trap_mask_send_owed(struct thread *thread);
 // Returns whether we sent it, and so at a moment when it could swallow no trap.
 bool trap_mask_sent(const siginfo_t *info);
-// For a SIGTRAP that is not ours. Returns true if the program is not to get it now.
+// Call it for a SIGTRAP that is not ours. Returns true if the program is not to get it now.
 bool trap_mask_holds_back(struct thread *thread, siginfo_t *info);

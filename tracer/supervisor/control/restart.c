@@ -15,7 +15,7 @@ enum { ERESTARTNOHAND = 514 };
 
 enum timeout { NO_TIMEOUT, MILLISECONDS, TIMESPEC, IO_URING, SOCKET_RECEIVE, SOCKET_SEND };
 
-// From linux/io_uring.h of Linux 6.13.
+// These come from linux/io_uring.h of Linux 6.13.
 enum {
 	HAS_EXTRA_ARGUMENT = 1 << 3,
 	IS_ABSOLUTE = 1 << 5,

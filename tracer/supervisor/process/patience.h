@@ -19,5 +19,5 @@ struct patience {
 	int64_t waited;
 };
 
-// To be called at least every PATIENCE_LOOK_INTERVAL while something is held.
+// Call it at least every PATIENCE_LOOK_INTERVAL while something is held.
 bool patience_is_over(struct patience *patience, pid_t command, uint64_t turns);

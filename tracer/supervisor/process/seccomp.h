@@ -3,9 +3,9 @@
 
 #include "tracer/supervisor/process/state.h"
 
-// For the filters that the stopped thread has.
+// Judges the filters that the stopped thread has.
 bool seccomp_allows_agent(struct thread *thread, GError **error);
-// For a struct sock_fprog in the target that the thread is about to install.
+// Judges a struct sock_fprog in the target that the thread is about to install.
 bool new_filter_allows_agent(const struct thread *thread, uint64_t program);
 // Reads the text of a status file. Strict mode counts as more than any number of filters.
 uint64_t seccomp_filter_count(const char *status);

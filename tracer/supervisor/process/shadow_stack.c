@@ -9,7 +9,7 @@
 #include "tracer/supervisor/process/space.h"
 #include "tracer/supervisor/process/thread.h"
 
-// From asm/prctl.h of Linux 6.6.
+// These come from asm/prctl.h of Linux 6.6.
 enum { SHSTK_LOCK = 0x5003, FEATURE_SHSTK = 1 };
 
 enum shadow_stack shadow_stack_of(const char *status)

@@ -85,7 +85,7 @@ struct code_chunk {
 const struct code_chunk *region_chunk(struct region *region, uint64_t address,
 				      const struct code_reader *reader);
 void region_forget_bytes(struct region *region);
-// Whether each page that was ever read for it has the same bytes from `start` on.
+// Returns whether each page that was ever read for it has the same bytes from `start` on.
 bool region_has_same_bytes(const struct region *region, uint64_t start,
 			   const struct code_reader *reader);
 
