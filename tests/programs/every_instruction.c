@@ -8,10 +8,7 @@
 // For each sequence, it prints how many states there are, how many were seen, and in how many
 // signals. flags: -Wl,-z,now
 #include "arena.h"
-#include <linux/hw_breakpoint.h>
-#include <linux/perf_event.h>
-#include <stdbool.h>
-#include <sys/ioctl.h>
+#include "code_breakpoint.h"
 
 enum { GPRS = REG_RIP, MAX_STATES = 2048, TRAP_FLAG = 0x100, WINDOW = 512 };
 enum { UNIT_SPAN = 12 << 10, CACHE_SPAN = 1 << 20 };
@@ -53,7 +50,7 @@ static struct state {
 	greg_t top_of_stack;
 	bool was_seen;
 } states[MAX_STATES];
-static int state_count, breakpoint;
+static int state_count;
 static long interruptions;
 static char *cache;
 
@@ -127,39 +124,6 @@ NOINLINE static uint64_t run_round(void (*sequence)(void), long flags)
 	return state;
 }
 
-static struct perf_event_attr breakpoint_at(const void *address, bool is_enabled)
-{
-	return (struct perf_event_attr){ .type = PERF_TYPE_BREAKPOINT,
-					 .size = sizeof(struct perf_event_attr),
-					 .sample_period = 1,
-					 .disabled = !is_enabled,
-					 .exclude_kernel = true,
-					 .exclude_hv = true,
-					 .bp_type = HW_BREAKPOINT_X,
-					 .bp_addr = (uintptr_t)address,
-					 .bp_len = sizeof(long) };
-}
-
-static bool open_breakpoint(void)
-{
-	struct perf_event_attr attributes = breakpoint_at(run_sequence, false);
-	breakpoint = syscall(SYS_perf_event_open, &attributes, 0, -1, -1, 0);
-	return breakpoint >= 0 && fcntl(breakpoint, F_SETOWN, getpid()) == 0 &&
-	       fcntl(breakpoint, F_SETFL, O_ASYNC) == 0;
-}
-
-static char *find_cache(void)
-{
-	FILE *maps = fopen("/proc/self/maps", "r");
-	char line[512], *found = NULL;
-	while (!found && fgets(line, sizeof(line), maps)) {
-		if (strstr(line, " r-x") && strstr(line, "memfd:ptrace-mtrace"))
-			found = (char *)strtoul(line, NULL, 16);
-	}
-	fclose(maps);
-	return found;
-}
-
 // The copy of a function follows a tag that holds its address.
 static void sweep(void (*sequence)(void), bool interrupts, bool everywhere)
 {
@@ -168,8 +132,7 @@ static void sweep(void (*sequence)(void), bool interrupts, bool everywhere)
 	char *start = everywhere ? cache : memmem(cache, CACHE_SPAN, &sequence, sizeof(sequence));
 	CHECK(start);
 	for (int offset = 0; offset < (everywhere ? CACHE_SPAN : UNIT_SPAN); offset++) {
-		struct perf_event_attr attributes = breakpoint_at(start + offset, interrupts);
-		CHECK_EQ(ioctl(breakpoint, PERF_EVENT_IOC_MODIFY_ATTRIBUTES, &attributes), 0);
+		move_breakpoint(start + offset, interrupts);
 		CHECK_EQ(run_round(sequence, 0), result);
 	}
 	ioctl(breakpoint, PERF_EVENT_IOC_DISABLE, 0);
@@ -183,7 +146,7 @@ static void sweep(void (*sequence)(void), bool interrupts, bool everywhere)
 int main(int argc, char **argv)
 {
 	bool interrupts = strcmp(argv[1], "interrupted") == 0, everywhere = argc > 2;
-	if (!open_breakpoint())
+	if (!open_breakpoint(1))
 		return skip("hardware breakpoints");
 	on_signal(SIGTRAP, record_state, 0);
 	on_signal(SIGIO, check_state, SA_RESTART);
