@@ -7,10 +7,10 @@ from stress_programs import UNSUPPORTED
 
 # The agent's instructions for one block: about a fifth more than gcc 12 gives, for other compilers.
 BUDGETS = {
-    ("breakpoint-only", "malloc"): 1,
-    ("breakpoint-only", "new"): 1,
-    ("watch", "malloc"): 1,
-    ("watch", "new"): 1,
+    ("breakpoint-only", "malloc"): 1300,
+    ("breakpoint-only", "new"): 2300,
+    ("watch", "malloc"): 1300,
+    ("watch", "new"): 2300,
 }
 
 

@@ -178,11 +178,13 @@ static COLD bool check_new_stack(struct agent_thread *thread, uint32_t allocator
 	return false;
 }
 
-// Its `hash` differs if the stack is not known.
-HOT const struct known_stack *known_stack(const struct stack_memo *memo, uint64_t hash)
+// Returns NULL if the stack is not known.
+HOT const struct site *known_site(const struct stack_memo *memo, uint64_t hash)
 {
 	const struct known_stack *pair = memo->stacks[hash % LENGTH_OF(memo->stacks)];
-	return &pair[pair[1].hash == hash];
+	if (__builtin_expect(pair[0].hash == hash, true))
+		return &pair[0].site;
+	return pair[1].hash == hash ? &pair[1].site : NULL;
 }
 
 static struct site remember_stack(struct stack_memo *memo, uint64_t hash, struct site site)
@@ -197,26 +199,29 @@ static struct site remember_stack(struct stack_memo *memo, uint64_t hash, struct
 HOT uint64_t hash_by_shape(const struct stack_memo *memo, const struct shape *shape,
 			   const struct caller *caller)
 {
-	static const uint64_t FACTORS[SHAPE_GROUP] = { 1, 0xbf58476d1ce4e5b9, 0x94d049bb133111eb,
-						       0xd6e8feb86659fd93 };
+	static const uint64_t FACTORS[SHAPE_GROUP - 1] = { 0xbf58476d1ce4e5b9, 0x94d049bb133111eb,
+							   0xd6e8feb86659fd93 };
 	uint64_t hash = stack_hash_step(shape->key + ((uint64_t)shape->seed << 32),
 					shape->uses_rbp ? caller->registers[GPR_RBP] : 0);
 	const uint16_t *offsets = &memo->words[shape->start];
 	for (unsigned left = shape->groups; left; left--, offsets += SHAPE_GROUP) {
-		uint64_t sum = 0;
+		uint64_t sum = peek(caller->stack_pointer + UINT64_C(8) * offsets[0]);
 #pragma GCC unroll 4
-		for (unsigned i = 0; i < SHAPE_GROUP; i++)
-			sum += FACTORS[i] * peek(caller->stack_pointer + UINT64_C(8) * offsets[i]);
+		for (unsigned i = 1; i < SHAPE_GROUP; i++) {
+			uint64_t word = peek(caller->stack_pointer + UINT64_C(8) * offsets[i]);
+			// Left to itself, gcc spends an instruction and a register on each factor.
+			__asm__("imul %1, %0" : "+r"(word) : "m"(FACTORS[i - 1]) : "cc");
+			sum += word;
+		}
 		hash = stack_hash_step(hash, sum);
 	}
 	return hash;
 }
 
 // `shapes` are the two most recent for their key.
-static __attribute__((noinline)) struct site walk_and_remember(struct agent_thread *thread,
-							       uint32_t allocator,
-							       const struct caller *caller,
-							       struct shape shapes[2], uint64_t key)
+static struct site walk_and_remember(struct agent_thread *thread, uint32_t allocator,
+				     const struct caller *caller, struct shape shapes[2],
+				     uint64_t key)
 {
 	struct stack_memo *memo = &thread->memo;
 	struct stack stack = empty_stack(thread, allocator);
@@ -244,40 +249,53 @@ static __attribute__((noinline)) struct site walk_and_remember(struct agent_thre
 	return site;
 }
 
-static __attribute__((noinline)) struct site site_of_caller(struct agent_thread *thread,
-							    uint32_t allocator, uint64_t pc)
+// Returns NULL unless the stack has this shape and has been seen.
+HOT const struct site *site_by_shape(const struct stack_memo *memo, const struct shape *shape,
+				     const struct caller *caller, uint64_t key)
+{
+	return shape->key == key ? known_site(memo, hash_by_shape(memo, shape, caller)) : NULL;
+}
+
+// The caller comes in parts, so that the usual path need not store it.
+static __attribute__((noinline)) struct site
+site_of_other_shape(struct agent_thread *thread, uint32_t allocator, uint64_t pc,
+		    uint64_t stack_pointer, const uint64_t *registers, uint64_t key)
+{
+	const struct caller caller = { pc, stack_pointer, registers };
+	struct shape *shapes = thread->memo.shapes[key % LENGTH_OF(thread->memo.shapes)];
+	const struct site *site = site_by_shape(&thread->memo, &shapes[1], &caller, key);
+	return site ? *site : walk_and_remember(thread, allocator, &caller, shapes, key);
+}
+
+static __attribute__((noinline)) struct site
+site_of_caller(struct agent_thread *thread, uint32_t allocator, uint64_t pc, uint64_t key)
 {
 	struct stack stack = empty_stack(thread, allocator);
 	thread->frames[0] = rule_for(thread, pc).frame;
 	stack.depth = thread->frames[0] != NOT_CODE;
 	stack.hash = stack_hash_step(~stack.hash, thread->frames[0]);
-	return site_of(thread, allocator, &stack);
+	return remember_stack(&thread->memo, key, site_of(thread, allocator, &stack));
 }
 
 INLINED_IN_AGENT struct site host_site(struct recorder *recorder, uint32_t allocator,
 				       const struct caller *caller, bool full_stack)
 {
 	struct agent_thread *thread = thread_of(recorder);
-	struct stack_memo *memo = &thread->memo;
+	const struct stack_memo *memo = &thread->memo;
 	uint64_t key = stack_hash_step(agent.memo_seed + ((uint64_t)allocator << 48), caller->pc);
 	if (!full_stack) {
-		const struct known_stack *known = known_stack(memo, key);
-		return known->hash == key
-			       ? known->site
-			       : remember_stack(memo, key,
-						site_of_caller(thread, allocator, caller->pc));
+		const struct site *site = known_site(memo, key);
+		return __builtin_expect(site != NULL, true)
+			       ? *site
+			       : site_of_caller(thread, allocator, caller->pc, key);
 	}
 	key = stack_hash_step(key, caller->stack_pointer);
-	struct shape *shapes = memo->shapes[key % LENGTH_OF(memo->shapes)];
-#pragma GCC unroll 1
-	for (int i = 0; i < 2; i++) {
-		if (shapes[i].key != key)
-			continue;
-		uint64_t hash = hash_by_shape(memo, &shapes[i], caller);
-		if (known_stack(memo, hash)->hash == hash)
-			return known_stack(memo, hash)->site;
-	}
-	return walk_and_remember(thread, allocator, caller, shapes, key);
+	const struct site *site =
+		site_by_shape(memo, memo->shapes[key % LENGTH_OF(memo->shapes)], caller, key);
+	return __builtin_expect(site != NULL, true)
+		       ? *site
+		       : site_of_other_shape(thread, allocator, caller->pc, caller->stack_pointer,
+					     caller->registers, key);
 }
 
 bool host_is_threaded(const struct recorder *recorder)
