@@ -137,3 +137,18 @@ bool has_inward_jump(struct space *space, const GPtrArray *breakpoints)
 	}
 	return false;
 }
+
+void search_inward_jumps_ahead(struct space *space, const struct image *image)
+{
+	const struct survey *survey = &registry_module(space, image->module)->survey;
+	g_autoptr(GPtrArray) breakpoints = g_ptr_array_new_with_free_func(g_free);
+	FOR_EACH_ELEMENT (const struct hook_site, site, survey->sites) {
+		struct breakpoint breakpoint = { .address = image->bias + site->hook.address,
+						 .function_size = site->size,
+						 .in_runtime = survey->is_runtime };
+		if (maps_image_at(space->maps, breakpoint.address) == image &&
+		    maps_mapping_at(space->maps, breakpoint.address))
+			g_ptr_array_add(breakpoints, g_memdup2(&breakpoint, sizeof(breakpoint)));
+	}
+	has_inward_jump(space, breakpoints);
+}

@@ -11,3 +11,5 @@ static inline bool is_inside_patch(const struct breakpoint *breakpoint, uint64_t
 // `breakpoints` holds pointers to those that are to be patched. An entry that has been found clear
 // is not searched again, in this process or in another with the same module.
 bool has_inward_jump(struct space *space, const GPtrArray *breakpoints);
+// Searches the entries of an image that has no breakpoints yet, so that the answer is ready.
+void search_inward_jumps_ahead(struct space *space, const struct image *image);

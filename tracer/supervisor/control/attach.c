@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "tracer/base/procfs.h"
+#include "tracer/supervisor/breakpoints/inward_jumps.h"
 #include "tracer/supervisor/control/program.h"
 #include "tracer/supervisor/control/space_life.h"
 #include "tracer/supervisor/process/freeze.h"
@@ -97,20 +98,25 @@ bool attach_seize_latecomers(struct space *space)
 	return space->threads->len > known;
 }
 
-// Reading the modules' symbols is much of the work of an attach, and the process can run meanwhile.
-static void survey_ahead(struct space *space)
+// Reading the modules' symbols and code is much of the work of an attach, and the process can run
+// meanwhile. What is learnt is kept by module, so a copy of the space serves.
+static void survey_ahead(const struct space *space)
 {
-	int memory_fd = space_open_memory(space);
-	if (memory_fd < 0)
+	struct space ahead = *space;
+	ahead.memory_fd = space_open_memory(space);
+	if (ahead.memory_fd < 0)
 		return;
-	struct maps *maps = maps_create(space->supervisor->modules);
-	maps_refresh(maps, space_live_tid(space), memory_fd, NULL);
+	ahead.maps = maps_create(space->supervisor->modules);
+	maps_refresh(ahead.maps, space_live_tid(space), ahead.memory_fd, NULL);
 	size_t count;
-	const struct image *const *images = maps_images(maps, &count);
-	for (size_t i = 0; i < count; i++)
-		registry_module(space, images[i]->module);
-	maps_destroy(maps);
-	close(memory_fd);
+	const struct image *const *images = maps_images(ahead.maps, &count);
+	for (size_t i = 0; i < count; i++) {
+		registry_module(&ahead, images[i]->module);
+		if (space->supervisor->options->mode == MODE_BREAKPOINT_ONLY)
+			search_inward_jumps_ahead(&ahead, images[i]);
+	}
+	maps_destroy(ahead.maps);
+	close(ahead.memory_fd);
 }
 
 void program_attach(struct supervisor *supervisor)
