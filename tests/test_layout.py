@@ -167,6 +167,11 @@ def test_the_table_marks_what_is_unused():
     assert "particle[], 80 B each" in text
 
 
+def test_a_structure_comes_before_a_buffer_that_is_only_copied():
+    text = tracer("--layout", build("copied_buffer.c")).stderr
+    assert "record[], 48 B each" in text.split("Fields of")[1].splitlines()[1]
+
+
 def shared_lines(scenario, threads, *prefix):
     result = trace("--layout", *prefix, build("sharing.c"), scenario, threads)
     assert result.status == 0

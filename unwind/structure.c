@@ -203,6 +203,27 @@ static void join_overlapping(struct flattening *flattening)
 	g_array_set_size(flattening->members, count);
 }
 
+// In C, a structure often has no name but that of a typedef beside it. Returns NULL without one.
+static const char *name_of(Dwarf_Die *type)
+{
+	Dwarf_Die unit, alias, named;
+	Dwarf_Attribute attribute;
+
+	if (dwarf_diename(type) || !dwarf_diecu(type, &unit, NULL, NULL) ||
+	    dwarf_child(&unit, &alias) != 0)
+		return dwarf_diename(type);
+	for (const void *previous = NULL; alias.addr > previous;) {
+		if (dwarf_tag(&alias) == DW_TAG_typedef &&
+		    dwarf_formref_die(dwarf_attr(&alias, DW_AT_type, &attribute), &named) &&
+		    named.addr == type->addr)
+			return dwarf_diename(&alias);
+		previous = alias.addr;
+		if (dwarf_siblingof(&alias, &alias) != 0)
+			break;
+	}
+	return NULL;
+}
+
 struct structure *structure_read(Dwarf_Die *type, GStringChunk *strings)
 {
 	Dwarf_Die element = element_of(*type);
@@ -214,8 +235,8 @@ struct structure *structure_read(Dwarf_Die *type, GStringChunk *strings)
 	g_array_sort(flattening.members, by_offset);
 	join_overlapping(&flattening);
 	*structure =
-		(struct structure){ dwarf_diename(&element) ?: dwarf_diename(type),
-				    type_size(&element), .member_count = flattening.members->len };
+		(struct structure){ name_of(&element) ?: dwarf_diename(type), type_size(&element),
+				    .member_count = flattening.members->len };
 	structure->members = (void *)g_array_free(flattening.members, false);
 	return structure;
 }

@@ -7,6 +7,8 @@
 
 // The busiest sites come first, so only the least busy of a large program go without names.
 enum { MAX_TYPED_INSTRUCTIONS = 30000 };
+// A structure that begins further into a block than a container's links is only a part of it.
+enum { LARGEST_NODE_HEADER = 32 };
 
 struct gathered_site {
 	uint32_t id;
@@ -95,8 +97,9 @@ static void apply_types(const GArray *placements, const struct site_rows *rows,
 {
 	const struct placement *all = (void *)placements->data;
 	GArray *members = g_array_new(false, false, sizeof(struct named_member));
-	site->type = all->structure->name;
-	if (placement_tiles(all, rows)) {
+	bool tiles = placement_tiles(all, rows);
+	site->type = tiles || all->first <= LARGEST_NODE_HEADER ? all->structure->name : NULL;
+	if (tiles) {
 		site->stride = all->structure->size;
 		site->origin = all->remainder;
 		add_members(members, all->structure, 0);

@@ -1,9 +1,14 @@
 // The busiest sites' blocks as tables of members, each with its heat and what became of it.
 #include "tracer/base/for_each.h"
+#include "tracer/base/short_name.h"
 #include "tracer/command/findings/ranking.h"
 #include "tracer/command/findings/sums.h"
+#include "tracer/command/heap/runtime.h"
 
 enum { HEAT_WIDTH = 8, LINES_PER_SITE = 24, UNNAMED_LINES_PER_SITE = 12, HOT_SHARE = 10 };
+// A bare offset with less than this part of the busiest line's accesses is left out. What the
+// runtime does to a block weighs that much less than what the program does.
+enum { NEGLIGIBLE_SHARE = 100 };
 
 // A line of the table: a member, or an offset that is in none.
 struct table_line {
@@ -128,11 +133,12 @@ static void describe_type(struct finding *row, const struct site_fields *site,
 	uint64_t hot_bytes = 0;
 	FOR_EACH_ELEMENT (const struct table_line, entry, entries)
 		hot_bytes += accesses_of(entry) >= most / HOT_SHARE ? entry->member.size : 0;
+	g_autofree char *type = site->type ? short_name(site->type) : NULL;
 	if (site->stride)
-		finding_add_remark(row, ": %s%s%u B each", site->type ?: "",
-				   site->type ? "[], " : "elements of ", site->stride);
-	else if (site->type)
-		finding_add_remark(row, ": %s", site->type);
+		finding_add_remark(row, ": %s%s%u B each", type ?: "",
+				   type ? "[], " : "elements of ", site->stride);
+	else if (type)
+		finding_add_remark(row, ": %s", type);
 	if (hot_bytes && hot_bytes <= site->stride / 2)
 		finding_add_remark(row, ", %u B hot", (unsigned)hot_bytes);
 }
@@ -151,25 +157,51 @@ static void add_site(struct section *section, const struct profile_site *site)
 			   MAX(room, section->limit), NULL);
 	uint64_t most = shown->len ? accesses_of(shown->pdata[0]) : 0;
 	describe_type(row, site->fields, entries, most);
+	guint left_out = 0;
 	FOR_EACH_ELEMENT (const struct table_line, entry, entries) {
-		if (g_ptr_array_find(shown, entry, NULL))
+		if (g_ptr_array_find(shown, entry, NULL) &&
+		    (entry->member.name || accesses_of(entry) >= most / NEGLIGIBLE_SHARE))
 			add_entry(section, row, site->fields, entry, most);
+		else
+			left_out++;
 	}
-	if (entries->len > shown->len)
-		finding_add_remark(finding_add_detail(row), "… and %u colder",
-				   entries->len - shown->len);
+	if (left_out)
+		finding_add_remark(finding_add_detail(row), "… and %u colder", left_out);
+}
+
+// Returns the part of the accesses that are not known to be the C library's, as in a memcpy().
+static double own_share(const struct catalog *catalog, const struct site_fields *table)
+{
+	double own = 0, all = 0;
+	for (const struct field *field = table->fields; field < table->fields + table->field_count;
+	     field++) {
+		const uint32_t *frame = typical_access(field);
+		double accesses = (double)field->loads + (double)field->stores;
+		all += accesses;
+		if (!frame ||
+		    !runtime_is_system_module(catalog, catalog_frame(catalog, *frame)->module))
+			own += accesses;
+	}
+	return all > 0 ? own / all : 0;
 }
 
 // A plain array has one field, and so nothing to rearrange.
-static uint64_t site_weight(const void *item)
+static uint64_t site_weight(const struct catalog *catalog, const struct profile_site *site)
 {
-	const struct profile_site *site = item;
 	const struct site_fields *table = site->fields;
 	if (!table || !table->field_count ||
 	    (!table->member_count && table->stride && table->field_count == 1 &&
 	     MAX(table->fields->widest_load, table->fields->widest_store) >= table->stride))
 		return 0;
-	return HEAT(&site->totals);
+	uint64_t heat = HEAT(&site->totals);
+	if (table->member_count || own_share(catalog, table) > 0.5)
+		return heat;
+	return heat ? heat / NEGLIGIBLE_SHARE + 1 : 0;
+}
+
+static uint64_t plain_weight(const void *item)
+{
+	return *(const uint64_t *)item;
 }
 
 static void find_fields(struct section *section)
@@ -177,11 +209,14 @@ static void find_fields(struct section *section)
 	const struct profile_process *process = section->process;
 	if (!process->layout.measured)
 		return;
-	g_autoptr(GPtrArray) ranked =
-		rank_items(process->sites, process->site_count, sizeof(*process->sites),
-			   site_weight, process->site_count, NULL);
+	g_autofree uint64_t *weights = g_new(uint64_t, process->site_count);
+	for (size_t i = 0; i < process->site_count; i++)
+		weights[i] = site_weight(process->profile->catalog, &process->sites[i]);
+	g_autoptr(GPtrArray) ranked = rank_items(weights, process->site_count, sizeof(*weights),
+						 plain_weight, process->site_count, NULL);
 	for (guint i = 0; i < ranked->len && section->rows->len < section->limit; i++) {
-		const struct profile_site *site = ranked->pdata[i];
+		const struct profile_site *site =
+			&process->sites[(const uint64_t *)ranked->pdata[i] - weights];
 		if (site_number(process, site - process->sites) != NO_ID &&
 		    !site_is_noise(section->finder, site))
 			add_site(section, site);

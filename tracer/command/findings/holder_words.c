@@ -4,8 +4,10 @@
 #include "tracer/base/for_each.h"
 #include "tracer/command/findings/ranking.h"
 
-// A root is named if it holds at least one part in SMALLEST_SHARE. A long path keeps its ends.
-enum { ROOTS_NAMED = 2, SMALLEST_SHARE = 10, STEPS_AT_EACH_END = 2 };
+// A root is named if it holds at least one part in SMALLEST_SHARE.
+enum { ROOTS_NAMED = 2, SMALLEST_SHARE = 10 };
+// A long path keeps its ends: this many steps at each, or one if those are wider than PATH_WIDTH.
+enum { STEPS_AT_EACH_END = 2, PATH_WIDTH = 80 };
 
 // Returns NULL for older memory.
 static const struct place_label *label_of(struct finder *finder,
@@ -33,8 +35,8 @@ void append_holding_site(struct finder *finder, const struct profile_process *pr
 					      : "older blocks");
 }
 
-void append_holding_path(const struct section *section, const struct profile_holding *holding,
-			 GString *text)
+static void append_path_ends(const struct section *section, const struct profile_holding *holding,
+			     size_t ends, GString *text)
 {
 	const struct profile_holding *path[MAX_PATH_LENGTH];
 	const struct place_label *last = NULL;
@@ -47,9 +49,8 @@ void append_holding_path(const struct section *section, const struct profile_hol
 		last = label;
 	}
 	for (size_t i = 0; i < count; i++) {
-		bool is_inner = count > 2 * STEPS_AT_EACH_END + 1 && i >= STEPS_AT_EACH_END &&
-				i < count - STEPS_AT_EACH_END;
-		if (is_inner && i > STEPS_AT_EACH_END)
+		bool is_inner = count > 2 * ends + (ends > 1) && i >= ends && i < count - ends;
+		if (is_inner && i > ends)
 			continue;
 		g_string_append(text, is_inner ? " → …" : " → ");
 		if (i + 1 == count && holding->blocks > 1)
@@ -57,6 +58,15 @@ void append_holding_path(const struct section *section, const struct profile_hol
 		if (!is_inner)
 			append_holding_site(section->finder, section->process, path[i], text);
 	}
+}
+
+void append_holding_path(const struct section *section, const struct profile_holding *holding,
+			 GString *text)
+{
+	size_t before = text->len;
+	append_path_ends(section, holding, STEPS_AT_EACH_END, text);
+	if (g_utf8_strlen(text->str + before, -1) > PATH_WIDTH)
+		append_path_ends(section, holding, 1, g_string_truncate(text, before));
 }
 
 struct root_share {

@@ -272,7 +272,7 @@ static void append_symbol(GString *name, const struct root_identity *root, const
 {
 	g_autofree char *plain = symbol ? demangle(symbol) : NULL;
 	if (plain)
-		g_string_append(name, plain);
+		g_string_replace(g_string_append(name, plain), "[abi:cxx11]", "", 0);
 	else
 		g_string_append_printf(name, "%s+0x%" PRIx64, root->image->name, root->offset);
 }
