@@ -56,6 +56,7 @@ static struct memo *work_out_form(struct decoder *decoder, union variant variant
 	memo->key = variant.key;
 	memo->is_known = variant.encoding == ENCODING_LEGACY ? legacy_form(variant, &memo->form)
 							     : vector_form(variant, &memo->form);
+	memo->form.traits |= register_traits(variant);
 	return memo;
 }
 
@@ -152,13 +153,14 @@ static uint32_t bit_if(bool condition, unsigned reg)
 	return (uint32_t)condition << reg;
 }
 
-static void set_high_registers(struct insn *insn, const struct insn_fields *fields, uint32_t traits)
+static void set_registers(struct insn *insn, const struct insn_fields *fields, uint32_t traits)
 {
 	bool rm_gpr = fields->variant.rm_is_register && (traits & RM_GPR);
 	uint32_t written = bit_if(rm_gpr && (traits & STORES), fields->rm) |
 			   bit_if(traits & WRITES_REG, fields->reg) |
 			   bit_if(traits & WRITES_VVVV, fields->vvvv);
-	uint32_t read = bit_if(rm_gpr, fields->rm) | bit_if(traits & READS_REG, fields->reg) |
+	uint32_t read = bit_if(rm_gpr && (traits & (LOADS | STORES)) != STORES, fields->rm) |
+			bit_if(traits & READS_REG, fields->reg) |
 			bit_if(traits & READS_VVVV, fields->vvvv) | bit_if(true, fields->base) |
 			bit_if(!(traits & VECTOR_INDEX), fields->index);
 	if (insn->flow == FLOW_SYSCALL) {
@@ -167,6 +169,10 @@ static void set_high_registers(struct insn *insn, const struct insn_fields *fiel
 	}
 	insn->high_used = (read | written) & HIGH_REGISTERS;
 	insn->high_written = written & HIGH_REGISTERS;
+	insn->low_written = traits & WRITES_UNNAMED   ? UINT8_MAX
+			    : traits & BYTE_REGISTERS ? written | (uint8_t)written >> 4
+						      : written;
+	insn->overwrites = (traits & MOVES_WHOLE) && written && !(written & read);
 }
 
 static void set_special_register(struct insn *insn, const struct insn_fields *fields)
@@ -264,7 +270,7 @@ bool decode(struct decoder *decoder, const uint8_t *code, size_t size, uint64_t 
 	if (fields.variant.has_modrm && !fields.variant.rm_is_register)
 		add_modrm_memory(ret, &fields, form);
 	add_implicit_memory(ret, &fields, form);
-	set_high_registers(ret, &fields, form->traits);
+	set_registers(ret, &fields, form->traits);
 	set_special_register(ret, &fields);
 	set_flow_operands(ret, &fields, immediate);
 	return true;

@@ -75,6 +75,9 @@ struct insn {
 	// Bits 8-15 tell which of r8-r15 the instruction may read or write. They are never too few.
 	uint16_t high_used;
 	uint16_t high_written; // These are the ones that it may write.
+	// It may write these of the first eight registers, rsp apart. They are never too few.
+	uint8_t low_written;
+	bool overwrites; // It is a move to all of one register, which it does not read.
 	uint8_t bytes[INSN_MAX_LENGTH];
 	uint8_t length;
 	uint8_t memory_count;

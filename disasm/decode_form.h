@@ -31,6 +31,11 @@ enum trait {
 	FP16 = 1 << 17, // A broadcast reads 2 bytes.
 	PACKS = 1 << 18, // Compress and expand scale a short displacement by the element.
 	VECTOR_INDEX = 1 << 19,
+
+	// These follow from the opcode alone; see register_traits().
+	WRITES_UNNAMED = 1 << 20, // It may write registers below r8 that no field names.
+	BYTE_REGISTERS = 1 << 21, // Registers 4-7 may stand for ah, ch, dh and bh.
+	MOVES_WHOLE = 1 << 22, // A register that it writes gets a whole new value.
 };
 
 // In tables, a width is a number of bytes or one of these.
@@ -89,6 +94,9 @@ struct pattern {
 };
 
 bool pattern_matches(const struct pattern *pattern, union variant variant);
+
+// Returns those of the last three traits that this variant has.
+uint32_t register_traits(union variant variant);
 
 // Returns the bytes that `width`, a number or an enum width, stands for in this variant.
 int width_in_bytes(int width, union variant variant);

@@ -96,6 +96,25 @@ bool may_use_stack_pointer(const struct insn *insn)
 	return *opcode < 0x80 || (*opcode > 0x83 && *opcode < 0xc0);
 }
 
+int32_t constant_step(const struct insn *insn)
+{
+	enum { ADD = 0, SUBTRACT = 5, INCREMENT = 0, DECREMENT = 1 };
+	const struct memory_operand *source = &insn->memory[0];
+	if (insn->special == SPECIAL_LEA)
+		return insn->reg_width == 8 && !insn->address32 && source->base == insn->reg &&
+				       source->index == GPR_NONE
+			       ? (int32_t)source->displacement
+			       : 0;
+	if ((insn->bytes[0] & 0xfe) != 0x48 || insn->memory_count)
+		return 0;
+	uint8_t opcode = insn->bytes[1];
+	unsigned digit = reg_field(insn);
+	if (opcode == 0xff)
+		return (digit == INCREMENT) - (digit == DECREMENT);
+	int32_t amount = (int8_t)insn->bytes[3];
+	return opcode != 0x83 ? 0 : digit == ADD ? amount : digit == SUBTRACT ? -amount : 0;
+}
+
 bool adds_to_stack_pointer(const struct insn *insn)
 {
 	return insn->bytes[0] == 0x48 && (insn->bytes[1] | 2) == 0x83 && insn->bytes[2] == 0xc4;

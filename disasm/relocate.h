@@ -34,6 +34,10 @@ int push_pop_distance(const struct insn *insn);
 // Returns whether an instruction with a memory operand may use rsp in any other way too.
 bool may_use_stack_pointer(const struct insn *insn);
 
+// Returns the small constant that `insn` adds to all 64 bits of a register, or 0 if it does
+// anything else.
+int32_t constant_step(const struct insn *insn);
+
 bool adds_to_stack_pointer(const struct insn *insn);
 bool pops_register(const struct insn *insn);
 bool pops_flags(const struct insn *insn);

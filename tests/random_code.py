@@ -1,7 +1,7 @@
 """Generates random x86-64 assembly for tests/programs/random_driver.c.
 
 Its results depend on every register and flag staying intact, but on no address: a pointer lives in
-a register for one instruction, and is never an operand's value.
+a register for a few instructions, and is never an operand's value.
 """
 
 import random
@@ -47,12 +47,17 @@ class Generator:
         self.random = random.Random(seed)
         self.tables = [ANY_SIZE] * 5 + [WIDE] * 3 + [IMPLICIT] + [BMI] * has_bmi
         self.labels = 0
+        # While these hold a pointer and its index, most memory operands go through them.
+        self.held = []
 
     def register(self, *excluded):
-        return self.random.choice([name for name in CHOICES if name not in excluded])
+        return self.random.choice([name for name in CHOICES if name not in [*excluded, *self.held]])
 
     def memory(self, *busy):
         """Code to run before, an operand, and code to run after; none of it changes the flags."""
+        if self.held and self.random.random() < 0.8:
+            displacement = self.random.randrange(-4, 5) * self.random.choice([1, 4, 8])
+            return [], f"{displacement}(%{',%'.join(self.held)})", []
         if self.random.random() < 0.3:
             return [], f"globals+{self.random.randrange(200)}(%rip)", []
         base = self.register(*busy)
@@ -89,6 +94,25 @@ class Generator:
             text += f"; movzbl {sized(a, 1)},{sized(a, 4)}"
         return [*before, text, *after]
 
+    def group(self):
+        """Several accesses through one pointer, which moves meanwhile, near the end of a page."""
+        base = self.register("rax", "rcx", "rdx")
+        lines = [f"mov heap(%rip),%{base}"]
+        lines += [f"lea {4096 + self.random.randrange(-90, 40)}(%{base}),%{base}"]
+        self.held = [base]
+        if self.random.random() < 0.3:
+            index = self.register("rax", "rcx", "rdx")
+            lines += [f"mov ${self.random.randrange(40)},%{index}"]
+            self.held += [index]
+        for _ in range(self.random.randrange(3, 9)):
+            moved, step = self.random.choice(self.held), self.random.randrange(-8, 9)
+            steps = [f"lea {step}(%{moved}),%{moved}", f"sub ${step},%{moved}; cmp %rax,%rcx"]
+            steps += [f"inc %{moved}; cmp %rax,%rcx", f"bswap %{moved}; bswap %{moved}"]
+            lines += self.instruction()
+            lines += [self.random.choice(steps)] if self.random.random() < 0.2 else []
+        self.held = []
+        return [*lines, f"mov globals(%rip),%{base}"]
+
     def branch(self):
         """Skips a few instructions, by a condition or through a register."""
         self.labels += 1
@@ -107,7 +131,8 @@ class Generator:
         lines += [f"movups globals+{n}(%rip),%xmm{n}" for n in (0, 1, 10, 11)]
         lines += [f"mov {slot},{r}" for r, slot in slots] + ["cmp %rax,%rbx"]
         for _ in range(length):
-            lines += self.branch() if self.random.random() < 0.1 else self.instruction()
+            kinds = [self.branch, self.group, self.instruction]
+            lines += self.random.choices(kinds, [2, 1, 15])[0]()
         lines += ["pushf", "pop registers+128(%rip)", "andq $0x8d5,registers+128(%rip)"]
         lines += [f"mov {r},{slot}" for r, slot in slots]
         lines += [f"pop %{r}" for r in reversed(SAVED)]

@@ -111,6 +111,21 @@ def test_random_code(seed, tmp_path):
     assert calm.process.site("make_arena")["totals"] == stormy.process.site("make_arena")["totals"]
 
 
+@pytest.mark.parametrize("arguments", [[1], [40, "storm"]], ids=["calm", "storm"])
+def test_accesses_that_share_a_probe(arguments):
+    result = trace(build("sliding_accesses.c"), *arguments)
+    by_site, by_instruction = ([*map(int, line.split())] for line in result.stdout.splitlines())
+    sites = [result.process.site(name) for name in ["first_site", "second_site"]]
+    assert [count for site in sites for count in accesses(site["totals"])] == by_site
+    frames = result.process.frames
+    loads = [
+        (int(frames[each["frame"]]["offset"], 16), each["loads"])
+        for each in result.process["accessors"]
+        if "sliding_accesses" in frames[each["frame"]]["module"]
+    ]
+    assert [count for _, count in sorted(loads)] == by_instruction
+
+
 @pytest.mark.parametrize(
     "scenario", ["contention", "short_lived_threads", "timer_storm", "resumed_faults", "bystanders"]
 )

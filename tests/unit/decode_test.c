@@ -208,8 +208,11 @@ static void expect_operands(const struct reference *ref, struct insn *want)
 		} else if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER && !is_hint(ref) &&
 			   want->flow != FLOW_HALT) {
 			want->high_used |= high_bit(operand->reg.value);
-			if (operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE)
+			if (operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) {
 				want->high_written |= high_bit(operand->reg.value);
+				want->low_written |=
+					1 << gpr_of(operand->reg.value) & ~(1 << GPR_RSP);
+			}
 		} else if (operand->type == ZYDIS_OPERAND_TYPE_IMMEDIATE) {
 			if (operand->imm.is_relative)
 				want->target = ADDRESS + want->length + operand->imm.value.u;
@@ -217,6 +220,20 @@ static void expect_operands(const struct reference *ref, struct insn *want)
 				want->pop_bytes = operand->imm.value.u;
 		}
 	}
+}
+
+static bool overwrites(const struct reference *ref)
+{
+	const ZydisDecodedOperand *to = &ref->operands[0], *from = &ref->operands[1];
+	if (!ref->insn.operand_count || to->type != ZYDIS_OPERAND_TYPE_REGISTER ||
+	    to->actions != ZYDIS_OPERAND_ACTION_WRITE || to->size < 32)
+		return false;
+	enum gpr reg = gpr_of(to->reg.value);
+	if (reg < GPR_R8) // Only the high registers' reads are tracked exactly.
+		return true;
+	if (from->type == ZYDIS_OPERAND_TYPE_MEMORY)
+		return gpr_of(from->mem.base) != reg && gpr_of(from->mem.index) != reg;
+	return from->type != ZYDIS_OPERAND_TYPE_REGISTER || gpr_of(from->reg.value) != reg;
 }
 
 static void expect_register(const struct reference *ref, struct insn *want)
@@ -314,6 +331,8 @@ static void compare_liveness(const struct reference *ref, const uint8_t *code,
 {
 	compare(ref, code, "missed registers", want->high_used & ~got->high_used, 0);
 	compare(ref, code, "missed writes", want->high_written & ~got->high_written, 0);
+	compare(ref, code, "missed low writes", want->low_written & ~got->low_written, 0);
+	compare(ref, code, "false overwrite", got->overwrites && !overwrites(ref), false);
 	compare(ref, code, "missed flag read", want->reads_flags && !got->reads_flags, false);
 	compare(ref, code, "false flag kill", got->kills_flags && !want->kills_flags, false);
 	if (is_common(ref)) {

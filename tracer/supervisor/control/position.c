@@ -178,7 +178,8 @@ static bool leave_cache(struct thread *thread, const struct agent_thread *saved)
 	if (recovery.owes_return_address)
 		space_poke(thread->space, thread->regs.rsp, uint64_t, thread->regs.r11);
 	if (recovery.flags & RECOVERY_COUNTED)
-		uncount_accesses(thread, offset, saved->probed_cells);
+		uncount_instruction(thread, offset, saved->probed_cells);
+	uncount_groups(thread, offset);
 	apply_recovery(thread, &recovery, saved);
 	return true;
 }

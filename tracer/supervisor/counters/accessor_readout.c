@@ -47,6 +47,15 @@ static uint64_t *read_counts(struct space *space, int pagemap_fd, const GArray *
 	return sums.counts;
 }
 
+// A member's own counter lacks the times that its head counted for it.
+static uint64_t count_of(const GArray *probes, const uint64_t *counts, size_t index)
+{
+	const struct probe *probe = &g_array_index(probes, struct probe, index);
+	if (probe->member_count)
+		return 0;
+	return counts[index] + (probe->member_number ? counts[index - probe->member_number] : 0);
+}
+
 static void list_accessor(struct space *space, GArray *accessors, const struct probe *probe,
 			  uint64_t count)
 {
@@ -66,9 +75,10 @@ GArray *read_accessors(struct space *space, int pagemap_fd)
 	GArray *accessors = g_array_new(false, false, sizeof(struct accessor));
 	g_autofree uint64_t *counts = read_counts(space, pagemap_fd, probes);
 	for (size_t i = 0; i < probes->len; i++) {
-		if (counts[i])
+		uint64_t count = count_of(probes, counts, i);
+		if (count)
 			list_accessor(space, accessors, &g_array_index(probes, struct probe, i),
-				      counts[i]);
+				      count);
 	}
 	GHashTable *table = space->agent->retired_accessors;
 	g_autoptr(GList) retired = table ? g_hash_table_get_keys(table) : NULL;
@@ -154,9 +164,10 @@ void retire_accessors(struct space *space, const GArray *probes)
 	if (pagemap_fd >= 0)
 		close(pagemap_fd);
 	for (size_t i = 0; i < probes->len; i++) {
-		if (counts[i])
+		uint64_t count = count_of(probes, counts, i);
+		if (count)
 			add_retired(link->retired_accessors,
-				    &g_array_index(probes, struct probe, i), counts[i]);
+				    &g_array_index(probes, struct probe, i), count);
 	}
 	clear_counters(space, probes, counts);
 	keep_busiest(space, link->retired_accessors);

@@ -5,7 +5,6 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "tracer/base/bisect.h"
 #include "tracer/base/procfs.h"
 #include "tracer/protocol/page_heat.h"
 #include "tracer/protocol/page_rows.h"
@@ -16,7 +15,6 @@
 #include "tracer/supervisor/process/frames.h"
 #include "tracer/supervisor/process/space.h"
 #include "tracer/supervisor/process/uplink.h"
-#include "tracer/supervisor/translate/probe.h"
 
 enum {
 	CELLS_AT_ONCE = 8 * CELL_GROUP,
@@ -111,8 +109,9 @@ static void read_cells(struct page_readout *read_out)
 		if (area < MAX_FIELD_AREAS && is_field_area[area])
 			continue;
 		read_out->sums_offset = from;
-		visit_counters(read_out->space, read_out->pagemap_fd, from, MIN(from + step, end),
-			       add_to_sums, read_out);
+		visit_counters(read_out->space, read_out->pagemap_fd,
+			       MAX(from, LOWEST_SHADOW_VALUE), MIN(from + step, end), add_to_sums,
+			       read_out);
 		list_sums(read_out);
 	}
 }
@@ -217,36 +216,6 @@ void read_out_heat_if_due(struct supervisor *supervisor, int64_t now)
 			supervisor->start_time + (earliest / length + 1) * length;
 	}
 	wake_at(supervisor, supervisor->next_heat_reading);
-}
-
-void take_back_counts(const struct thread *thread, uint32_t offset, const uint64_t probed_cells[2])
-{
-	const struct agent_link *link = thread->space->agent;
-	const GArray *probes = link->cache->probes;
-	for (uint32_t accessor = LAST_UP_TO(probes, struct probe, updates_at, offset);;
-	     accessor--) {
-		const struct probe *probe = &g_array_index(probes, struct probe, accessor);
-		uint32_t progress = offset - probe->updates_at;
-		uint64_t cell = probe->saved_at && progress >= probe->saved_at
-					? probed_cells[probe->operand]
-					: thread->regs.r11;
-		struct counter_update updates[MAX_UPDATES];
-		size_t count = cell ? probe_updates(probe, accessor, updates) : 0;
-		for (size_t i = 0; i < count && progress >= probe->update_ends[i]; i++) {
-			const uint64_t owners[] = { [OF_CELL] = (uint32_t)cell,
-						    [OF_FIELD] = probe->leaves_field_in_r10
-									 ? thread->regs.r10
-									 : cell >> 32 };
-			uint64_t counter = gs_base_of(link->base, thread->area) +
-					   updates[i].offset + owners[updates[i].owner];
-			space_poke(thread->space, counter, uint64_t,
-				   space_peek(thread->space, counter) - updates[i].amount);
-		}
-		// An instruction's second operand may be the only one with a probe.
-		if (!probe->operand || !accessor || probe[-1].offset != probe->offset ||
-		    probe[-1].operand)
-			return;
-	}
 }
 
 bool lies_in_watched_block(const struct thread *viewer, uint64_t address)

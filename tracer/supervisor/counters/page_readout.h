@@ -8,8 +8,4 @@ void read_out_accesses(struct space *space);
 // Sends each process's span of heat if one has ended, without stopping it, and sets the timer.
 void read_out_heat_if_due(struct supervisor *supervisor, int64_t now);
 
-// The thread is stopped at `offset` in the cache, where its instruction has been counted in part or
-// in full but has not run. It will be counted again if it does run.
-void take_back_counts(const struct thread *thread, uint32_t offset, const uint64_t probed_cells[2]);
-
 bool lies_in_watched_block(const struct thread *viewer, uint64_t address);

@@ -11,14 +11,19 @@
 
 enum { MAX_UPDATES = 8 };
 
-// One memory operand whose accesses are counted.
+// One memory operand whose accesses are counted, or the head of a group; see probe_group.h.
 struct probe {
 	uint64_t offset; // In its module; the address if `module` is NO_ID.
 	uint32_t module;
 	uint32_t updates_at; // In the cache: the first instruction that adds to a counter.
+	// In the cache: the end of a head's code with its members', or of a member's instruction.
+	uint32_t ends_at;
 	uint16_t width;
+	uint8_t member_count; // This many probes follow a head.
+	uint8_t member_number; // A member is this far after its head.
 	uint8_t update_ends[MAX_UPDATES]; // From `updates_at`;
 	uint8_t saved_at; // From `updates_at`: from here on the cell is in `probed_cells`; or 0.
+	uint8_t cell_slot; // A head or a member saves it elsewhere; see saved_cell_offset().
 	uint8_t operand : 1;
 	bool load : 1;
 	bool store : 1;

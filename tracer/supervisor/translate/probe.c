@@ -4,11 +4,10 @@
 #include "tracer/supervisor/translate/probe.h"
 
 #include "tracer/supervisor/translate/liveness.h"
+#include "tracer/supervisor/translate/probe_group.h"
 #include "tracer/supervisor/translate/scratch.h"
 #include "unwind/unwind_rule.h"
 
-#define OP_ROTATE_RIGHT (OP_WIDE | OP_ROTATE_RIGHT32)
-#define IF_NOT_NEGATIVE 9
 #define FIELD_PART(part) ((int32_t)offsetof(struct field_counter, part))
 #define LOGGED(part) via_gs(based(GPR_R11, THREAD_FIELD(lines.log[0].part)))
 
@@ -28,13 +27,13 @@ bool operand_can_reach_heap(const struct unit *unit, const struct insn *insn,
 	       !module_has_frame_pointer(region->module, insn->address - region->bias);
 }
 
-static bool is_counted(const struct unit *unit, const struct insn *insn, unsigned index)
+bool is_counted(const struct unit *unit, const struct insn *insn, unsigned index)
 {
 	return unit->translator->counts_accesses &&
 	       operand_can_reach_heap(unit, insn, &insn->memory[index]);
 }
 
-static struct probe *add_probe(struct unit *unit, const struct insn *insn, unsigned index)
+struct probe *add_probe(struct unit *unit, const struct insn *insn, unsigned index)
 {
 	const struct memory_operand *operand = &insn->memory[index];
 	const struct region *region = unit->region;
@@ -56,12 +55,22 @@ static struct probe *add_probe(struct unit *unit, const struct insn *insn, unsig
 	return &g_array_index(probes, struct probe, probes->len - 1);
 }
 
+static void add_weights(struct weighted_count *sum, int width)
+{
+	sum->of_eight += weigh_one(width).of_eight;
+	sum->of_four += weigh_one(width).of_four;
+}
+
 size_t probe_updates(const struct probe *probe, uint32_t accessor,
 		     struct counter_update ret[MAX_UPDATES])
 {
-	const struct weighted_count one = weigh_one(probe->width);
-	const struct cell_counters added = { probe->load ? one : (struct weighted_count){ 0 },
-					     probe->store ? one : (struct weighted_count){ 0 } };
+	struct cell_counters added = { 0 };
+	for (const struct probe *each = probe; each <= probe + probe->member_count; each++) {
+		if (each->load)
+			add_weights(&added.loads, each->width);
+		if (each->store)
+			add_weights(&added.stores, each->width);
+	}
 	int64_t amounts[sizeof(added) / sizeof(int64_t)];
 	memcpy(amounts, &added, sizeof(added));
 	size_t count = 0;
@@ -82,6 +91,11 @@ size_t probe_updates(const struct probe *probe, uint32_t accessor,
 	return count;
 }
 
+static uint32_t accessor_of(const struct unit *unit, const struct probe *probe)
+{
+	return probe - &g_array_index(unit->translator->cache->probes, struct probe, 0);
+}
+
 // Emits the updates that follow the accessor's, or else those up to it.
 //
 //	addq	$4, %gs:offset(%r11)		# One to four of these; see weighted count_of_one().
@@ -90,12 +104,10 @@ static void emit_updates(struct unit *unit, struct probe *probe, bool of_layout)
 {
 	struct code *code = &unit->out->code;
 	struct counter_update updates[MAX_UPDATES];
-	size_t count = probe_updates(probe, unit->translator->cache->probes->len - 1, updates);
+	size_t count = probe_updates(probe, accessor_of(unit, probe), updates);
 	size_t first_of_layout = 1;
 	while (updates[first_of_layout - 1].owner == OF_CELL)
 		first_of_layout++;
-	if (!of_layout)
-		record_flags(unit->out, RECOVERY_COUNTED, 0);
 	for (size_t i = of_layout ? first_of_layout : 0; i < (of_layout ? count : first_of_layout);
 	     i++) {
 		int32_t amount = updates[i].amount;
@@ -112,117 +124,53 @@ static void emit_updates(struct unit *unit, struct probe *probe, bool of_layout)
 	}
 }
 
-// bt and xlat add a register to the address that their operand names.
-static bool has_hidden_index(const struct insn *insn)
-{
-	return insn->special == SPECIAL_XLAT || insn->special == SPECIAL_BIT_STRING;
-}
-
-//	movzbl	%al, %r10d			# For xlat. For bt on a word of 8 bytes:
-//	mov	bit, %r10
-//	sar	$6, %r10
-//	lea	(%r11,%r10,scale), %r11
-static void emit_hidden_index(struct output *out, const struct insn *insn)
-{
-	struct code *code = &out->code;
-	uint8_t scale = 1;
-	if (insn->special == SPECIAL_XLAT) {
-		emit_registers(code, OP_ZERO_EXTEND8, GPR_R10, GPR_RAX);
-	} else {
-		enum gpr bit = insn->reg;
-		if (bit == GPR_R10 || bit == GPR_R11) {
-			emit_memory(code, OP_LOAD, GPR_R10, saved_register(bit));
-			bit = GPR_R10;
-		}
-		scale = insn->reg_width;
-		emit_registers(code,
-			       scale == 8   ? OP_LOAD
-			       : scale == 4 ? OP_EXTEND32
-					    : OP_EXTEND16,
-			       GPR_R10, bit);
-		emit_with_byte(code, OP_SHIFT_SIGNED, GPR_R10, (int8_t)__builtin_ctz(8 * scale));
-	}
-	emit_memory(code, OP_LEA, GPR_R11, indexed(GPR_R11, GPR_R10, scale, 0));
-}
-
-// Whether the operand's address can be worked out again, without a register to keep it in.
-static bool can_recompute(const struct unit *unit, const struct insn *insn, unsigned index)
-{
-	struct memory_operand operand = insn->memory[index];
-	return !unit->translator->tracks_lines && !has_hidden_index(insn) &&
-	       operand.segment == SEGMENT_NONE &&
-	       operand.displacement == (int32_t)operand.displacement &&
-	       !((1U << operand.base | 1U << operand.index) & (R10_BIT | R11_BIT));
-}
-
-static void emit_low_address(struct unit *unit, const struct insn *insn, unsigned index,
-			     enum gpr to)
-{
-	if (can_recompute(unit, insn, index))
-		emit_memory(&unit->out->code, OP_LEA32, to, insn->memory[index]);
-	else
-		emit_memory(&unit->out->code, OP_LOAD32, to,
-			    thread_field(THREAD_FIELD(probed_address)));
-}
-
-// Follows the shadow as abi.h describes it, and ends with the cell in r11, or with less than
-// LOWEST_SHADOW_VALUE. With --layout,
-// r10 then points to the place of the value's companions.
-//
-//	lea	operand, %r10
-//	ror	$32, %r10
-//	movzwl	%r10w, %r11d
-//	shr	$44, %r10
-//	add	%gs:SHADOW_DIRECTORY(,%r11,8), %r10
-//	jns	2f
-//	mov	(,%r10,8), %r11			# The page's entry.
-//	test	%r11, %r11
-//	jle	1f				# One value serves the whole page.
-//	lea	operand, %r10d
-//	shr	$3, %r10d
-//	mov	(%r11,%r10,4), %r11d
-// 1:	and	$~SHADOW_FLAGS, %r11d
-//	jz	2f
+//	and	$~SHADOW_FLAGS, %r11d
+//	jz	1f
 //	(the updates)
-// 2:	(the instruction)
-static struct probe *emit_probe(struct unit *unit, const struct insn *insn, unsigned index)
+// 1:
+void emit_count(struct unit *unit, struct probe *probe)
 {
 	struct code *code = &unit->out->code;
-	bool keeps_place = unit->translator->counts_fields;
-	if (can_recompute(unit, insn, index)) {
-		emit_memory(code, insn->address32 ? OP_LEA32 : OP_LEA, GPR_R10,
-			    insn->memory[index]);
-	} else {
-		emit_operand_address(unit->out, insn, insn->memory[index]);
-		if (has_hidden_index(insn))
-			emit_hidden_index(unit->out, insn);
-		emit_memory(code, OP_STORE, GPR_R11, thread_field(THREAD_FIELD(probed_address)));
-		emit_move(code, GPR_R10, GPR_R11);
-	}
-	emit_with_byte(code, OP_ROTATE_RIGHT, GPR_R10, 32);
-	emit_registers(code, OP_ZERO_EXTEND16, GPR_R11, GPR_R10);
-	emit_with_byte(code, OP_SHIFT_RIGHT, GPR_R10, 32 + 12);
-	emit_memory(code, OP_ADD, GPR_R10, via_gs(indexed(GPR_NONE, GPR_R11, 8, SHADOW_DIRECTORY)));
-	uint8_t *no_chunk = emit_short_jump(code, IF_NOT_NEGATIVE);
-	emit_memory(code, OP_LOAD, GPR_R11, indexed(GPR_NONE, GPR_R10, 8, 0));
-	if (keeps_place)
-		emit_memory(code, OP_LEA, GPR_R10, indexed(GPR_NONE, GPR_R10, 8, PAGE_COMPANIONS));
-	emit_registers(code, OP_TEST, GPR_R11, GPR_R11);
-	uint8_t *no_detail = emit_short_jump(code, IF_NOT_POSITIVE);
-	emit_low_address(unit, insn, index, GPR_R10);
-	emit_with_byte(code, OP_SHIFT_RIGHT32, GPR_R10, 3);
-	if (keeps_place)
-		emit_memory(code, OP_LEA, GPR_R10, indexed(GPR_R11, GPR_R10, 4, 0));
-	emit_memory(code, OP_LOAD32, GPR_R11,
-		    keeps_place ? based(GPR_R10, 0) : indexed(GPR_R11, GPR_R10, 4, 0));
-	aim_short(code, no_detail);
 	emit_with_byte(code, OP_AND32_SMALL, GPR_R11, ~SHADOW_FLAGS);
 	uint8_t *no_cell = emit_short_jump(code, IF_ZERO);
-	struct probe *probe = add_probe(unit, insn, index);
+	probe->updates_at = output_offset(unit->out);
+	if (!probe->member_count && !probe->member_number)
+		record_flags(unit->out, RECOVERY_COUNTED, 0);
 	emit_updates(unit, probe, false);
-	aim_short(code, no_chunk);
 	aim_short(code, no_cell);
-	return probe;
+}
+
+// With --layout, r10 ends pointing to the place of the value's companions.
+//
+//	lea	operand, %r10
+//	(the directory's step)
+//	jns	2f
+//	(the page's step)
+//	jle	1f
+//	(the detail's step)
+//	mov	(%r11,%r10,4), %r11d
+// 1:	(the count)
+// 2:
+void emit_probe(struct unit *unit, struct probe *probe, const struct walked_operand *walked)
+{
+	struct code *code = &unit->out->code;
+	emit_walked_address(unit->out, walked);
+	emit_directory_step(code);
+	uint8_t *no_chunk = emit_short_jump(code, IF_NOT_NEGATIVE);
+	emit_page_step(code);
+	if (probe->counts_fields)
+		emit_memory(code, OP_LEA, GPR_R10, indexed(GPR_NONE, GPR_R10, 8, PAGE_COMPANIONS));
+	uint8_t *no_detail = emit_short_jump(code, IF_NOT_POSITIVE);
+	emit_detail_step(unit->out, walked);
+	struct memory_operand value = indexed(GPR_R11, GPR_R10, 4, 0);
+	if (probe->counts_fields) {
+		emit_memory(code, OP_LEA, GPR_R10, value);
+		value = based(GPR_R10, 0);
+	}
+	emit_memory(code, OP_LOAD32, GPR_R11, value);
+	aim_short(code, no_detail);
+	emit_count(unit, probe);
+	aim_short(code, no_chunk);
 }
 
 static void emit_with_constant(struct code *code, enum opcode opcode, struct memory_operand to,
@@ -265,7 +213,8 @@ static void emit_log_entry(struct code *code, const struct probe *probe, uint32_
 //	incq	%gs:loads(%r10)
 //	movl	$accessor+1, %gs:load_accessor(%r10)
 //	orl	$width, %gs:load_widths(%r10)
-static void emit_field_probe(struct unit *unit, const struct insn *insn, struct probe *probe)
+static void emit_field_probe(struct unit *unit, struct probe *probe,
+			     const struct walked_operand *walked)
 {
 	enum { OPERAND_SIZE_PREFIX = 0x66 };
 	struct code *code = &unit->out->code;
@@ -279,7 +228,7 @@ static void emit_field_probe(struct unit *unit, const struct insn *insn, struct 
 		emit_log_entry(code, probe, accessor);
 	else
 		emit_memory(code, OP_LOAD32, GPR_R10, based(GPR_R10, BASE_DISTANCE));
-	emit_low_address(unit, insn, probe->operand, GPR_R11);
+	emit_low_address(unit->out, walked, GPR_R11);
 	emit_registers(code, OP_AND32_LARGE, NO_REGISTER, GPR_R11);
 	emit_integer(code, HEAP_PAGE_SIZE - 1, sizeof(uint32_t));
 	emit_registers(code, OP_ADD32, GPR_R10, GPR_R11);
@@ -337,7 +286,7 @@ void emit_probes(struct unit *unit, const struct node *node, bool r11_is_needed)
 	struct output *out = unit->out;
 	bool spilled = false, needs_log_check = unit->translator->tracks_lines;
 	uint32_t start = output_offset(out);
-	if (insn->special == SPECIAL_REPEAT || insn->special == SPECIAL_GATHER)
+	if (insn->special == SPECIAL_REPEAT || insn->special == SPECIAL_GATHER || node->member)
 		return;
 	for (unsigned i = 0; i < insn->memory_count; i++) {
 		if (!is_counted(unit, insn, i))
@@ -349,7 +298,14 @@ void emit_probes(struct unit *unit, const struct node *node, bool r11_is_needed)
 		if (needs_log_check)
 			emit_log_check(unit, node, start, spilled);
 		needs_log_check = false;
-		struct probe *probe = emit_probe(unit, insn, i);
+		if (emit_group(unit, node))
+			break;
+		struct walked_operand walked = {
+			insn, insn->memory[i],
+			unit->translator->tracks_lines || !is_simple_address(insn, &insn->memory[i])
+		};
+		struct probe *probe = add_probe(unit, insn, i);
+		emit_probe(unit, probe, &walked);
 		if (r11_is_needed || insn->memory_count > 1 || probe->counts_fields) {
 			emit_memory(&out->code, OP_STORE, GPR_R11,
 				    thread_field(THREAD_FIELD(probed_cells) + 8 * (int32_t)i));
@@ -359,7 +315,7 @@ void emit_probes(struct unit *unit, const struct node *node, bool r11_is_needed)
 					     insn->memory_count == 1 && insn->flow == FLOW_NEXT &&
 					     !(insn->high_used & R10_BIT);
 		if (probe->counts_fields)
-			emit_field_probe(unit, insn, probe);
+			emit_field_probe(unit, probe, &walked);
 	}
 	if (spilled)
 		restore_flags(out);

@@ -4,6 +4,7 @@
 
 #include "tracer/supervisor/translate/allocator_code.h"
 #include "tracer/supervisor/translate/probe.h"
+#include "tracer/supervisor/translate/probe_group.h"
 #include "tracer/supervisor/translate/scratch.h"
 #include "tracer/supervisor/translate/transfer.h"
 
@@ -106,8 +107,50 @@ static void emit_with_new_base(struct unit *unit, const struct node *node)
 	return_register(out);
 }
 
+static bool is_rebased(const struct insn *insn)
+{
+	return is_rip_relative(insn) || uses_gs(insn);
+}
+
+// Returns the next instruction if its copy leaves r10 and r11 to it; otherwise NULL.
+static const struct node *next_if_bare(const struct unit *unit, const struct node *node)
+{
+	const struct node *next = next_in_block(unit, node);
+	if (!next || next->member)
+		return next;
+	const struct insn *insn = &next->insn;
+	if ((insn->special != SPECIAL_NONE && insn->special != SPECIAL_LEA &&
+	     insn->special != SPECIAL_LOAD) ||
+	    is_rebased(insn))
+		return NULL;
+	for (unsigned i = 0; i < insn->memory_count; i++) {
+		if (operand_can_reach_heap(unit, insn, &insn->memory[i]))
+			return NULL;
+	}
+	return next;
+}
+
+// Saves what the instruction has left in r10 and r11, unless that changes again before we need
+// them.
+static void pass_on_registers(struct unit *unit, const struct node *node, unsigned held,
+			      unsigned unsaved)
+{
+	enum { LOOKAHEAD = 12 };
+	const struct node *next = next_if_bare(unit, node);
+	unit->held_registers = next ? held : 0;
+	for (int i = 0; next && i < LOOKAHEAD && unsaved != unit->unsaved_registers; i++) {
+		unit->unsaved_registers |= unsaved & next->insn.high_written;
+		next = next_if_bare(unit, next);
+	}
+	if (unsaved == unit->unsaved_registers)
+		return;
+	record_live_registers(unit->out, unsaved);
+	store_program_registers(unit->out, unsaved & ~unit->unsaved_registers,
+				tag_from(node, insn_end(&node->insn)));
+}
+
 //	(a probe for each operand that can reach the heap)
-//	mov	%gs:r10, %r10			# Only if the instruction names it; r11 likewise.
+//	mov	%gs:r10, %r10			# Only if the instruction reads it; r11 likewise.
 //	(the instruction)
 //	mov	%r10, %gs:r10			# Only if the instruction writes it.
 static void emit_plain(struct unit *unit, const struct node *node)
@@ -115,19 +158,23 @@ static void emit_plain(struct unit *unit, const struct node *node)
 	const struct insn *insn = &node->insn;
 	struct output *out = unit->out;
 	struct memory_operand program_gs = thread_field(THREAD_FIELD(program_gs));
-	bool is_rebased = is_rip_relative(insn) || uses_gs(insn);
+	unsigned held = unit->held_registers, unsaved = unit->unsaved_registers,
+		 read = insn->high_used & ~(insn->overwrites ? insn->high_written : 0);
+	unit->held_registers = unit->unsaved_registers = 0;
 	if (insn->special == SPECIAL_NOP)
 		return;
 	if (insn->special == SPECIAL_READ_GS_BASE) {
 		emit_load(unit, node, OP_LOAD, program_gs);
 		return;
 	}
-	emit_probes(unit, node, is_rebased || insn->high_used & R11_BIT);
-	if (is_rebased) {
+	if (unsaved)
+		record_live_registers(out, unsaved);
+	emit_probes(unit, node, is_rebased(insn) || read & R11_BIT);
+	if (is_rebased(insn)) {
 		emit_with_new_base(unit, node);
 		return;
 	}
-	load_program_registers(out, insn->high_used);
+	load_program_registers(out, read & ~held);
 	if (insn->special == SPECIAL_WRITE_GS_BASE) {
 		emit_memory(&out->code, OP_STORE, insn->reg, program_gs);
 		return;
@@ -139,8 +186,12 @@ static void emit_plain(struct unit *unit, const struct node *node)
 	if (!out->state.flags)
 		record_flags(out, RECOVERY_VERBATIM, 0);
 	emit_copy(&out->code, insn);
-	if (insn->high_written & (R10_BIT | R11_BIT))
-		store_program_registers(out, insn->high_written, tag_from(node, insn_end(insn)));
+	if (node->member)
+		end_member(unit, node);
+	held |= insn->high_used & (R10_BIT | R11_BIT);
+	if (held)
+		pass_on_registers(unit, node, held,
+				  unsaved | (insn->high_written & (R10_BIT | R11_BIT)));
 }
 
 // The allocator's copy has every register, so its way to the agent serves here too.

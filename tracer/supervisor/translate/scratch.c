@@ -12,15 +12,20 @@ void load_program_registers(struct output *out, unsigned registers)
 	}
 }
 
+void record_live_registers(struct output *out, unsigned registers)
+{
+	record_flags(out,
+		     (registers & R10_BIT ? RECOVERY_R10_LIVE : 0) |
+			     (registers & R11_BIT ? RECOVERY_R11_LIVE : 0),
+		     0);
+}
+
 //	mov	%r10, %gs:r10
 //	mov	%r11, %gs:r11
 void store_program_registers(struct output *out, unsigned registers, uint64_t next_tagged)
 {
 	record_done(out, next_tagged);
-	record_flags(out,
-		     (registers & R10_BIT ? RECOVERY_R10_LIVE : 0) |
-			     (registers & R11_BIT ? RECOVERY_R11_LIVE : 0),
-		     0);
+	record_live_registers(out, registers);
 	for (enum gpr reg = GPR_R10; reg <= GPR_R11; reg++) {
 		if (registers & 1U << reg)
 			emit_memory(&out->code, OP_STORE, reg, saved_register(reg));

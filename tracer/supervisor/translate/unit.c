@@ -56,6 +56,7 @@ void read_node(const struct unit *unit, uint64_t tagged_pc, struct node *ret)
 	const struct translator *translator = unit->translator;
 	uint64_t pc = pc_of(tagged_pc);
 	ret->tagged_pc = tagged_pc;
+	ret->member = 0;
 	ret->is_label = ret->is_entry = ret->is_return_site = ret->has_call_prologue = false;
 	const uint64_t *hook =
 		context_of(tagged_pc) == CONTEXT_ENTERED ? NULL : map_find(translator->hooks, pc);
@@ -112,6 +113,19 @@ bool continues_run(const struct unit *unit, const struct node *node)
 {
 	return node > unit->nodes && node[-1].kind == NODE_INSTRUCTION &&
 	       insn_end(&node[-1].insn) == pc_of(node->tagged_pc);
+}
+
+struct node *next_in_block(const struct unit *unit, const struct node *node)
+{
+	struct node *next = &unit->nodes[node + 1 - unit->nodes];
+	// Code that can change is checked between instructions, and popf may start single steps.
+	if (unit->region->can_change || next == unit->nodes + unit->node_count ||
+	    node->insn.flow != FLOW_NEXT || pops_flags(&node->insn))
+		return NULL;
+	return next->kind == NODE_INSTRUCTION && next->insn.flow == FLOW_NEXT && !next->is_label &&
+			       continues_run(unit, next)
+		       ? next
+		       : NULL;
 }
 
 // Returns NULL if it is in this unit already, or is to be in another.

@@ -30,6 +30,7 @@ struct node {
 	struct insn insn;
 	uint32_t hook; // The offset of its cached_hook.
 	uint32_t offset; // Of its translation.
+	uint32_t member; // The index of its probe if a group counts it; otherwise 0.
 	uint8_t kind; // enum node_kind
 	bool is_label; // Something jumps here.
 	bool is_entry; // The agent may send a thread here.
@@ -59,6 +60,10 @@ struct unit {
 	struct range function; // The most that the unit may cover.
 	bool is_compiled; // It seems to be a compiler's work, which keeps to the ABI.
 	bool returns_flags; // Its caller reads the flags that it leaves.
+	// As the next instruction begins, these of r10 and r11 hold the program's values, and these
+	// have yet to be saved.
+	unsigned held_registers;
+	unsigned unsaved_registers;
 	GArray *edges; // Jumps that are yet to be aimed.
 	struct node *nodes; // With room for MAX_UNIT_LENGTH.
 	size_t node_count;
@@ -91,6 +96,8 @@ bool is_call(const struct node *node);
 bool uses_gs(const struct insn *insn);
 // Returns whether the node before it in the unit is the instruction before it.
 bool continues_run(const struct unit *unit, const struct node *node);
+// Returns the next instruction if only `node` leads to it and it is no transfer; otherwise NULL.
+struct node *next_in_block(const struct unit *unit, const struct node *node);
 
 // The jump or call just emitted is to be aimed later.
 void add_edge(struct unit *unit, enum edge_kind kind, uint64_t tagged_pc);
