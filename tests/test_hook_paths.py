@@ -30,7 +30,9 @@ def run_rounds(mode, function, way):
 
 @pytest.mark.parametrize("mode, function", BUDGETS)
 def test_instructions_for_a_block(mode, function):
-    assert 200 < run_rounds(mode, function, "count") <= BUDGETS[mode, function]
+    # Where the libraries land decides whether two jumps share an entry of the agent's tables.
+    fewest = min(run_rounds(mode, function, "count") for _ in range(4))
+    assert 200 < fewest <= BUDGETS[mode, function]
 
 
 @pytest.mark.full

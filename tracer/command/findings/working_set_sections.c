@@ -7,11 +7,6 @@
 
 enum { FEWEST_SPANS = 4 };
 
-static int ascending(const void *left, const void *right)
-{
-	return ORDER(*(const uint64_t *)left, *(const uint64_t *)right);
-}
-
 static void find_working_set(struct section *section)
 {
 	const struct profile_process *process = section->process;
@@ -21,7 +16,7 @@ static void find_working_set(struct section *section)
 	g_autofree uint64_t *sorted = g_new(uint64_t, count);
 	for (size_t i = 0; i < count; i++)
 		sorted[i] = span_pages(&process->spans[i]);
-	qsort(sorted, count, sizeof(*sorted), ascending);
+	qsort(sorted, count, sizeof(*sorted), order_words);
 	if (sorted[count - 1] * HEAP_PAGE_SIZE < NOTABLE_BYTES)
 		return;
 	struct finding *row = section_add_row(section);

@@ -25,13 +25,6 @@ struct page_share {
 	uint64_t discount;
 };
 
-static int by_page_then_site(const void *left, const void *right)
-{
-	const struct page_share *a = left;
-	const struct page_share *b = right;
-	return a->page != b->page ? ORDER(a->page, b->page) : ORDER(a->site, b->site);
-}
-
 static int by_accesses(const void *left, const void *right)
 {
 	const struct page_share *a = left;
@@ -40,87 +33,119 @@ static int by_accesses(const void *left, const void *right)
 	return order ? order : ORDER(a->site, b->site);
 }
 
-// Adds the accesses to the totals, and returns one share for each page and site, in that order.
-static GArray *collect_shares(const struct access_builder *builder)
+// Fills `places` with the index of each page's first share, in the order of the pages. Returns the
+// number of shares.
+static size_t place_pages(const struct heap *heap, struct map *places)
 {
-	struct page_cursor cursor = { .rest = builder->heap->page_accesses };
-	struct profile_process *process = builder->process;
-	GArray *shares =
-		g_array_sized_new(FALSE, FALSE, sizeof(struct page_share), cursor.rest.count);
-	while (page_rows_next(&cursor)) {
-		const struct page_accesses *entry = &cursor.row;
-		struct page_share share = {
-			entry->page, entry->counts.loads, entry->counts.stores,
-			site_index(builder->heap, builder->site_indexes, entry->site), 0
-		};
-		if (!share.loads && !share.stores)
-			continue;
-		struct totals totals = { .loads = (int64_t)share.loads,
-					 .stores = (int64_t)share.stores,
-					 .bytes_loaded = (int64_t)entry->counts.bytes_loaded,
-					 .bytes_stored = (int64_t)entry->counts.bytes_stored };
-		totals_add(&process->totals, &totals, 1);
-		if (share.site != NO_ID) {
-			totals_add(&process->sites[share.site].totals, &totals, 1);
-			process->sites[share.site].watched = true;
-		}
-		g_array_append_val(shares, share);
+	for (struct page_cursor cursor = { .rest = heap->page_accesses }; page_rows_next(&cursor);)
+		++*map_insert(places, cursor.row.page / HEAP_PAGE_SIZE);
+	for (size_t i = 0; i < heap->discount_count; i++)
+		++*map_insert(places, heap->discounts[i].page / HEAP_PAGE_SIZE);
+	g_autofree uint64_t *pages = g_new(uint64_t, places->count + 1);
+	size_t count = 0, total = 0;
+	for (struct map_cursor entry = { 0 }; map_next(places, &entry);)
+		pages[count++] = entry.key;
+	qsort(pages, count, sizeof(*pages), order_words);
+	for (size_t i = 0; i < count; i++) {
+		uint64_t *place = map_find(places, pages[i]);
+		total += *place;
+		*place = total - *place;
 	}
-	g_array_sort(shares, by_page_then_site);
-	struct page_share *all = (void *)shares->data;
-	guint count = 0;
-	for (guint i = 0; i < shares->len; i++) {
-		if (count && by_page_then_site(&all[count - 1], &all[i]) == 0) {
-			all[count - 1].loads += all[i].loads;
-			all[count - 1].stores += all[i].stores;
-		} else {
-			all[count++] = all[i];
-		}
-	}
-	return g_array_set_size(shares, count);
+	return total;
 }
 
-static void add_discounts(const struct access_builder *builder, GArray *shares)
+// Adds the accesses to the totals, and deals the rows and the discounts out to their pages. A busy
+// heap has too many to sort.
+static void deal_shares(const struct access_builder *builder, struct map *places,
+			struct page_share *shares)
 {
+	const struct heap *heap = builder->heap;
 	struct profile_process *process = builder->process;
-	for (size_t i = 0; i < builder->heap->discount_count; i++) {
-		const struct page_discount *row = &builder->heap->discounts[i];
-		struct page_share key = { row->page,
-					  .site = site_index(builder->heap, builder->site_indexes,
-							     row->site) };
-		guint index;
-		if (!g_array_binary_search(shares, &key, by_page_then_site, &index))
+	for (struct page_cursor cursor = { .rest = heap->page_accesses };
+	     page_rows_next(&cursor);) {
+		const struct page_accesses *row = &cursor.row;
+		uint32_t site = site_index(heap, builder->site_indexes, row->site);
+		shares[(*map_insert(places, row->page / HEAP_PAGE_SIZE))++] =
+			(struct page_share){ row->page, row->counts.loads, row->counts.stores, site,
+					     0 };
+		if (!row->counts.loads && !row->counts.stores)
 			continue;
-		g_array_index(shares, struct page_share, index).discount += row->discount;
-		value_add(&process->totals.discount, (int64_t)row->discount, 1);
-		if (key.site != NO_ID)
-			value_add(&process->sites[key.site].totals.discount, (int64_t)row->discount,
-				  1);
+		struct totals totals = { .loads = (int64_t)row->counts.loads,
+					 .stores = (int64_t)row->counts.stores,
+					 .bytes_loaded = (int64_t)row->counts.bytes_loaded,
+					 .bytes_stored = (int64_t)row->counts.bytes_stored };
+		totals_add(&process->totals, &totals, 1);
+		if (site != NO_ID) {
+			totals_add(&process->sites[site].totals, &totals, 1);
+			process->sites[site].watched = true;
+		}
+	}
+	for (size_t i = 0; i < heap->discount_count; i++) {
+		const struct page_discount *row = &heap->discounts[i];
+		shares[(*map_insert(places, row->page / HEAP_PAGE_SIZE))++] = (struct page_share){
+			row->page, .site = site_index(heap, builder->site_indexes, row->site),
+			.discount = row->discount
+		};
+	}
+}
+
+// Leaves one share for each site that accessed the page, and returns how many. `latest` has, for
+// each site plus one, the share that it was last given.
+static size_t merge_shares(struct page_share *shares, size_t count, struct page_share **latest)
+{
+	struct page_share *end = shares;
+	for (size_t i = 0; i < count; i++) {
+		struct page_share **same = &latest[(uint32_t)(shares[i].site + 1)];
+		if (*same && *same >= shares) {
+			(*same)->loads += shares[i].loads;
+			(*same)->stores += shares[i].stores;
+			(*same)->discount += shares[i].discount;
+		} else if (shares[i].loads || shares[i].stores) {
+			*same = end;
+			*end++ = shares[i];
+		}
+	}
+	return (size_t)(end - shares);
+}
+
+// The page's `sites` has room for the shares.
+static void sum_page(struct profile_process *process, struct profile_page *page,
+		     struct page_share *shares, size_t count)
+{
+	qsort(shares, count, sizeof(*shares), by_accesses);
+	for (const struct page_share *share = shares; share < shares + count; share++) {
+		value_add(&page->loads, (int64_t)share->loads, 1);
+		value_add(&page->stores, (int64_t)share->stores, 1);
+		value_add(&page->discount, (int64_t)share->discount, 1);
+		value_add(&process->totals.discount, (int64_t)share->discount, 1);
+		if (share->site == NO_ID)
+			continue;
+		page->sites[page->site_count++] = share->site;
+		value_add(&process->sites[share->site].totals.discount, (int64_t)share->discount,
+			  1);
 	}
 }
 
 static void add_pages(const struct access_builder *builder)
 {
 	struct profile_process *process = builder->process;
-	g_autoptr(GArray) collected = collect_shares(builder);
-	add_discounts(builder, collected);
-	struct page_share *shares = (void *)collected->data;
-	uint32_t *sites = profile_alloc(builder->profile, collected->len, sizeof(*sites));
-	process->pages = profile_alloc(builder->profile, collected->len, sizeof(*process->pages));
-	for (guint first = 0, end = 0; first < collected->len; first = end) {
-		while (end < collected->len && shares[end].page == shares[first].page)
-			end++;
-		qsort(shares + first, end - first, sizeof(*shares), by_accesses);
+	AUTO_MAP(places);
+	size_t total = place_pages(builder->heap, &places);
+	g_autofree struct page_share *shares = g_new(struct page_share, total + 1);
+	g_autofree struct page_share **latest =
+		g_new0(struct page_share *, process->site_count + 1);
+	deal_shares(builder, &places, shares);
+	uint32_t *sites = profile_alloc(builder->profile, total, sizeof(*sites));
+	process->pages = profile_alloc(builder->profile, places.count, sizeof(*process->pages));
+	for (size_t first = 0, end; first < total; first = end) {
+		end = *map_insert(&places, shares[first].page / HEAP_PAGE_SIZE);
+		size_t count = merge_shares(shares + first, end - first, latest);
+		if (!count)
+			continue;
 		struct profile_page *page = &process->pages[process->page_count++];
 		*page = (struct profile_page){ .address = shares[first].page,
 					       .sites = sites + first };
-		for (guint i = first; i < end; i++) {
-			value_add(&page->loads, (int64_t)shares[i].loads, 1);
-			value_add(&page->stores, (int64_t)shares[i].stores, 1);
-			value_add(&page->discount, (int64_t)shares[i].discount, 1);
-			if (shares[i].site != NO_ID)
-				page->sites[page->site_count++] = shares[i].site;
-		}
+		sum_page(process, page, shares + first, count);
 	}
 }
 
