@@ -9,8 +9,13 @@ SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-o
 $(BUILD)/tests/unit/%_test: $(BUILD)/tests/unit/%_test.o $(BUILD)/tracer.a
 	$(LINK) -lZydis
 
+COUNTED_CALLS := ptrace discover decode legacy_form g_string_chunk_insert_const syscall
+$(BUILD)/tests/counting_tracer: $(BUILD)/tests/counting_tracer.o $(BUILD)/tracer/command/main.o \
+		$(BUILD)/tracer.a
+	$(LINK) $(COUNTED_CALLS:%=-Wl,--wrap=%)
+
 test-programs: libraries
-	+@$(PARALLEL_MAKE) -s $(TRACER) $(UNIT_TESTS)
+	+@$(PARALLEL_MAKE) -s $(TRACER) $(UNIT_TESTS) $(BUILD)/tests/counting_tracer
 
 test: test-programs
 	$(PYTEST) -m 'not full'

@@ -15,6 +15,7 @@ from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parent.parent))
 
+import growth  # noqa: E402
 import harness  # noqa: E402
 import held_out  # noqa: E402
 import overhead  # noqa: E402
@@ -22,7 +23,7 @@ import workloads  # noqa: E402
 from compare import compare  # noqa: E402
 from measure import WORK, Failure, figure, peak_memory, run  # noqa: E402
 from measure import print_row, print_target, report_failure, spread  # noqa: E402
-from overhead import COLUMNS, RIVALS, added, added_ratio, ratio  # noqa: E402
+from overhead import RIVALS, added, added_ratio  # noqa: E402
 from pause import PHASES, longest_pauses  # noqa: E402
 from tools import TOOLS  # noqa: E402
 from workloads import Workload  # noqa: E402
@@ -36,16 +37,6 @@ SCALES = {
     "threads": (50, 500),
     "untouched-MiB": (1, 10_240),
 }
-
-
-def section_startup(options):
-    """Start-up: /bin/true."""
-    results = compare(Workload("true", ["/bin/true"]), COLUMNS, options, 5 * options.repeats)
-    for name, result in results.items():
-        print_row(name, spread([seconds * 1000 for seconds in result.seconds], " ms"))
-    for mode, peer in RIVALS.items():
-        if mode in results and peer in results:
-            print_target(f"{mode}, faster than {peer}", ratio(results, peer, mode), "x", at_least=2)
 
 
 def section_traps(options):
@@ -165,7 +156,8 @@ SECTIONS = {
     "long-one-processor": overhead.section_long_one_processor,
     "large-blocks": overhead.section_large_blocks,
     "layout": overhead.section_layout,
-    "startup": section_startup,
+    "startup": growth.section_startup,
+    "growth": growth.section_growth,
     "traps": section_traps,
     "interfaces": section_interfaces,
     "scale": section_scale,
@@ -198,7 +190,7 @@ def parse_options(catalog, unseen):
         type=int,
         default=1,
         metavar="N",
-        help="divide the inputs of large-blocks, traps, interfaces and scale by N",
+        help="divide the inputs of large-blocks, traps, interfaces, growth and scale by N",
     )
     options = argparse.Namespace(catalog=catalog, held_out=unseen, failed=False)
     parser.parse_args(namespace=options)

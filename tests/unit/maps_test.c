@@ -145,11 +145,8 @@ static void test_parts_add_up_to_the_whole(struct fixture *fixture, const void *
 					   MAP_FIXED | (round % 3 ? sharing
 								  : MAP_PRIVATE | MAP_ANONYMOUS),
 					   fd, (off_t)first * PAGE) != MAP_FAILED);
-		if (!maps_refresh_part(fixture->maps, getpid(), fixture->memory_fd, &start, &end,
-				       NULL)) {
-			g_test_skip("the kernel has no PROCMAP_QUERY");
-			break;
-		}
+		g_assert_true(maps_refresh_part(fixture->maps, getpid(), fixture->memory_fd, &start,
+						&end, NULL));
 		maps_refresh(whole, getpid(), fixture->memory_fd, NULL);
 
 		g_autofree char *expected = describe(whole, base, base + (uint64_t)PAGES * PAGE);
