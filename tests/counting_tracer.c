@@ -52,12 +52,17 @@ static void count_request(int request)
 	counts[INJECTED_STOPS] += request == PTRACE_SYSCALL;
 }
 
+static int is_refused(long number)
+{
+	return number == SYS_ioctl && getenv("OLD_KERNEL") && (errno = ENOTTY);
+}
+
 WRAP(ptrace, count_request((int)a))
 WRAP(discover, counts[UNITS]++)
 WRAP(decode, counts[DECODES]++)
 WRAP(legacy_form, counts[FORMS]++)
 // This is called once for each mapping that the supervisor learns of.
 WRAP(g_string_chunk_insert_const, counts[LISTED_MAPPINGS] += getpid() != command)
-WRAP(syscall, if (a == SYS_ioctl && getenv("OLD_KERNEL")) return errno = ENOTTY, -1)
+WRAP(syscall, if (is_refused(a)) return -1)
 
 // NOLINTEND(bugprone-reserved-identifier)
