@@ -182,6 +182,7 @@ static void visit_table(struct module *module, struct symbol_table table,
 			.offset = entry->st_value,
 			.size = entry->st_size,
 			.global = ELF64_ST_BIND(entry->st_info) != STB_LOCAL,
+			.is_resolver = ELF64_ST_TYPE(entry->st_info) == STT_GNU_IFUNC,
 			.is_thread_local = ELF64_ST_TYPE(entry->st_info) == STT_TLS,
 		};
 
@@ -221,6 +222,16 @@ void module_each_function(struct module *module, bool thorough,
 	G_GNUC_UNUSED g_autoptr(GRecMutexLocker) locker = g_rec_mutex_locker_new(&module->lock);
 
 	visit_tables(module, thorough, &(struct symbol_visitor){ visit, context, 1U << STT_FUNC });
+}
+
+void module_each_function_or_resolver(struct module *module, bool thorough,
+				      void (*visit)(const struct symbol *symbol, void *context),
+				      void *context)
+{
+	G_GNUC_UNUSED g_autoptr(GRecMutexLocker) locker = g_rec_mutex_locker_new(&module->lock);
+	unsigned types = 1U << STT_FUNC | 1U << STT_GNU_IFUNC;
+
+	visit_tables(module, thorough, &(struct symbol_visitor){ visit, context, types });
 }
 
 void module_each_variable(struct module *module, bool thorough,

@@ -36,6 +36,7 @@ struct symbol {
 	uint64_t offset;
 	uint64_t size;
 	bool global; // A weak symbol counts as global.
+	bool is_resolver; // It is an IFUNC: it returns the version of the function to use.
 	bool is_thread_local; // Its offset is within the module's block of thread-local storage.
 };
 
@@ -44,6 +45,11 @@ struct symbol {
 // MiniDebugInfo names. Never reads DWARF or uses the network.
 void module_each_function(struct module *module, bool thorough,
 			  void (*visit)(const struct symbol *symbol, void *context), void *context);
+
+// Visits the resolvers too.
+void module_each_function_or_resolver(struct module *module, bool thorough,
+				      void (*visit)(const struct symbol *symbol, void *context),
+				      void *context);
 
 // Visits the module's variables in the same way.
 void module_each_variable(struct module *module, bool thorough,

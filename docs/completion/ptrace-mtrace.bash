@@ -10,7 +10,7 @@ _ptrace_mtrace() {
     local cur prev words cword split
     _init_completion -s || return
 
-    local flags='--breakpoint-only --no-agent --layout --no-follow --no-leak-check --force --log --pages --help --version'
+    local flags='--breakpoint-only --no-agent --check-accesses --layout --no-follow --no-leak-check --force --log --pages --help --version'
     local valued='--attach --duration --watch --min-size --allocator --output --format --metric
         --top --depth --interval --suppressions --leak-exit-code --record --read --base
         --only-program --fail-on --write-suppressions --focus --hide'

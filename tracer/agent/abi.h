@@ -18,6 +18,7 @@
 #include <stddef.h>
 
 #include "disasm/decode.h"
+#include "tracer/agent/check_abi.h"
 #include "tracer/agent/layout_abi.h"
 #include "tracer/agent/offsets.h"
 #include "tracer/agent/recorder/recorder.h"
@@ -104,6 +105,7 @@ struct cached_hook {
 	// The offset of a landing pad, and of code that runs the function as if it had no
 	// breakpoint.
 	uint32_t bypass;
+	struct call_guard guard;
 };
 
 // A string instruction or a gather, which the agent counts after it has run.
@@ -305,6 +307,7 @@ struct agent_settings {
 	uint64_t min_size;
 	bool counts_accesses;
 	bool watches_all; // There is no --watch.
+	bool checks_accesses;
 };
 
 // What starts afresh in a forked child.
@@ -363,6 +366,7 @@ struct agent {
 	struct range loader; // What this code maps belongs to modules, not to the program.
 	uint32_t old_heap_count;
 	bool old_heap_claimed;
+	struct access_checks checks;
 	struct range old_heap[MAX_OLD_HEAP_SPANS];
 	uint8_t valid_regions[MAX_REGIONS / 8];
 	uint64_t jump_trampoline; // Its address.
@@ -439,6 +443,7 @@ struct agent_thread {
 	uint64_t held_signal[16]; // With `owed_mask`: a siginfo_t that it is yet to get, or zeros.
 	uint32_t spare_count;
 	uint32_t *spare_details[4096]; // From pages that one block has since covered.
+	struct thread_checks checks;
 	struct line_tracker lines;
 	struct stack_memo memo;
 	uint32_t frames[MAX_FRAMES_KEPT];

@@ -122,6 +122,8 @@ void table_forget_code(struct table *table, uint64_t start, uint64_t end);
 void forget_jumps(void);
 // Prepares the thread to continue at `tagged_pc`, and returns how to leave.
 unsigned go_to(struct agent_thread *thread, uint64_t tagged_pc);
+// The thread has returned to `pc`, and the recorder has seen that.
+unsigned go_to_caller(struct agent_thread *thread, uint64_t pc);
 unsigned go_native(struct agent_thread *thread, uint64_t pc);
 // Returns the context in which the thread's next instruction runs.
 enum code_context current_context(const struct agent_thread *thread);

@@ -1,6 +1,6 @@
 // Counts the accesses of instructions that make many: repeated string operations and gathers.
 // It runs after the instruction, or after the part of it that ran before a signal.
-#include "tracer/agent/agent.h"
+#include "tracer/agent/check.h"
 
 static void add_discount(uint32_t value, uint64_t discount)
 {
@@ -82,6 +82,18 @@ static void count_elements(struct agent_thread *thread, const struct memory_oper
 	}
 }
 
+// With --check-accesses, the elements are checked instead.
+static void take_elements(struct agent_thread *thread, const struct counted_insn *insn,
+			  unsigned index, uint64_t address, uint64_t count)
+{
+	const struct memory_operand *operand = &insn->memory[index];
+	if (agent.settings.checks_accesses)
+		check_range(thread, &(struct checked_place){ .pc = insn->pc }, address,
+			    count * operand->width, operand->store);
+	else
+		count_elements(thread, operand, insn->accessor + index, address, count);
+}
+
 static void count_string(struct agent_thread *thread, const struct counted_insn *insn)
 {
 	uint64_t count = thread->count_before - thread->registers[GPR_RCX];
@@ -92,7 +104,7 @@ static void count_string(struct agent_thread *thread, const struct counted_insn 
 		uint64_t next = thread->registers[operand->base];
 		uint64_t lowest =
 			strings_run_down() ? next + operand->width : next - count * operand->width;
-		count_elements(thread, operand, insn->accessor + i, lowest, count);
+		take_elements(thread, insn, i, lowest, count);
 	}
 }
 
@@ -116,8 +128,7 @@ static void count_gather(struct agent_thread *thread, const struct counted_insn 
 		int64_t index = insn->vector.index_width == 8 ? thread->gather_indexes.wide[i]
 							      : thread->gather_indexes.narrow[i];
 		uint64_t address = base + index * operand->scale;
-		count_elements(thread, operand, insn->accessor,
-			       insn->address32 ? (uint32_t)address : address, 1);
+		take_elements(thread, insn, 0, insn->address32 ? (uint32_t)address : address, 1);
 	}
 }
 
@@ -134,6 +145,12 @@ unsigned on_count(struct agent_thread *thread, uint64_t offset)
 		const struct log_pause *pause = pointer_to(agent_base() + offset - COUNT_LOG);
 		sum_log(thread);
 		return go_on(thread, pause->pc, pause->continuation);
+	}
+	if (offset & COUNT_CHECK) {
+		const struct checked_insn *checked =
+			pointer_to(agent_base() + offset - COUNT_CHECK);
+		check_instruction(thread, checked);
+		return go_on(thread, checked->pc, checked->continuation);
 	}
 	const struct counted_insn *insn =
 		pointer_to(agent_base() + (offset & ~(uint64_t)COUNT_UNFINISHED));

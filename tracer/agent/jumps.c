@@ -3,7 +3,7 @@
 #include <asm/prctl.h>
 #include <sys/syscall.h>
 
-#include "tracer/agent/agent.h"
+#include "tracer/agent/check.h"
 
 // Of targets that share a slot, the hot one takes it soon, and threads seldom write the table.
 enum { MISSES_PER_REPLACEMENT = 8 };
@@ -190,6 +190,9 @@ unsigned on_hook(struct agent_thread *thread, uint64_t offset)
 		return on_inner_return(thread, peek(thread->registers[GPR_RSP]));
 	}
 	record_entry(&thread->recorder, &cached->hook, thread->registers);
+	// That leaves `hook_jumps` empty, so no entry takes the quick way.
+	if (agent.settings.checks_accesses)
+		return guard_entry(thread, cached);
 	struct inner_jump *jump = &thread->hook_jumps[inner_jump_index(offset, HOOK_JUMP_BITS)];
 	unsigned how =
 		go_inside_by(thread, tag_pc(cached->hook.address, CONTEXT_ENTERED), jump, offset);
@@ -209,7 +212,14 @@ unsigned on_inner_return(struct agent_thread *thread, uint64_t pc)
 	thread->registers[GPR_RSP] += 8;
 	if (!agent.supervised)
 		return go_native(thread, pc);
+	if (__builtin_expect(agent.settings.checks_accesses, false))
+		return guard_return(thread, pc);
 	record_return(&thread->recorder, pc, thread->registers);
+	return go_to_caller(thread, pc);
+}
+
+INLINED_IN_AGENT unsigned go_to_caller(struct agent_thread *thread, uint64_t pc)
+{
 	thread->tagged_pc = tag_pc(checked(pc), current_context(thread));
 	if (context_of(thread->tagged_pc) == CONTEXT_NATIVE)
 		return LEAVE_BY_RETURN;
@@ -231,6 +241,8 @@ unsigned on_resume(struct agent_thread *thread)
 		unlock();
 	}
 	join_watch(thread);
+	if (agent.settings.checks_accesses && !thread->checks.has_joined)
+		join_checks(thread);
 	// Its counters may be missing.
 	return agent.supervised ? go_to(thread, thread->tagged_pc)
 				: go_native(thread, pc_of(thread->tagged_pc));

@@ -3,7 +3,7 @@
 
 // struct agent ends where the agent's code begins; the cache header follows that code.
 #define AGENT_DATA_SIZE 0x200000
-#define AGENT_CODE_SIZE 0x10000
+#define AGENT_CODE_SIZE 0x20000
 
 #define AGENT_OWNS_GS 0x1000
 #define AGENT_THREADS_BY_FS 0x1008

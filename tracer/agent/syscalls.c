@@ -8,7 +8,7 @@
 #include <linux/seccomp.h>
 #include <sys/syscall.h>
 
-#include "tracer/agent/agent.h"
+#include "tracer/agent/check.h"
 #include "unwind/unwind_rule.h"
 
 enum { UCONTEXT_FLAGS = UCONTEXT_RIP + 8 };
@@ -145,6 +145,8 @@ unsigned on_syscall(struct agent_thread *thread, uint64_t tagged_pc)
 	if (thread->lines.log_used)
 		sum_log(thread);
 	thread->syscall_number = (uint32_t)thread->registers[GPR_RAX];
+	if (agent.settings.checks_accesses && !thread->recorder.stack.depth)
+		check_syscall(thread);
 	thread->awaits_result = changes_mappings(thread->syscall_number);
 	if (thread->syscall_number == SYS_brk)
 		thread->old_break = kernel_call(SYS_brk, 0, 0, 0, 0);
@@ -202,6 +204,8 @@ static void follow_result(struct agent_thread *thread)
 						     registers[GPR_RSP], registers });
 	if (!agent.owns_gs || result >= USER_SPACE_END || number == SYS_brk)
 		return;
+	if (agent.settings.checks_accesses && number == SYS_mmap && is_own_call(thread))
+		unpoison(thread, result, registers[GPR_RSI]);
 	if (number == SYS_arch_prctl)
 		poke(registers[GPR_RSI], thread->program_gs);
 	else

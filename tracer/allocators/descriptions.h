@@ -59,6 +59,15 @@ struct allocator_description {
 	uint8_t classes_per_doubling; // Of its size classes; 0 for the usual 4.
 	bool has_chunk_headers; // See chunk_header.h.
 	const char *const *data_prefixes; // Starts of the symbols of its variables.
+
+	// What --check-accesses needs. The lists are of patterns.
+	// So many bytes before a padded block are no other block's. Without any, it is not checked.
+	uint8_t unowned_front;
+	bool trusts_sizes; // A sized free goes wrong if the size is not that of the request.
+	bool resizes_to_empty; // realloc(p, 0) gives a block.
+	const char *const *usable_sizes; // These give a block's capacity, as malloc_usable_size.
+	const char *const *good_sizes; // These give the capacity that a request would get.
+	const char *const *heap_walkers; // These read the headers between blocks.
 };
 
 extern const struct allocator_description standard_description, glibc_description, musl_description,

@@ -47,4 +47,7 @@ const struct allocator_description glibc_description = {
 	.cache_flushers = LIST("tcache_thread_shutdown", "__malloc_arena_thread_freeres",
 			       "__libc_thread_freeres", "start_thread"),
 	.has_chunk_headers = true,
+	.unowned_front = 16,
+	.heap_walkers = LIST("mallinfo", "mallinfo2", "mallopt", "malloc_trim", "malloc_stats",
+			     "malloc_info"),
 };

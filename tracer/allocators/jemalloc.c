@@ -41,4 +41,8 @@ const struct allocator_description jemalloc_description = {
 	.harmless = LIST("*sallocx", "*nallocx"),
 	.constructor = "jemalloc_constructor",
 	.data_prefixes = LIST("je_tsd_tls", "_rjem_je_tsd_tls", "duckdb_je_tsd_tls"),
+	.unowned_front = 16,
+	.trusts_sizes = true,
+	.usable_sizes = LIST("*sallocx"),
+	.good_sizes = LIST("*nallocx"),
 };

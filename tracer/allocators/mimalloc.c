@@ -104,4 +104,8 @@ const struct allocator_description mimalloc_description = {
 			 "mi_arena*", "mi_debug_*", "mi_process_*", "mi_thread_*", "mi_version",
 			 "mi_subproc_new", "mi_subproc_delete", "mi_wdupenv_s"),
 	.data_prefixes = LIST("_mi_", "mi_"),
+	.unowned_front = 16,
+	.resizes_to_empty = true,
+	.usable_sizes = LIST("mi_usable_size", "*malloc_size"),
+	.good_sizes = LIST("mi_good_size", "*malloc_good_size"),
 };

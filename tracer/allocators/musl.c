@@ -8,4 +8,8 @@ const struct allocator_description musl_description = {
 	.name = "musl",
 	.landmark = "__libc_malloc_impl",
 	.entry_points = entry_points,
+	// Its own blocks have no hook, and so no padding.
+	.unowned_front = 4,
+	.resizes_to_empty = true,
+	.heap_walkers = LIST("__libc_malloc*", "__libc_calloc", "__libc_realloc", "__libc_free"),
 };

@@ -54,4 +54,8 @@ const struct allocator_description tcmalloc_description = {
 	.has_static_tables = true,
 	.classes_per_doubling = 8,
 	.data_prefixes = LIST("_ZN8tcmalloc", "_ZN4base8internal", "_ZN17tcmalloc_internal"),
+	.unowned_front = 16,
+	.trusts_sizes = true,
+	.usable_sizes = LIST("tc_malloc_size", "MallocExtension_GetAllocatedSize"),
+	.good_sizes = LIST("nallocx", "tc_nallocx"),
 };

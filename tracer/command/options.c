@@ -16,6 +16,7 @@ enum option_id {
 	OPTION_DURATION,
 	OPTION_BREAKPOINT_ONLY,
 	OPTION_NO_AGENT,
+	OPTION_CHECK_ACCESSES,
 	OPTION_LAYOUT,
 	OPTION_WATCH,
 	OPTION_MIN_SIZE,
@@ -68,6 +69,8 @@ static const struct option_row {
 				     .help = "faster: allocations and leaks, no access counts" },
 	[OPTION_NO_AGENT] = { "no-agent", NULL,
 			      .help = "the same by traps alone: slow, maps no code" },
+	[OPTION_CHECK_ACCESSES] = { "check-accesses", NULL,
+				    .help = "find uses after free and accesses outside a block" },
 	[OPTION_LAYOUT] = { "layout", NULL, .help = "also find hot fields and false sharing" },
 	[OPTION_WATCH] = { "watch", "PATTERN",
 			   .help = "count accesses only to blocks made under this function" },
@@ -159,8 +162,7 @@ void options_print_help(FILE *out)
 	fputs("Usage: ptrace-mtrace [OPTION...] [--] PROGRAM [ARG...]\n"
 	      "       ptrace-mtrace [OPTION...] --attach PID\n"
 	      "       ptrace-mtrace [OPTION...] --read TRACE [--read TRACE...]\n\n"
-	      "Trace a program's allocations, count its loads and stores per heap page, and\n"
-	      "report what leaked. The program needs no rebuilding and no preloaded library.\n",
+	      "Report an unmodified program's leaks, heap use, and loads and stores per page.\n",
 	      out);
 	for (int id = 0; id < OPTION_COUNT; id++)
 		print_row(&rows[id], out);
@@ -330,6 +332,8 @@ static void settle(struct options *options, const struct given *given)
 		tracing->mode = MODE_BREAKPOINT_ONLY;
 	if (given->present[OPTION_NO_AGENT])
 		tracing->mode = MODE_NO_AGENT;
+	if (given->present[OPTION_CHECK_ACCESSES])
+		tracing->mode = MODE_CHECK_ACCESSES;
 	tracing->counts_fields = given->present[OPTION_LAYOUT];
 	tracing->follow = !given->present[OPTION_NO_FOLLOW];
 	tracing->skips_leak_check = given->present[OPTION_NO_LEAK_CHECK];
@@ -360,6 +364,13 @@ static bool check_subject(const struct options *options, const struct given *giv
 		if (given->present[id])
 			return fail(error, "--%s is for a live process, and conflicts with --read",
 				    rows[id].name);
+	}
+	for (int id = 0; given->present[OPTION_CHECK_ACCESSES] && id <= OPTION_NO_AGENT; id++) {
+		if (given->present[id] && id != OPTION_DURATION)
+			return fail(error, "--check-accesses conflicts with --%s: %s",
+				    rows[id].name,
+				    id == OPTION_ATTACH ? "it must pad every block, from the start"
+							: "it must see every load and store");
 	}
 	bool launching = !reading && !options->tracing.attach;
 	if (launching && !command)

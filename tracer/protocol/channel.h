@@ -46,6 +46,7 @@ enum request {
 	REQUEST_FILTER, // (program, strict): system calls are about to be restricted.
 	REQUEST_DEBUGGER, // (tid, or 0 for itself): that thread is about to get a tracer of its
 			  // own.
+	REQUEST_UNCHECKED, // A block is about to be made that cannot be padded.
 	REQUEST_UNDUMPABLE, // The process is about to shut out debuggers.
 	// From here on they may come with the agent's lock held. All but the last take injected
 	// system calls, and give 1 if those succeed.
@@ -99,6 +100,7 @@ enum record_type {
 	RECORD_UNMAPPED, // start, end
 	RECORD_OWN_MAPPED, // start, end, whether accesses are counted: the program took it itself.
 	RECORD_OWN_UNMAPPED, // start, end
+	RECORD_BAD_ACCESS, // See checked_calls.h.
 };
 
 enum { RECORD_HEAD_WORDS = 2, RECORD_MAX_WORDS = 128 };

@@ -21,7 +21,7 @@
 enum { HEAP_PAGE_SIZE = 4096 };
 enum { MAX_DEPTH = 16384, MAX_EXIT_CODE = 255 };
 
-enum trace_mode { MODE_WATCH, MODE_BREAKPOINT_ONLY, MODE_NO_AGENT };
+enum trace_mode { MODE_WATCH, MODE_BREAKPOINT_ONLY, MODE_NO_AGENT, MODE_CHECK_ACCESSES };
 
 struct trace_info {
 	uint64_t wall_clock; // Nanoseconds since the epoch at time 0.
@@ -239,6 +239,30 @@ struct crash_info {
 	struct site_info stack; // It has no id and no allocator.
 };
 
+// A call on a block, which an ancestor of the process may have made.
+struct block_call {
+	uint32_t site; // NO_ID if it is not known, and then so is the thread.
+	uint32_t thread;
+	uint32_t forks; // The site is that of the process so many forks back.
+};
+
+// With --check-accesses: the process has touched a freed block, or the bytes beside a block.
+struct bad_access {
+	uint32_t thread;
+	uint32_t site; // Its allocator is MAPPING_ALLOCATOR.
+	// A routine or a system call is judged as a whole, from the first wrong byte on.
+	uint64_t address;
+	uint64_t size;
+	bool store;
+	const char *call; // The name of that, or NULL. A routine is not on the site's stack.
+	bool is_system_call;
+	uint64_t block;
+	uint64_t block_size;
+	bool is_freed;
+	struct block_call allocation;
+	struct block_call release;
+};
+
 enum end_kind { END_RUNNING, END_EXIT, END_SIGNAL, END_EXEC, END_DETACHED };
 
 struct process_end {
@@ -251,6 +275,7 @@ struct note {
 	const char *text; // Plain words on what makes the report incomplete.
 	bool blind; // Allocations may have gone unseen, so no all-clear may be given.
 	bool misses_frees; // Frees may have too, so nothing is certainly lost or freed twice.
+	bool misses_accesses; // --check-accesses has had to leave some blocks unchecked.
 	bool voids_verdict; // A leak check has failed, and no earlier one may stand in for it.
 };
 
@@ -275,6 +300,7 @@ enum event_type {
 	EVENT_CRASH,
 	EVENT_LAYOUT,
 	EVENT_HEAT,
+	EVENT_BAD_ACCESS,
 	// Trace files hold these values, so a new event goes here, and gets a row in event_codec.c.
 	EVENT_TYPE_COUNT,
 };
@@ -302,5 +328,6 @@ struct event {
 		struct crash_info crash;
 		struct data_layout layout;
 		struct heat_span heat;
+		struct bad_access bad_access;
 	};
 };

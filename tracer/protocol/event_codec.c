@@ -63,7 +63,7 @@ static void code_process(struct wire *wire, struct event *event)
 	WIRE_PID(process->pid);
 	WIRE_NUMBER(process->time);
 	WIRE_UP_TO(process->origin, ORIGIN_ATTACH);
-	WIRE_UP_TO(process->mode, MODE_NO_AGENT);
+	WIRE_UP_TO(process->mode, MODE_CHECK_ACCESSES);
 	WIRE_FLAG(process->selective);
 	WIRE_TEXT(process->command, process->command_size);
 	if (!wire_has_version(wire, 2))
@@ -271,6 +271,7 @@ static void code_note(struct wire *wire, struct event *event)
 	if (wire_has_version(wire, 2)) {
 		WIRE_FLAG(event->note.voids_verdict);
 		WIRE_FLAG(event->note.misses_frees);
+		WIRE_FLAG(event->note.misses_accesses);
 	}
 }
 
@@ -399,6 +400,30 @@ static void code_heat(struct wire *wire, struct event *event)
 	WIRE_ARRAY(event->heat.runs, event->heat.run_count, MAX_TABLE_ROWS, code_heat_run);
 }
 
+static void code_block_call(struct wire *wire, struct block_call *call)
+{
+	WIRE_ID(call->site, ID_SITE);
+	WIRE_ID(call->thread, ID_THREAD);
+	WIRE_UP_TO(call->forks, UINT8_MAX);
+}
+
+static void code_bad_access(struct wire *wire, struct event *event)
+{
+	struct bad_access *access = &event->bad_access;
+	WIRE_ID(access->thread, ID_THREAD);
+	WIRE_ID(access->site, ID_SITE);
+	WIRE_NUMBER(access->address);
+	WIRE_NUMBER(access->size);
+	WIRE_FLAG(access->store);
+	WIRE_OPTIONAL_STRING(access->call);
+	WIRE_FLAG(access->is_system_call);
+	WIRE_NUMBER(access->block);
+	WIRE_NUMBER(access->block_size);
+	WIRE_FLAG(access->is_freed);
+	code_block_call(wire, &access->allocation);
+	code_block_call(wire, &access->release);
+}
+
 // clang-format off
 static void (*const codecs[])(struct wire *wire, struct event *event) = {
 	[EVENT_TRACE] = code_trace,
@@ -420,6 +445,7 @@ static void (*const codecs[])(struct wire *wire, struct event *event) = {
 	[EVENT_CRASH] = code_crash,
 	[EVENT_LAYOUT] = code_layout,
 	[EVENT_HEAT] = code_heat,
+	[EVENT_BAD_ACCESS] = code_bad_access,
 };
 // clang-format on
 G_STATIC_ASSERT(G_N_ELEMENTS(codecs) == EVENT_TYPE_COUNT);

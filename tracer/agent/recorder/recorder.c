@@ -188,8 +188,10 @@ ALWAYS_INLINE void write_release(struct recorder *recorder, const struct active_
 	struct caller caller = { call->return_address, call->stack_pointer + 8, registers };
 	bool full_stack = type == CALL_OUTERMOST && call->pointer &&
 			  (looks_wrong(recorder, call->pointer, call->hook.family) ||
-			   affords_whole_stack(recorder, call));
+			   recorder->walks_every_free || affords_whole_stack(recorder, call));
 	struct site site = host_site(recorder, call->hook.allocator, &caller, full_stack);
+	if (type == CALL_OUTERMOST)
+		recorder->outermost_site = site.id;
 	write_call(recorder, (struct record_header){ .call_type = type, .site = site.id }, 1,
 		   call->pointer, 0, 0, 0);
 }
@@ -328,6 +330,7 @@ ALWAYS_INLINE void finish_outermost(struct recorder *recorder, const struct acti
 	bool pooled = call->hook.family == FAMILY_POOL;
 	struct site site = host_site(recorder, call->hook.allocator, caller, full_stack);
 	struct record_header header = { .call_type = CALL_OUTERMOST, .site = site.id };
+	recorder->outermost_site = site.id;
 	if (call->pointer | call->detail) {
 		write_call(recorder, header, 4, call->pointer, result, call->size, call->detail);
 	} else {

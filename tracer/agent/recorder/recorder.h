@@ -95,6 +95,8 @@ struct recorder {
 	// These are for free_stacks.h.
 	uint32_t free_contexts[FREE_CONTEXTS];
 	uint64_t credit_spent;
+	bool walks_every_free;
+	uint32_t outermost_site; // That of the latest outermost call that was recorded.
 };
 
 // The caller of an allocator function. Only callee-saved registers mean anything.

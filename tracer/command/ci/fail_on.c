@@ -66,6 +66,8 @@ static enum judgement judge_new_leak(const struct trial *trial)
 
 static enum judgement judge_misuse(const struct trial *trial)
 {
+	if (!trial->process->misuse_count && trial->process->misses_accesses)
+		return find(trial, JUDGED_UNKNOWN, "had blocks whose accesses were not checked");
 	if (!trial->process->misuse_count)
 		return require_all_calls(trial);
 	return find(trial, JUDGED_FAILED, "misused the heap: %s",

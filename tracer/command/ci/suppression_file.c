@@ -17,9 +17,8 @@ static void add_entries(struct catalog *catalog, const struct profile_process *p
 	}
 	for (size_t i = 0; i < process->misuse_count; i++) {
 		const struct misuse *misuse = &process->misuses[i];
-		g_hash_table_add(entries,
-				 compose_misuse_entry(catalog, misuse_kind_name(misuse->kind),
-						      misuse->call));
+		g_hash_table_add(entries, compose_misuse_entry(
+						  catalog, misuse_kind_name(misuse->kind), misuse));
 	}
 }
 

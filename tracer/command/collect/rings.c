@@ -7,6 +7,7 @@
 #include "tracer/base/ranges.h"
 #include "tracer/command/collect/spill.h"
 #include "tracer/protocol/channel_file.h"
+#include "tracer/protocol/checked_calls.h"
 #include "tracer/protocol/doorbell.h"
 
 enum { BATCH_SIZE = 256, PREFETCH_WORDS = 128, THREAD_NAME_SIZE = 16, MAX_CLOCK_SKEW = 1 << 30 };
@@ -189,6 +190,47 @@ static void read_mapping(struct rings *rings, struct record_header header, struc
 		own_mappings_remove(&rings->own_mappings, range);
 }
 
+static struct block_call call_of(union stamp stamp)
+{
+	return (struct block_call){ (uint32_t)stamp.site_plus_one - 1,
+				    stamp.site_plus_one ? stamp.thread : NO_ID, stamp.forks };
+}
+
+// An allocator's memory may begin with a block, and what lies before that is another's.
+static bool is_in_other_mapping(const struct rings *rings, const struct bad_access_record *record)
+{
+	return record->address < (record->block & -HEAP_PAGE_SIZE) &&
+	       !ranges_contain(rings->allocator_memory, record->address);
+}
+
+static void read_bad_access(struct rings *rings, struct ring *ring, struct record_header header)
+{
+	union {
+		struct bad_access_record record;
+		uint64_t words[sizeof(struct bad_access_record) / sizeof(uint64_t)];
+	} read;
+	for (unsigned i = 0; i < G_N_ELEMENTS(read.words); i++)
+		read.words[i] = word_at(ring, RECORD_HEAD_WORDS + i, header.words);
+	struct bad_access_record *record = &read.record;
+	record->call[CALL_NAME_SIZE - 1] = '\0';
+	struct bad_access access = {
+		ring->thread,
+		header.site,
+		record->address,
+		record->size,
+		record->store,
+		*record->call ? record->call : NULL,
+		record->is_system_call,
+		record->block,
+		record->block_size,
+		record->is_freed,
+		call_of(record->allocation),
+		call_of(record->release),
+	};
+	if (!is_in_other_mapping(rings, record))
+		emit(rings, (struct event){ EVENT_BAD_ACCESS, .bad_access = access });
+}
+
 static void read_rare_record(struct rings *rings, struct ring *ring, struct record_header header)
 {
 	uint64_t first = word_at(ring, 2, header.words), second = word_at(ring, 3, header.words);
@@ -203,6 +245,8 @@ static void read_rare_record(struct rings *rings, struct ring *ring, struct reco
 						       MIN(second, ring->frames->len),
 						       word_at(ring, 4, header.words) });
 		g_array_set_size(ring->frames, 0);
+	} else if (header.type == RECORD_BAD_ACCESS) {
+		read_bad_access(rings, ring, header);
 	} else if (first < second) {
 		read_mapping(rings, header, (struct range){ first, second },
 			     word_at(ring, 4, header.words));

@@ -57,6 +57,14 @@ static void find_scope(struct section *section)
 		finding_add_title(
 			section_add_row(section),
 			"the accesses up to the recorded run's last report before this time");
+	if (process->mode == MODE_CHECK_ACCESSES) {
+		struct finding *row = section_add_row(section);
+		row->tone = process->misses_accesses ? TONE_UNSURE : TONE_PLAIN;
+		finding_add_title(
+			row,
+			"accesses to %s heap blocks; not stacks, globals or uninitialised reads",
+			process->misses_accesses ? "only some" : "the");
+	}
 	if (process->site_numbers)
 		describe_focus(section);
 }

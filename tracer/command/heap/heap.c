@@ -241,6 +241,7 @@ static void add_note(struct heap *heap, const struct note *note)
 	if (!g_ptr_array_find(heap->notes, text, NULL))
 		g_ptr_array_add(heap->notes, (void *)text);
 	evidence_add_note(heap, note);
+	heap->misses_accesses |= note->misses_accesses;
 	if (note->voids_verdict)
 		g_clear_pointer(&heap->verdict, verdict_free);
 }
@@ -289,6 +290,8 @@ bool heap_consume(struct heap *heap, const struct event *event, GError **error)
 	case EVENT_HEAT:
 		heat_log_add(&heap->heat, &event->heat);
 		return true;
+	case EVENT_BAD_ACCESS:
+		return misuse_add_access(heap, &event->bad_access, error);
 	case EVENT_CRASH:
 		return crash_record(heap, &event->crash, error);
 	case EVENT_END:

@@ -42,6 +42,7 @@ struct heap {
 	GArray *hooked; // Of allocator ids.
 	GPtrArray *notes;
 	bool blind; // By a note, or by the evidence.
+	bool misses_accesses; // By a note, its own or its parent's.
 	struct call_evidence evidence;
 
 	GArray *sites; // Of struct site_state, by id.

@@ -1,8 +1,9 @@
-// Tells bad frees from innocent ones, and logs them.
+// Tells bad frees from innocent ones, and logs them with the bad accesses.
 #include "tracer/command/heap/misuse.h"
 
 #include <xxhash.h>
 
+#include "tracer/base/error.h"
 #include "tracer/command/heap/heap.h"
 #include "tracer/command/heap/runtime.h"
 
@@ -29,6 +30,19 @@ static const struct site_info *allocation_site(const struct heap *heap, struct b
 	return heap_site(heap, heap_owner(heap, block.owner)->site)->info;
 }
 
+// Counts the misuse in the entry of its like, and returns the index of that, plus one.
+static uint64_t fold(struct misuse_log *log, const struct misuse *misuse)
+{
+	const uintptr_t key[] = { misuse->kind << 1 | misuse->store, (uintptr_t)misuse->call,
+				  (uintptr_t)misuse->allocation, (uintptr_t)misuse->routine,
+				  misuse_is_access(misuse) ? (uintptr_t)misuse->first_free : 0 };
+	uint64_t *index = map_insert(&log->indexes, XXH3_64bits(key, sizeof(key)) >> 1);
+	if (!*index)
+		*index = g_array_append_vals(log->found, misuse, 1)->len;
+	g_array_index(log->found, struct misuse, *index - 1).count++;
+	return *index;
+}
+
 static void record(struct heap *heap, enum misuse_kind kind, const struct call *call,
 		   struct block_record block)
 {
@@ -44,23 +58,57 @@ static void record(struct heap *heap, enum misuse_kind kind, const struct call *
 		.allocation = allocation_site(heap, block),
 		.first_free = freed ? heap_site(heap, block.free_site)->info : NULL,
 	};
-	uint32_t key[] = { kind, misuse.call->id, misuse.allocation->id };
-	uint64_t *index = map_insert(&log->indexes, XXH3_64bits(key, sizeof(key)) >> 1);
-	if (!*index) {
-		g_array_append_val(log->found, misuse);
-		*index = log->found->len;
-	}
-	struct misuse *entry = &g_array_index(log->found, struct misuse, *index - 1);
-	entry->count++;
+	uint64_t index = fold(log, &misuse);
+	struct misuse *entry = &g_array_index(log->found, struct misuse, index - 1);
 	// A busy free gets a whole stack only now and then.
 	if (freed && entry->first_free->depth == 1 && misuse.first_free->depth > 1 &&
 	    entry->first_free->frames[0] == misuse.first_free->frames[0])
 		entry->first_free = misuse.first_free;
 	entry->fatal |= call->type == CALL_FATAL;
-	*map_insert(&log->last_by_thread, call->thread) = *index;
+	*map_insert(&log->last_by_thread, call->thread) = index;
 	*map_insert(&log->last_pointers, call->thread) = call->pointer;
 	if (kind != MISUSE_MISMATCHED_FREE)
 		map_insert(&log->pointers, call->pointer);
+}
+
+// Leaves both results alone if the call is not known.
+static void find_block_call(const struct heap *heap, struct block_call call,
+			    const struct site_info **ret_site,
+			    const struct thread_info **ret_thread)
+{
+	for (; heap && call.forks; call.forks--)
+		heap = heap->inheritance.parent;
+	if (heap && call.site < heap->sites->len && call.thread < model_thread_count(heap->model)) {
+		*ret_site = heap_site(heap, call.site)->info;
+		*ret_thread = model_thread(heap->model, call.thread);
+	}
+}
+
+bool misuse_add_access(struct heap *heap, const struct bad_access *access, GError **error)
+{
+	if (access->site >= heap->sites->len || access->thread >= model_thread_count(heap->model))
+		return fail(error, "an access has an undefined site or thread");
+	struct misuse misuse = {
+		.kind = access->is_freed		  ? MISUSE_USE_AFTER_FREE
+			: access->address < access->block ? MISUSE_UNDERFLOW
+							  : MISUSE_OVERFLOW,
+		.pointer = access->address,
+		.block_address = access->block,
+		.block_size = access->block_size,
+		.thread = model_thread(heap->model, access->thread),
+		.call = heap_site(heap, access->site)->info,
+		.access_size = access->size,
+		.store = access->store,
+		.routine = access->call ? catalog_intern_or_empty(model_catalog(heap->model),
+								  access->call)
+					: NULL,
+		.is_system_call = access->call && access->is_system_call,
+	};
+	find_block_call(heap, access->allocation, &misuse.allocation, &misuse.allocating_thread);
+	if (access->is_freed)
+		find_block_call(heap, access->release, &misuse.first_free, &misuse.freeing_thread);
+	fold(&heap->misuses, &misuse);
+	return true;
 }
 
 static uint32_t caller_module(const struct catalog *catalog, const struct site_info *site)

@@ -53,13 +53,14 @@ static bool add_process(struct model *model, const struct process_info *info, GE
 {
 	if (info->id != model->heaps->len)
 		return fail(error, "process %u is out of sequence", info->id);
-	if ((unsigned)info->origin > ORIGIN_ATTACH || (unsigned)info->mode > MODE_NO_AGENT)
+	if ((unsigned)info->origin > ORIGIN_ATTACH || (unsigned)info->mode > MODE_CHECK_ACCESSES)
 		return fail(error, "process %u has no known origin or mode", info->id);
 	struct heap *heap = heap_new(model, model->observers, info);
 	struct heap *parent =
 		info->origin == ORIGIN_FORK ? running_process(model, info->parent_pid) : NULL;
 	heap->evidence.parent = parent;
 	heap->evidence.precedents = model->precedents;
+	heap->misses_accesses = parent && parent->misses_accesses;
 	if (parent)
 		inheritance_begin(heap, parent);
 	g_ptr_array_add(model->heaps, heap);

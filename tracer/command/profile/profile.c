@@ -78,7 +78,10 @@ const char *misuse_kind_name(enum misuse_kind kind)
 {
 	static const char *const names[] = { [MISUSE_DOUBLE_FREE] = "double-free",
 					     [MISUSE_INTERIOR_FREE] = "interior-free",
-					     [MISUSE_MISMATCHED_FREE] = "mismatched-free" };
+					     [MISUSE_MISMATCHED_FREE] = "mismatched-free",
+					     [MISUSE_USE_AFTER_FREE] = "use-after-free",
+					     [MISUSE_OVERFLOW] = "overflow",
+					     [MISUSE_UNDERFLOW] = "underflow" };
 	return names[kind];
 }
 
@@ -86,7 +89,8 @@ const char *trace_mode_name(enum trace_mode mode)
 {
 	static const char *const names[] = { [MODE_WATCH] = "watch",
 					     [MODE_BREAKPOINT_ONLY] = "breakpoint-only",
-					     [MODE_NO_AGENT] = "no-agent" };
+					     [MODE_NO_AGENT] = "no-agent",
+					     [MODE_CHECK_ACCESSES] = "check-accesses" };
 	return names[mode];
 }
 

@@ -96,6 +96,7 @@ struct profile_process {
 	// The sign that its allocator is not seen whole, in a few words, or NULL.
 	const char *doubt;
 	bool blind; // Allocations may have gone unseen: give no all-clear.
+	bool misses_accesses; // --check-accesses has left some blocks unchecked.
 	bool selective; // --watch or --min-size chose the blocks whose accesses were counted.
 	bool uncounted; // No counters were ever read, as in a trace cut early.
 	bool checked; // `leaks`, here and in the sites, were measured.

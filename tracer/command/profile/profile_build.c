@@ -172,7 +172,7 @@ static void add_misuses(struct builder *builder)
 	struct profile_process *process = builder->process;
 	struct misuse *kept = profile_alloc(builder->profile, found->len, sizeof(*kept));
 	FOR_EACH_ELEMENT (const struct misuse, misuse, found) {
-		if (process->doubt && !misuse->fatal)
+		if (process->doubt && !misuse->fatal && !misuse_is_access(misuse))
 			continue;
 		if (suppressor_match_misuse(builder->suppressor, misuse))
 			value_add(&process->suppressed_misuses, misuse->count, 1);
@@ -221,6 +221,7 @@ static struct profile_process describe(const struct heap *heap)
 		.end = heap->end,
 		.peak_time = heap->peak_time,
 		.blind = blind,
+		.misses_accesses = heap->misses_accesses,
 		.doubt = evidence_reason(heap),
 		.skips_leak_check = heap->info.skips_leak_check,
 		.crash = heap->crash,

@@ -196,13 +196,34 @@ static void put_accesses(struct json_report *report, const struct profile_proces
 	json_close(report->json, ']');
 }
 
-static void put_call(struct json_report *report, const char *key, const struct site_info *site)
+// `thread` is NULL if it is not known.
+static void put_call(struct json_report *report, const char *key, const struct site_info *site,
+		     const struct thread_info *thread)
 {
-	if (!json_open_if(report->json, key, '{', site))
+	if (!site) {
+		json_null(report->json, key);
 		return;
+	}
+	json_open(report->json, key, '{');
 	json_string(report->json, "allocator",
 		    catalog_allocator(report->catalog, site->allocator)->name);
 	put_stack(report, site->frames, site->depth);
+	json_measured(report->json, "tid", thread ? thread->tid : 0, thread);
+	json_close(report->json, '}');
+}
+
+static void put_access(struct json_report *report, const struct misuse *misuse)
+{
+	if (!misuse_is_access(misuse)) {
+		json_null(report->json, "access");
+		return;
+	}
+	json_open(report->json, "access", '{');
+	put_stack(report, misuse->call->frames, misuse->call->depth);
+	json_bool(report->json, "store", misuse->store);
+	json_number(report->json, "size", (int64_t)misuse->access_size);
+	json_number(report->json, "offset", (int64_t)(misuse->pointer - misuse->block_address));
+	json_string(report->json, "function", misuse->routine);
 	json_close(report->json, '}');
 }
 
@@ -219,10 +240,12 @@ static void put_misuses(struct json_report *report, const struct profile_process
 		json_address(report->json, "pointer", misuse->pointer);
 		json_address(report->json, "block", misuse->block_address);
 		json_measured(report->json, "size", (int64_t)misuse->block_size,
-			      misuse->block_size);
-		put_call(report, "call", misuse->call);
-		put_call(report, "allocation", misuse->allocation);
-		put_call(report, "first_free", misuse->first_free);
+			      misuse->block_size || misuse_is_access(misuse));
+		put_call(report, "call", misuse_is_access(misuse) ? NULL : misuse->call,
+			 misuse->thread);
+		put_access(report, misuse);
+		put_call(report, "allocation", misuse->allocation, misuse->allocating_thread);
+		put_call(report, "first_free", misuse->first_free, misuse->freeing_thread);
 		json_close(report->json, '}');
 	}
 	json_close(report->json, ']');

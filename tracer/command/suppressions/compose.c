@@ -119,6 +119,7 @@ struct callers {
 	GString *lines;
 	const char *first; // The function or module that the first of them names.
 	unsigned count;
+	bool follows_unnamed; // Valgrind may show a frame before them that the entry does not name.
 };
 
 // A stack of runtime frames alone, as after a tail call, is named to its end. Otherwise its entry
@@ -134,7 +135,7 @@ static void end_at_startup(struct callers *callers, const struct location *locat
 static void list_callers(struct catalog *catalog, const struct site_info *site, bool with_runtime,
 			 struct callers *callers)
 {
-	bool skipped = name_inner_allocator(catalog_allocator(catalog, site->allocator));
+	bool skipped = callers->follows_unnamed;
 	for (uint32_t i = 0; i < site->depth && (i < VALGRIND_FRAMES || !callers->count); i++) {
 		const struct frame_info *frame = catalog_symbolize(catalog, site->frames[i]);
 		for (uint32_t j = 0; j < frame->location_count; j++) {
@@ -177,11 +178,15 @@ static const char *allocator_glob(const struct allocator_info *allocator)
 	return allocator->symbol;
 }
 
+// `access` is NULL for a call of an allocator.
 static char *compose(struct catalog *catalog, const struct site_info *site, const char *title,
-		     const char *kind)
+		     const char *kind, const struct misuse *access)
 {
+	const struct allocator_info *allocator = catalog_allocator(catalog, site->allocator);
 	g_autoptr(GString) lines = g_string_new(NULL);
-	struct callers callers = { .lines = lines };
+	struct callers callers = { lines,
+				   .follows_unnamed = access ? access->routine
+							     : name_inner_allocator(allocator) };
 	list_callers(catalog, site, false, &callers);
 	if (!callers.count)
 		list_callers(catalog, site, true, &callers);
@@ -194,7 +199,8 @@ static char *compose(struct catalog *catalog, const struct site_info *site, cons
 	g_string_append_printf(entry, "{\n" INDENT "%s in ", title);
 	text_append_safe(entry, name);
 	g_string_append_printf(entry, "\n" INDENT "%s\n" INDENT ANY_BUILD_MARK "\n", kind);
-	append_line(entry, "fun:", allocator_glob(catalog_allocator(catalog, site->allocator)));
+	if (!access)
+		append_line(entry, "fun:", allocator_glob(allocator));
 	g_string_append_printf(entry, "%s}\n", lines->str);
 	return g_string_free(entry, FALSE);
 }
@@ -203,10 +209,21 @@ static char *compose(struct catalog *catalog, const struct site_info *site, cons
 char *compose_leak_entry(struct catalog *catalog, const struct site_info *site)
 {
 	return compose(catalog, site, "leak",
-		       "Memcheck:Leak\n" INDENT "match-leak-kinds: definite,indirect,possible");
+		       "Memcheck:Leak\n" INDENT "match-leak-kinds: definite,indirect,possible",
+		       NULL);
 }
 
-char *compose_misuse_entry(struct catalog *catalog, const char *title, const struct site_info *call)
+char *compose_misuse_entry(struct catalog *catalog, const char *title, const struct misuse *misuse)
 {
-	return compose(catalog, call, title, "Memcheck:Free");
+	enum { WIDEST_IN_VALGRIND = 32 };
+	if (!misuse_is_access(misuse))
+		return compose(catalog, misuse->call, title, "Memcheck:Free", NULL);
+	// Valgrind refuses a file with any size but its own.
+	uint64_t size = misuse->routine ? 1 : CLAMP(misuse->access_size, 1, WIDEST_IN_VALGRIND);
+	g_autofree char *name = text_safe(misuse->routine);
+	g_autofree char *kind =
+		misuse->is_system_call
+			? g_strdup_printf("Memcheck:Param\n" INDENT "%s(buf)", name)
+			: g_strdup_printf("Memcheck:Addr%u", 1U << (g_bit_storage(size) - 1));
+	return compose(catalog, misuse->call, title, kind, misuse);
 }

@@ -202,7 +202,7 @@ static bool parse_frame(struct rule_parser *parser, char *line)
 }
 
 // Returns what an entry with this TOOLS:KIND line covers, which is 0 for errors that we never find.
-static unsigned covered_by_kind(char *line)
+static unsigned covered_by_kind(char *line, unsigned *ret_access_size)
 {
 	char *colon = strchr(line, ':');
 	*colon = '\0';
@@ -210,7 +210,15 @@ static unsigned covered_by_kind(char *line)
 	const char *kind = g_strchug(colon + 1);
 	if (!g_strv_contains((const char *const *)tools, "Memcheck"))
 		return 0;
-	return strcmp(kind, "Leak") == 0 ? ALL_LEAKS : strcmp(kind, "Free") == 0 ? ALL_MISUSE : 0;
+	guint64 size = 0;
+	if (g_str_has_prefix(kind, "Addr"))
+		g_ascii_string_to_unsigned(kind + strlen("Addr"), 10, 1, UINT16_MAX, &size, NULL);
+	*ret_access_size = size;
+	if (size || strcmp(kind, "Param") == 0)
+		return ALL_ACCESSES;
+	return strcmp(kind, "Leak") == 0   ? ALL_LEAKS
+	       : strcmp(kind, "Free") == 0 ? ALL_MISUSE & ~ALL_ACCESSES
+					   : 0;
 }
 
 // Parses what follows the '{'.
@@ -225,7 +233,9 @@ static bool parse_valgrind_entry(struct rule_parser *parser)
 	if (line && (!strchr(line, ':') || after(line, "fun:") || after(line, "obj:") ||
 		     after(line, "match-leak-kinds:")))
 		return reject(parser, "expected a name, then a line such as Memcheck:Leak", line);
-	unsigned wanted = line ? covered_by_kind(line) : 0;
+	unsigned wanted = line ? covered_by_kind(line, &rule.access_size) : 0;
+	if (wanted == ALL_ACCESSES && !rule.access_size)
+		rule.system_call = next_line(parser);
 
 	rule.covers = wanted;
 	bool names_a_frame = false;

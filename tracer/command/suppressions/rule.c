@@ -112,5 +112,7 @@ void rules_add(struct suppressions *suppressions, struct suppression_rule rule)
 	rule.origin.name = keep(suppressions, rule.origin.name);
 	rule.pattern_count = suppressions->patterns->len - rule.first_pattern;
 	g_array_append_val(shortest_list(suppressions, &rule), suppressions->rules->len);
+	if (rule.system_call)
+		rule.system_call = keep(suppressions, rule.system_call);
 	g_array_append_val(suppressions->rules, rule);
 }

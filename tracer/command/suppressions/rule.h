@@ -6,6 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "tracer/command/heap/misuse.h"
 #include "tracer/command/suppressions/suppressions.h"
 #include "tracer/protocol/event.h"
 
@@ -17,6 +18,7 @@
 #define MISUSE_BIT(kind) (1U << (LEAK_KIND_COUNT + (kind)))
 #define ALL_LEAKS (MISUSE_BIT(0) - 1)
 #define ALL_MISUSE (~ALL_LEAKS)
+#define ALL_ACCESSES (-MISUSE_BIT(MISUSE_USE_AFTER_FREE))
 
 enum pattern_type {
 	PATTERN_SKIP, // Any number of frames.
@@ -39,6 +41,8 @@ struct frame_pattern {
 struct suppression_rule {
 	struct suppression_origin origin;
 	unsigned covers;
+	unsigned access_size; // It covers only the instructions that access so many bytes, or 0.
+	const char *system_call; // It covers only this one, as in "read(buf)"; or NULL.
 	bool any_build; // It has ANY_BUILD_MARK.
 	bool by_allocation; // It covers a misuse by the stack that allocated the block, too.
 	guint first_pattern;

@@ -115,13 +115,65 @@ static struct rule_stack expand_stack(struct suppressor *suppressor, const struc
 					    allocator->kind == KIND_FREE && site->depth == 1 };
 }
 
+// Valgrind has routines of its own, and may know one by another name.
+static const char *routine_alias(const char *routine)
+{
+	static const char *const aliases[][2] = {
+		{ "memcpy", "memmove" },
+		{ "memcmp", "bcmp" },
+		{ "strchr", "index" },
+		{ "strrchr", "rindex" },
+	};
+	for (size_t i = 0; i < G_N_ELEMENTS(aliases); i++) {
+		if (strcmp(routine, aliases[i][0]) == 0)
+			return aliases[i][1];
+	}
+	return routine;
+}
+
+// A routine takes the place of the allocator. The result lasts until the next call.
+static struct rule_stack expand_access(struct suppressor *suppressor, const struct misuse *access)
+{
+	GArray *entries = g_array_set_size(suppressor->entries, 0);
+	if (access->routine && !access->is_system_call) {
+		struct stack_entry routine = {
+			.location = { .function = access->routine,
+				      .linkage_name = routine_alias(access->routine) },
+			.bare_name = access->routine,
+			.has_aliases = true,
+			.is_runtime = true,
+			.is_allocator = true,
+		};
+		g_array_append_val(entries, routine);
+	}
+	for (uint32_t i = 0; i < access->call->depth; i++)
+		add_frame(suppressor,
+			  catalog_symbolize(suppressor->catalog, access->call->frames[i]));
+	return (struct rule_stack){ (const void *)entries->data, .count = entries->len };
+}
+
 // This holds the search for the rules that cover some findings at one stack.
 struct rule_search {
 	struct rule_stack stack;
 	unsigned findings;
 	bool by_allocation; // The stack is where a misused block was allocated.
 	unsigned covered;
+	const struct misuse *access; // Or NULL.
 };
+
+// The size of a routine's accesses is that of Valgrind's own version, and an instruction's may
+// change with the build.
+static bool fits_access(const struct suppression_rule *rule, const struct misuse *access)
+{
+	if (rule->system_call) {
+		size_t length = strcspn(rule->system_call, "(");
+		return access->is_system_call && strlen(access->routine) == length &&
+		       strncmp(rule->system_call, access->routine, length) == 0;
+	}
+	return !rule->access_size ||
+	       (!access->is_system_call &&
+		(access->routine || rule->any_build || rule->access_size == access->access_size));
+}
 
 // `used` may be NULL. A rule that adds nothing is still tried until it has once been used.
 static void try_rules(struct rule_search *search, const struct suppressions *suppressions,
@@ -133,6 +185,7 @@ static void try_rules(struct rule_search *search, const struct suppressions *sup
 		unsigned sought =
 			search->findings & (used && !used[index] ? ~0U : ~search->covered);
 		if (!(rule->covers & sought) || (search->by_allocation && !rule->by_allocation) ||
+		    (search->access && !fits_access(rule, search->access)) ||
 		    !rule_matches(suppressions, rule, &search->stack))
 			continue;
 		search->covered |= rule->covers & search->findings;
@@ -146,8 +199,9 @@ static void try_all(struct rule_search *search, const struct suppressions *suppr
 	if (!suppressions)
 		return;
 	try_rules(search, suppressions, suppressions->unindexed, used);
-	// A rule may be indexed by a function that is beyond the end of a stack that was cut.
-	if (search->stack.caller_only) {
+	// A rule may be indexed by a function that is beyond the end of a stack that was cut, or
+	// by a routine's other name.
+	if (search->stack.caller_only || (search->access && search->access->routine)) {
 		GHashTableIter lists;
 		g_hash_table_iter_init(&lists, suppressions->by_function);
 		for (void *list; g_hash_table_iter_next(&lists, NULL, &list);)
@@ -164,15 +218,21 @@ static void try_all(struct rule_search *search, const struct suppressions *suppr
 	}
 }
 
+static unsigned run_search(struct suppressor *suppressor, struct rule_search search)
+{
+	try_all(&search, suppressor->given, suppressor->used);
+	try_all(&search, suppressor->embedded, NULL);
+	return search.covered;
+}
+
 static unsigned match(struct suppressor *suppressor, const struct site_info *site,
 		      unsigned findings, bool by_allocation)
 {
 	if (!findings || !site || (!suppressor->given && !suppressor->embedded))
 		return 0;
-	struct rule_search search = { expand_stack(suppressor, site), findings, by_allocation, 0 };
-	try_all(&search, suppressor->given, suppressor->used);
-	try_all(&search, suppressor->embedded, NULL);
-	return search.covered;
+	return run_search(suppressor,
+			  (struct rule_search){ expand_stack(suppressor, site), findings,
+						.by_allocation = by_allocation });
 }
 
 unsigned suppressor_match_leaks(struct suppressor *suppressor, const struct site_info *site,
@@ -184,7 +244,13 @@ unsigned suppressor_match_leaks(struct suppressor *suppressor, const struct site
 bool suppressor_match_misuse(struct suppressor *suppressor, const struct misuse *misuse)
 {
 	unsigned finding = MISUSE_BIT(misuse->kind);
-	unsigned by_call = match(suppressor, misuse->call, finding, false);
+	unsigned by_call = 0;
+	if (!misuse_is_access(misuse))
+		by_call = match(suppressor, misuse->call, finding, false);
+	else if (suppressor->given || suppressor->embedded)
+		by_call = run_search(suppressor,
+				     (struct rule_search){ expand_access(suppressor, misuse),
+							   finding, .access = misuse });
 	return by_call | match(suppressor, misuse->allocation, finding, true);
 }
 
@@ -193,7 +259,8 @@ GArray *suppressor_unused(const struct suppressor *suppressor, bool leaks_checke
 	GArray *unused = g_array_new(FALSE, FALSE, sizeof(struct suppression_origin));
 	for (guint i = 0; suppressor->given && i < suppressor->given->rules->len; i++) {
 		const struct suppression_rule *rule = rule_at(suppressor->given, i);
-		if (!suppressor->used[i] && (leaks_checked || rule->covers & ALL_MISUSE))
+		if (!suppressor->used[i] && rule->covers != ALL_ACCESSES &&
+		    (leaks_checked || rule->covers & ALL_MISUSE))
 			g_array_append_val(unused, rule->origin);
 	}
 	return unused;

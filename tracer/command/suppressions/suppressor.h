@@ -25,5 +25,6 @@ unsigned suppressor_match_leaks(struct suppressor *suppressor, const struct site
 bool suppressor_match_misuse(struct suppressor *suppressor, const struct misuse *misuse);
 
 // Returns the struct suppression_origin of each given entry that has matched nothing. Entries for
-// leaks are left out unless `leaks_checked`.
+// leaks are left out unless `leaks_checked`. So are those for accesses, most of which Valgrind's
+// users write for memory that is not checked here.
 GArray *suppressor_unused(const struct suppressor *suppressor, bool leaks_checked);

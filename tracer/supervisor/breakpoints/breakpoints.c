@@ -4,6 +4,7 @@
 #include <sys/syscall.h>
 
 #include "tracer/allocators/libraries.h"
+#include "tracer/supervisor/breakpoints/guards.h"
 #include "tracer/supervisor/process/agent_link.h"
 #include "tracer/supervisor/process/freeze.h"
 #include "tracer/supervisor/process/inject.h"
@@ -156,6 +157,7 @@ void breakpoints_add_image(struct space *space, const struct image *image)
 		breakpoint->in_runtime = survey->is_runtime;
 		announce(space, breakpoint);
 	}
+	guards_add_image(space, image);
 	if (survey->has_rseq && space->agent && !space->hides_rseq &&
 	    (space->engine->copies_all_code || survey->defines_malloc))
 		space_give_up(space, "it loaded code with restartable sequences, which the agent "
@@ -191,6 +193,7 @@ void breakpoints_remove_image(struct space *space, const struct image *image)
 	}
 	g_hash_table_remove_all(breakpoints->exits);
 	forget_slack(&breakpoints->slack_used, image);
+	guards_remove_image(space, image);
 }
 
 bool would_copy_rseq(struct space *space, bool copies_all)

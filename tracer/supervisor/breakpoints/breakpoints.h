@@ -15,6 +15,7 @@ struct breakpoint {
 	bool is_entry; // Otherwise a trap on a return or an indirect jump inside the allocator.
 	bool armed;
 	struct hook hook;
+	struct call_guard guard;
 	uint64_t function_size;
 	uint64_t room; // See struct hook_site.
 	bool in_runtime;

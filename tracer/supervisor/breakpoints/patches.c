@@ -184,7 +184,7 @@ static uint64_t emit_hook(struct space *space, const struct plan *plan)
 	struct output *out = &cache->out;
 	struct code *code = &out->code;
 	uint64_t lifeline = out->base + AGENT_CODE_SIZE + offsetof(struct cache_header, lifeline);
-	struct cached_hook cached = { plan->breakpoint->hook, emit_bypass(out, plan) };
+	struct cached_hook cached = { plan->breakpoint->hook, .bypass = emit_bypass(out, plan) };
 	emit_detours(cache, plan);
 	uint32_t offset = cache_add_data(cache, &cached, sizeof(cached));
 	*map_insert(&space->breakpoints->cached_hooks, cached.hook.address) = offset;

@@ -56,10 +56,11 @@ static bool settle_traps(struct thread *thread)
 	return !thread->space->freezing || !trap_is_pending(thread);
 }
 
-// Whatever a thread may still need stays mapped. The agent then only sends it on its way.
+// Whatever a thread may still need stays mapped. The agent then only sends it on its way. With
+// --check-accesses, a call of realloc may be due to return into the agent.
 static void remove_agent(struct space *space, struct thread *worker)
 {
-	if (restore_code(space) && !space->has_lost_threads) {
+	if (restore_code(space) && !space->has_lost_threads && !space->agent->checks_accesses) {
 		breakpoints_unmap_islands(worker);
 		agent_remove(worker);
 	} else {
@@ -86,7 +87,8 @@ static void compile_in(struct space *space, struct breakpoint *breakpoint)
 	if (breakpoint->hook.role != ROLE_LOADER)
 		*map_insert(&space->breakpoints->cached_hooks, breakpoint->address) =
 			cache_add_data(space->agent->cache,
-				       &(struct cached_hook){ .hook = breakpoint->hook },
+				       &(struct cached_hook){ .hook = breakpoint->hook,
+							      .guard = breakpoint->guard },
 				       sizeof(struct cached_hook));
 }
 

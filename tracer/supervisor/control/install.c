@@ -61,7 +61,8 @@ static bool start_agent(struct thread *worker, GError **error)
 {
 	struct space *space = worker->space;
 	// Without rdfsbase, the agent can find a thread's state only through GS.
-	bool copies_all = space->supervisor->options->mode == MODE_WATCH ||
+	enum trace_mode mode = space->supervisor->options->mode;
+	bool copies_all = mode == MODE_WATCH || mode == MODE_CHECK_ACCESSES ||
 			  !(getauxval(AT_HWCAP2) & HWCAP2_FSGSBASE);
 	bool copies_rseq = would_copy_rseq(space, copies_all);
 	if (copies_rseq && space->origin != ORIGIN_EXEC)
@@ -108,6 +109,8 @@ static bool start_engine(struct thread *worker, GError **error)
 	space_note(space, false,
 		   "It was traced as with --no-agent, which is slow and counts no accesses: %s.",
 		   cause->message);
+	if (space->supervisor->options->mode == MODE_CHECK_ACCESSES)
+		space_note_unchecked(space, g_strdup("None of its accesses were checked."));
 	return start_traps(space, error);
 }
 

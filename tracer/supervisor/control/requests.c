@@ -157,6 +157,13 @@ static uint64_t serve(struct thread *thread, enum request request, uint64_t firs
 		break;
 	case REQUEST_DEBUGGER:
 		break;
+	case REQUEST_UNCHECKED:
+		space_note_unchecked(
+			space,
+			g_strdup("Some blocks could not be padded, and accesses to them were not "
+				 "checked: they came from an arena of the program's choice, or "
+				 "from an unusual function of its allocator."));
+		break;
 	case REQUEST_UNDUMPABLE:
 		if (geteuid() != 0)
 			space_give_up(space, "it shut out debuggers (trace it as root)");

@@ -51,6 +51,8 @@ bool agent_add_thread(struct thread *thread)
 		return false;
 	link->areas->pdata[thread->area] = thread;
 	area_set(thread, self, THREAD_ADDRESS(thread, registers));
+	if (link->checks_accesses)
+		area_set(thread, checks.id, thread->id);
 	area_set(thread, shares_fs, false);
 	area_set(thread, fs, thread->regs.fs_base);
 	area_set(thread, tid, status_number(thread_status(thread), "NSpid", 10));

@@ -145,7 +145,7 @@ static void configure(struct space *space)
 	const struct tracing_options *options = space->supervisor->options;
 	struct agent_link *link = space->agent;
 	agent_set(space, settings, options->depth, options->min_size, link->counts_accesses,
-		  options->watch_patterns->len == 0);
+		  options->watch_patterns->len == 0, link->checks_accesses);
 	agent_set(space, threads_by_fs_address, AGENT_ADDRESS(link, threads_by_fs));
 	agent_set(space, first_thread, AREA_ADDRESS(link, 0, registers));
 	agent_set(space, thread_stride, THREAD_STRIDE);
@@ -188,6 +188,7 @@ bool agent_install(struct thread *thread, GError **error)
 		.areas = g_ptr_array_new(),
 		.regions = regions_create(NULL),
 		.counts_accesses = space->supervisor->options->mode == MODE_WATCH,
+		.checks_accesses = space->supervisor->options->mode == MODE_CHECK_ACCESSES,
 	};
 	struct rlimit descriptors = make_room_for_descriptors(space->pid);
 	INJECTION(injection, thread);
@@ -254,6 +255,8 @@ void agent_adopt(struct space *child)
 	for (uint32_t area = 0; area < link->areas->len; area++)
 		vacate_area(child, area);
 	regions_publish_valid(child);
+	if (link->checks_accesses)
+		agent_set(child, checks.forks, ++link->forks);
 	start_generation(child, space_peek(child, AGENT_ADDRESS(link, cell_count)));
 }
 

@@ -19,6 +19,9 @@ struct agent_link {
 	bool forget_jumps;
 	struct range latest_mappings[4]; // A ring of what agent_map() has added.
 	unsigned mapping_count;
+	uint32_t forks; // These two are as in struct access_checks.
+	uint32_t unloads;
+	bool checks_accesses;
 	bool counts_accesses;
 	bool counts_thread_locals;
 	bool tracks_lines;

@@ -82,6 +82,10 @@ static struct region *new_region(struct space *space, struct range span, bool ca
 		region->module_id = registry_module(space, image->module)->id;
 		region->bias = image->bias;
 	}
+	static const struct code_checks outside_modules;
+	if (space->agent->checks_accesses)
+		region->checks = image ? &registry_module(space, image->module)->checks->code
+				       : &outside_modules;
 	return region;
 }
 

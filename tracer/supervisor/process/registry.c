@@ -71,6 +71,9 @@ struct known_module *registry_module(struct space *space, struct module *module)
 	g_hash_table_insert(registry->modules, module_ref(module), known);
 	announce_module(space, module, known->id);
 	survey_module(module, supervisor->options->allocators, &known->survey);
+	known->checks = supervisor->options->mode == MODE_CHECK_ACCESSES
+				? survey_for_checks(module, &known->survey, supervisor->decoder)
+				: NULL;
 	FOR_EACH_ELEMENT (struct hook_site, site, known->survey.sites) {
 		if (site->hook.role == ROLE_ALLOCATOR)
 			announce_allocator(supervisor, site, known->id);

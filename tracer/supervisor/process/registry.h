@@ -2,12 +2,13 @@
 #pragma once
 
 #include "tracer/supervisor/process/state.h"
-#include "tracer/supervisor/survey/survey.h"
+#include "tracer/supervisor/survey/check_survey.h"
 
 struct known_module {
 	uint32_t id;
 	struct survey survey;
 	struct map clear_entries; // By offset; see inward_jumps.h.
+	struct check_survey *checks; // It is NULL without --check-accesses.
 };
 
 struct registry *registry_create(void);

@@ -9,14 +9,15 @@
 #include "tracer/supervisor/process/uplink.h"
 
 // The values of a space's notes.
-enum { NOTE_IS_BLIND = 1, NOTE_MISSES_FREES = 2 };
+enum { NOTE_IS_BLIND = 1, NOTE_MISSES_FREES = 2, NOTE_MISSES_ACCESSES = 4 };
 
 static void send_note(void *text, void *value, void *context)
 {
 	const struct space *space = context;
 	int flags = GPOINTER_TO_INT(value);
 	struct note note = { text, .blind = flags & NOTE_IS_BLIND,
-			     .misses_frees = flags & NOTE_MISSES_FREES };
+			     .misses_frees = flags & NOTE_MISSES_FREES,
+			     .misses_accesses = flags & NOTE_MISSES_ACCESSES };
 	uplink_send_event(space->supervisor->uplink,
 			  (struct event){ EVENT_NOTE, space->id, .note = note });
 }
@@ -44,6 +45,11 @@ void space_note(struct space *space, bool blind, const char *format, ...)
 void space_note_unseen_frees(struct space *space, char *text)
 {
 	add_note(space, text, NOTE_IS_BLIND | NOTE_MISSES_FREES);
+}
+
+void space_note_unchecked(struct space *space, char *text)
+{
+	add_note(space, text, NOTE_MISSES_ACCESSES);
 }
 
 pid_t space_live_tid(const struct space *space)

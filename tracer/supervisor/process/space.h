@@ -7,6 +7,8 @@
 void space_note(struct space *space, bool blind, const char *format, ...) G_GNUC_PRINTF(3, 4);
 // Adds a blind note that also puts lost blocks and bad frees in doubt. Takes `text`.
 void space_note_unseen_frees(struct space *space, char *text);
+// Likewise, for blocks that --check-accesses cannot check.
+void space_note_unchecked(struct space *space, char *text);
 // Sends the notes from before the command knew of the space.
 void space_send_notes(struct space *space);
 

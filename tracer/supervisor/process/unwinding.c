@@ -12,7 +12,8 @@ static uint32_t last_ids[MAX_DEPTH];
 
 void unwind_call(struct space *space, const struct caller *caller, struct stack *ret)
 {
-	struct remote_frame first = { .pc = caller->pc };
+	struct remote_frame first = { .pc = caller->pc & ~EXACT_FRAME,
+				      .exact = caller->pc & EXACT_FRAME };
 	memcpy(first.registers, caller->registers, sizeof(first.registers));
 	first.registers[GPR_RSP] = caller->stack_pointer;
 	unwind_from(space, &first, ret);

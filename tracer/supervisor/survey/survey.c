@@ -233,6 +233,7 @@ void survey_module(struct module *module, const GArray *custom, struct survey *r
 	ret->has_unknown_tables = has_unknown_tables(&surveyor, module);
 	for (size_t i = 0; i < ret->sites->len; i++)
 		finish_site(&surveyor, &g_array_index(ret->sites, struct hook_site, i), *soname);
+	ret->allocator = surveyor.allocator;
 	ret->inlined_allocator = find_inlined_allocator(&surveyor);
 	ret->unseen_entries = find_unseen_entries(module, ret, surveyor.allocator);
 }

@@ -19,6 +19,7 @@ struct hook_site {
 struct survey {
 	GArray *sites;
 	GArray *unseen_entries; // Of struct unseen_entry, or NULL.
+	const struct allocator_description *allocator; // NULL if it has none that we know.
 	const char *inlined_allocator; // The name of one that it holds, or NULL.
 	struct range exit; // Of the function exit(), if it is here.
 	bool defines_malloc;

@@ -38,6 +38,7 @@ struct region {
 	struct module *module; // NULL outside modules.
 	uint32_t module_id;
 	uint64_t bias;
+	const struct code_checks *checks; // It is NULL without --check-accesses.
 	// From a tagged pc to the first of the `links` that wait for it, plus one.
 	struct map pending;
 	GArray *links;

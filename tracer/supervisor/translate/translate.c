@@ -2,6 +2,7 @@
 #include "tracer/supervisor/translate/translate.h"
 
 #include "tracer/supervisor/translate/allocator_code.h"
+#include "tracer/supervisor/translate/check_probe.h"
 #include "tracer/supervisor/translate/dead_code.h"
 #include "tracer/supervisor/translate/link.h"
 #include "tracer/supervisor/translate/liveness.h"
@@ -143,6 +144,7 @@ static void emit_nodes(struct unit *unit)
 	g_autofree struct node **nodes = g_new(struct node *, unit->node_count);
 	size_t count = sort_nodes(unit, nodes), checked_until = 0;
 	const struct node *previous = NULL;
+	g_autoptr(GArray) check_exits = NULL;
 	for (size_t i = 0; i < count; previous = nodes[i++]) {
 		struct node *node = nodes[i];
 		if (!follows(previous, node))
@@ -159,7 +161,10 @@ static void emit_nodes(struct unit *unit)
 		record_boundary(unit->out, node->tagged_pc);
 		if (unit->region->can_change && in_program(node->tagged_pc) && i >= checked_until)
 			checked_until = i + emit_check(unit, nodes + i, count - i);
-		emit_node(unit, node);
+		bool is_checked = unit->region->checks && node->kind == NODE_INSTRUCTION &&
+				  in_program(node->tagged_pc);
+		if (!is_checked || !emit_checks(unit, node, &check_exits))
+			emit_node(unit, node);
 		// If it sets the trap flag, the first trap comes here, before anything is done.
 		if (node->kind == NODE_INSTRUCTION && pops_flags(&node->insn)) {
 			record_boundary(unit->out, tag_from(node, insn_end(&node->insn)));
@@ -167,6 +172,8 @@ static void emit_nodes(struct unit *unit)
 		}
 	}
 	leave_node(unit, previous);
+	if (check_exits)
+		emit_check_exits(unit, check_exits);
 }
 
 static uint32_t translate_unit(struct unit *unit, const struct node *root)
