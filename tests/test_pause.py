@@ -18,6 +18,7 @@ from harness import (
     finish,
     parse_reports,
     read_line,
+    run,
     start,
     stat_fields,
     trace,
@@ -44,13 +45,15 @@ def ask(service):
 
 
 @contextlib.contextmanager
-def watched(report, mode, *arguments):
-    """A service, and a tracer that has made a first report of it."""
+def watched(report, mode, *arguments, wrapper=()):
+    """A service, and a tracer that has made a first report of it, run by the command `wrapper`."""
     with converse(build("large_service.c"), *arguments) as service:
-        read_line(service.stdout)
+        if read_line(service.stdout) == "unsupported":
+            pytest.skip(f"we may not set up {arguments}")
         options = ["-p", str(service.pid), "--interval=30ms", "-o", report]
-        with start([TRACER, *MODES[mode], *options], stderr=DEVNULL) as command:
-            wait_until(lambda: report.exists() and report.read_text())
+        with start([*wrapper, TRACER, *MODES[mode], *options], stderr=DEVNULL) as command:
+            wait_until(lambda: command.poll() is not None or report.exists() and report.read_text())
+            assert command.poll() is None
             yield service, command
 
 
@@ -90,10 +93,56 @@ def is_held(pid):
         return Path(f"/proc/{pid}/oom_score_adj").read_text() == "1000\n"
 
 
-@pytest.mark.parametrize("where", ["shared", "dontfork", "wipeonfork", "locked"])
+@pytest.mark.parametrize("where", ["shared", "dontfork", "wipeonfork"])
 def test_pointer_that_a_copy_would_miss(where, tmp_path):
     with watched(tmp_path / "report.json", "breakpoint-only", where) as (service, command):
         check_verdicts(service, command, tmp_path / "report.json")
+
+
+def is_copied(tmp_path, *arguments, wrapper=()):
+    """Whether a service's leak checks, which must be right and harmless, were of copies."""
+    report = tmp_path / "report.json"
+    if wrapper and run([*wrapper, "true"]).status:
+        pytest.skip(f"we may not run {wrapper[0]}")
+    with watched(report, "breakpoint-only", *arguments, wrapper=wrapper) as (service, command):
+        check_verdicts(service, command, report)
+        service.stdin.write(b"?")
+        return read_line(service.stdout) == "copied"
+
+
+@pytest.mark.parametrize("obstacle", ["userfaultfd", "pid_namespace", "locked"])
+def test_no_copy_where_a_fork_would_harm(obstacle, tmp_path):
+    assert not is_copied(tmp_path, obstacle)
+
+
+def test_no_copy_past_a_seccomp_filter_that_cannot_be_suspended(tmp_path):
+    wrapper = ["setpriv", "--bounding-set=-sys_admin", "sh", "-c", 'exec "$0" "$@" --force']
+    assert not is_copied(tmp_path, "seccomp", wrapper=wrapper)
+
+
+def test_a_seccomp_filter_is_suspended_for_the_copy(tmp_path):
+    if "Seccomp:\t0" not in Path("/proc/self/status").read_text():
+        pytest.skip("a tracer under a filter may suspend none")
+    assert is_copied(tmp_path, "seccomp", wrapper=["unshare", "--mount"])
+
+
+@pytest.mark.parametrize("room, fits", [(45 << 20, False), (70 << 20, True)])
+def test_a_copy_must_fit_the_cgroup(room, fits, tmp_path):
+    """The tracer alone sees a made-up hierarchy, of both versions."""
+    usage = 50 << 20
+    for name, value in [
+        ("memory/memory.limit_in_bytes", usage + room),
+        ("memory/memory.usage_in_bytes", usage),
+        ("cgroup.controllers", "memory"),
+        ("memory.max", usage + room),
+        ("memory.current", usage),
+    ]:
+        path = tmp_path / "cgroup" / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"{value}\n")
+    script = 'mount --bind "$0" /sys/fs/cgroup && exec "$@"'
+    wrapper = ["unshare", "--mount", "sh", "-c", script, tmp_path / "cgroup"]
+    assert is_copied(tmp_path, wrapper=wrapper) == fits
 
 
 def kill_at_a_copy(victim, mode, report):
