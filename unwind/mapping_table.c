@@ -1,12 +1,14 @@
 // Reads all of /proc/PID/maps as text, or asks it for single mappings with PROCMAP_QUERY.
 //
 // The text takes time in proportion to the whole process, so reading it after each of many small
-// changes would take quadratic time.
+// changes would take quadratic time. Without the query, the start of the text mostly serves: the
+// kernel puts new mappings below the older ones.
 #include "unwind/mapping_table.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -35,6 +37,8 @@ struct mapping_query {
 
 #define QUERY_MAPPING _IOWR('f', 17, struct mapping_query)
 enum { QUERY_IS_SHARED = 0x08, QUERY_COVERING_OR_NEXT = 0x10 };
+
+static bool kernel_lacks_query;
 
 static struct mapping *mapping_in(const GArray *mappings, size_t index)
 {
@@ -99,6 +103,13 @@ static struct mapping parse_mapping(char *line)
 	return mapping;
 }
 
+// Running threads may change the mappings between two reads: the later line wins.
+static void drop_overlapped(GArray *mappings, const struct mapping *next)
+{
+	while (mappings->len > 0 && mapping_in(mappings, mappings->len - 1)->end > next->start)
+		g_array_set_size(mappings, mappings->len - 1);
+}
+
 enum table_reading mapping_table_read_all(struct mapping_table *table, pid_t tid)
 {
 	g_autofree char *path = g_strdup_printf("/proc/%d/maps", tid);
@@ -118,10 +129,7 @@ enum table_reading mapping_table_read_all(struct mapping_table *table, pid_t tid
 
 		struct mapping mapping = parse_mapping(line);
 
-		// Running threads may change the mappings between two reads: the later line wins.
-		while (table->mappings->len > 0 &&
-		       mapping_in(table->mappings, table->mappings->len - 1)->end > mapping.start)
-			g_array_set_size(table->mappings, table->mappings->len - 1);
+		drop_overlapped(table->mappings, &mapping);
 		append(table, mapping);
 	}
 	return TABLE_CHANGED;
@@ -140,8 +148,10 @@ static bool query(struct mapping_table *table, int fd, uint64_t address, struct 
 	};
 
 	*ret = (struct mapping){ .start = UINT64_MAX, .end = UINT64_MAX };
-	if (syscall(SYS_ioctl, fd, QUERY_MAPPING, &found) != 0)
+	if (syscall(SYS_ioctl, fd, QUERY_MAPPING, &found) != 0) {
+		kernel_lacks_query = errno == ENOTTY;
 		return errno == ENOENT;
+	}
 	*ret = (struct mapping){
 		.start = found.start,
 		.end = found.end,
@@ -161,6 +171,38 @@ static bool continues_file(const struct mapping *lower, const struct mapping *up
 	       lower->device == upper->device;
 }
 
+static bool lies_beyond(const struct mapping *next, uint64_t end, const GArray *found)
+{
+	return next->start >= end &&
+	       (found->len == 0 || !continues_file(mapping_in(found, found->len - 1), next));
+}
+
+// Takes `fd`, and lists the mappings from the lowest up to `end`.
+static bool read_up_to(struct mapping_table *table, int fd, uint64_t end, GArray *ret)
+{
+	FILE *file = fdopen(fd, "r");
+	g_autofree char *line = NULL;
+	size_t capacity = 0;
+	bool is_whole = false;
+
+	g_array_set_size(ret, 0);
+	for (ssize_t length; !is_whole && (length = getline(&line, &capacity, file)) > 0 &&
+			     line[length - 1] == '\n';) {
+		line[length - 1] = '\0';
+
+		struct mapping next = parse_mapping(line);
+
+		next.name = g_string_chunk_insert_const(table->names, next.name);
+		is_whole = lies_beyond(&next, end, ret);
+		drop_overlapped(ret, &next);
+		// This may be the rest of a stretch that is being turned into code page by page.
+		if (!is_whole || !*next.name)
+			g_array_append_val(ret, next);
+	}
+	fclose(file);
+	return is_whole;
+}
+
 static bool query_around(struct mapping_table *table, int fd, uint64_t start, uint64_t end,
 			 GArray *ret)
 {
@@ -169,8 +211,7 @@ static bool query_around(struct mapping_table *table, int fd, uint64_t start, ui
 	for (uint64_t address = start;; address = next.end) {
 		if (!query(table, fd, address, &next))
 			return false;
-		if (next.start >= end &&
-		    (ret->len == 0 || !continues_file(mapping_in(ret, ret->len - 1), &next)))
+		if (lies_beyond(&next, end, ret))
 			break;
 		// A running thread has just joined two mappings.
 		if (ret->len > 0 && next.start < address)
@@ -216,9 +257,14 @@ bool mapping_table_read_around(struct mapping_table *table, pid_t tid, uint64_t 
 	if (fd < 0)
 		return false;
 
-	bool answered = query_around(table, fd, *start, *end, found);
+	bool answered = !kernel_lacks_query && query_around(table, fd, *start, *end, found);
 
-	close(fd);
+	if (kernel_lacks_query) {
+		answered = read_up_to(table, fd, *end, found);
+		*start = 0;
+	} else {
+		close(fd);
+	}
 	if (!answered)
 		return false;
 	if (found->len > 0) {
@@ -226,6 +272,28 @@ bool mapping_table_read_around(struct mapping_table *table, pid_t tid, uint64_t 
 		*end = MAX(*end, mapping_in(found, found->len - 1)->end);
 	}
 	replace(table, *start, *end, found);
+	*table->text = '\0';
+	return true;
+}
+
+bool mapping_table_assume(struct mapping_table *table, uint64_t start, uint64_t end, int protection)
+{
+	size_t index = mapping_table_seek(table, start);
+
+	if (!kernel_lacks_query || index == table->mappings->len)
+		return false;
+
+	struct mapping part = *mapping_in(table->mappings, index);
+
+	if (part.start > start || part.end < end || part.shared || *part.name)
+		return false;
+
+	g_autoptr(GArray) parts = g_array_new(false, false, sizeof(part));
+
+	part.start = start;
+	part.end = end;
+	part.protection = protection;
+	replace(table, start, end, g_array_append_val(parts, part));
 	*table->text = '\0';
 	return true;
 }

@@ -334,6 +334,12 @@ bool maps_refresh_part(struct maps *maps, pid_t tid, int memory_fd, uint64_t *st
 	return true;
 }
 
+bool maps_assume(struct maps *maps, uint64_t start, uint64_t end, int protection)
+{
+	return !maps_image_at(maps, start) &&
+	       mapping_table_assume(&maps->table, start, end, protection);
+}
+
 bool maps_follow_loader(struct maps *maps, pid_t tid, int memory_fd,
 			const struct maps_observer *observer)
 {

@@ -59,7 +59,7 @@ bool maps_refresh(struct maps *maps, pid_t tid, int memory_fd,
 		  const struct maps_observer *observer);
 
 // The next two cost no more in a large process than in a small one. Each returns false if it cannot
-// do its job, as on a kernel before 6.11; maps_refresh() must then do it.
+// do its job; maps_refresh() must then do it.
 
 // Refreshes only what lies from *start to *end, and widens those bounds to all that it has read.
 bool maps_refresh_part(struct maps *maps, pid_t tid, int memory_fd, uint64_t *start, uint64_t *end,
@@ -68,6 +68,8 @@ bool maps_refresh_part(struct maps *maps, pid_t tid, int memory_fd, uint64_t *st
 bool maps_follow_loader(struct maps *maps, pid_t tid, int memory_fd,
 			const struct maps_observer *observer);
 
+// See mapping_table_assume(). It also returns false within an image.
+bool maps_assume(struct maps *maps, uint64_t start, uint64_t end, int protection);
 // Returns whether `code` is an executable mapping of a file that no image accounts for.
 bool maps_may_lack_image(const struct maps *maps, const struct mapping *code);
 

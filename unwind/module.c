@@ -95,11 +95,22 @@ bool module_has_section(const struct module *module, const char *name)
 	return elf_file_section(module->file, name) != NULL;
 }
 
+// The section may be huge, so it is read in steps and not kept.
 bool module_has_constant(const struct module *module, const char *text)
 {
-	const Elf_Data *data = elf_rawdata(elf_file_section(module->file, ".rodata"), NULL);
+	enum { STEP = 64 << 10 };
+	const Elf64_Shdr *section = elf64_getshdr(elf_file_section(module->file, ".rodata"));
+	size_t length = strlen(text), size = STEP + length;
+	g_autofree char *part = g_malloc(size);
 
-	return data && data->d_buf && memmem(data->d_buf, data->d_size, text, strlen(text));
+	for (uint64_t at = 0; section && at < section->sh_size; at += STEP) {
+		size_t count = module_read(module, section->sh_addr + at, part,
+					   MIN(size, section->sh_size - at));
+
+		if (!count || memmem(part, count, text, length))
+			return count;
+	}
+	return false;
 }
 
 uint64_t module_constructor(const struct module *module, size_t index)

@@ -8,7 +8,7 @@
 #include "tracer/agent/agent.h"
 #include "unwind/unwind_rule.h"
 
-static COLD uint64_t fetch_rule(struct agent_thread *thread, uint64_t key)
+static COLD uint64_t fetch_rule(struct agent_thread *thread, uint64_t key, bool is_guess)
 {
 	union packed_rule unknown = { .rule.frame = NOT_CODE };
 	if (key < HEAP_PAGE_SIZE)
@@ -18,7 +18,7 @@ static COLD uint64_t fetch_rule(struct agent_thread *thread, uint64_t key)
 	unlock();
 	if (word)
 		return word;
-	word = ask(thread, REQUEST_UNWIND_RULE, key, 0);
+	word = ask(thread, REQUEST_UNWIND_RULE, key, is_guess);
 	if (!word)
 		return unknown.word;
 	lock();
@@ -27,11 +27,11 @@ static COLD uint64_t fetch_rule(struct agent_thread *thread, uint64_t key)
 	return word;
 }
 
-HOT struct agent_rule rule_for(struct agent_thread *thread, uint64_t key)
+HOT struct agent_rule rule_for(struct agent_thread *thread, uint64_t key, bool is_guess)
 {
 	uint64_t word = table_find(&agent.unwind_rules, key);
 	if (__builtin_expect(!word, false))
-		word = fetch_rule(thread, key);
+		word = fetch_rule(thread, key, is_guess);
 	return (union packed_rule){ word }.rule;
 }
 
@@ -90,8 +90,10 @@ HOT void walk(struct agent_thread *thread, const struct caller *caller, struct s
 				      caller->registers[GPR_RBP] };
 	uint64_t hash = stack->hash, exact = 0, rbp_source = 0;
 	enum unwind_step step = STEP_CALLER;
+	bool is_guess = false;
 	while (step == STEP_CALLER && stack->depth < agent.settings.depth) {
-		struct agent_rule known = rule_for(thread, frame.pc | exact);
+		struct agent_rule known = rule_for(thread, frame.pc | exact, is_guess);
+		is_guess |= known.kind == UNWIND_GUESS;
 		if (known.frame == NOT_CODE)
 			break;
 		thread->frames[stack->depth++] = known.frame;
@@ -271,7 +273,7 @@ static __attribute__((noinline)) struct site
 site_of_caller(struct agent_thread *thread, uint32_t allocator, uint64_t pc, uint64_t key)
 {
 	struct stack stack = empty_stack(thread, allocator);
-	thread->frames[0] = rule_for(thread, pc).frame;
+	thread->frames[0] = rule_for(thread, pc, false).frame;
 	stack.depth = thread->frames[0] != NOT_CODE;
 	stack.hash = stack_hash_step(~stack.hash, thread->frames[0]);
 	return remember_stack(&thread->memo, key, site_of(thread, allocator, &stack));

@@ -6,6 +6,7 @@
 #include <linux/ptrace.h>
 #include <linux/sched.h>
 #include <linux/seccomp.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 
 #include "tracer/agent/check.h"
@@ -178,14 +179,28 @@ unsigned on_syscall(struct agent_thread *thread, uint64_t tagged_pc)
 	return LEAVE_BY_STACK;
 }
 
-static void report_if_code(struct agent_thread *thread, uint64_t start, uint64_t size)
+static bool may_be_code(uint64_t start, uint64_t size)
 {
 	for (uint64_t i = 0; i < agent.code.count; i++) {
-		if (start < agent.code.spans[i].end && start + size > agent.code.spans[i].start) {
-			ask(thread, REQUEST_REMAPPED, start, start + size);
-			return;
-		}
+		if (start < agent.code.spans[i].end && start + size > agent.code.spans[i].start)
+			return true;
 	}
+	return false;
+}
+
+static void report_if_code(struct agent_thread *thread, uint64_t start, uint64_t size)
+{
+	if (may_be_code(start, size))
+		ask(thread, REQUEST_REMAPPED, start, start + size);
+}
+
+static void report_protection(struct agent_thread *thread, uint64_t start, uint64_t size,
+			      uint64_t protection)
+{
+	if (protection > (PROT_READ | PROT_WRITE | PROT_EXEC))
+		report_if_code(thread, start, size);
+	else if (protection & PROT_EXEC || may_be_code(start, size))
+		ask(thread, REQUEST_REMAPPED, start + 1 + protection, start + size);
 }
 
 static void follow_result(struct agent_thread *thread)
@@ -208,6 +223,9 @@ static void follow_result(struct agent_thread *thread)
 		unpoison(thread, result, registers[GPR_RSI]);
 	if (number == SYS_arch_prctl)
 		poke(registers[GPR_RSI], thread->program_gs);
+	else if (number == SYS_mprotect)
+		report_protection(thread, registers[GPR_RDI], registers[GPR_RSI],
+				  registers[GPR_RDX]);
 	else
 		report_if_code(thread, number == SYS_mmap ? result : registers[GPR_RDI],
 			       registers[GPR_RSI]);

@@ -13,7 +13,7 @@
 
 struct bell {
 	uint32_t count; // A futex.
-	uint32_t watched; // The listener is polling `count` and needs no wake-up.
+	uint32_t watched; // See enum bell_watch.
 } CACHE_ALIGNED;
 
 enum { CHANNEL_FILE_HEADER_SIZE = 4096, CHANNEL_HEADER_SIZE = 4096, ASKING_BITS = 1 << 14 };
@@ -35,12 +35,14 @@ enum request {
 	// (tagged pc): the code's offset in the cache, or 0 to wait at the safepoint.
 	REQUEST_TRANSLATE,
 	REQUEST_RETRANSLATE, // (tagged pc): likewise, for code that has changed.
-	REQUEST_UNWIND_RULE, // (frame key): an unwind rule.
+	REQUEST_UNWIND_RULE, // (frame key, whether a guess has led there): an unwind rule.
 	REQUEST_UNWIND, // (pc, rsp): fills the thread's `frames`; a packed_unwound.
 	REQUEST_CHECK_WALK, // It is the same, but gives 0 if `frames`, ended by NO_ID, is right
 			    // already.
 	REQUEST_LOADED, // The dynamic loader has changed its list.
-	REQUEST_REMAPPED, // (start, end): a system call changed these mappings.
+	// (start, end): a system call changed these mappings. If it was mprotect(), 1 + the
+	// protection is added to the start.
+	REQUEST_REMAPPED,
 	REQUEST_RENAMED, // The thread has named itself.
 	REQUEST_EXEC, // The counters are about to be lost.
 	REQUEST_FILTER, // (program, strict): system calls are about to be restricted.

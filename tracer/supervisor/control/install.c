@@ -15,6 +15,7 @@
 #include "tracer/supervisor/control/jobs.h"
 #include "tracer/supervisor/control/position.h"
 #include "tracer/supervisor/control/program.h"
+#include "tracer/supervisor/control/requests.h"
 #include "tracer/supervisor/control/selection.h"
 #include "tracer/supervisor/control/setuid.h"
 #include "tracer/supervisor/control/space_life.h"
@@ -214,6 +215,8 @@ void install_in_child(struct thread *thread, const struct thread *parent)
 	space->vetted_filters = parent->space->vetted_filters;
 	space->hides_rseq = parent->space->hides_rseq;
 	space->channel_file = channel_file_ref(parent->space->channel_file);
+	if (parent->space->agent)
+		share_allocator_code(parent->space);
 	space->engine->inherit(space, parent->space);
 	leave_like(thread, parent);
 	if (space->unwanted || parent->space->gave_up) {

@@ -36,13 +36,10 @@ static size_t read_code(void *context, uint64_t page, void *buffer, size_t size)
 	return breakpoints_read_original(space, page, buffer, size);
 }
 
-static uint64_t serve_translation(struct thread *thread, uint64_t tagged_pc, bool changed)
+static struct translator translator_for(struct space *space)
 {
-	struct space *space = thread->space;
-	struct agent_link *link = space->agent;
-	if (context_of(tagged_pc) < CONTEXT_PROGRAM || context_of(tagged_pc) > CONTEXT_ENTERED)
-		return 0;
-	struct translator translator = {
+	const struct agent_link *link = space->agent;
+	return (struct translator){
 		.cache = link->cache,
 		.decoder = space->supervisor->decoder,
 		.reader = { read_code, space },
@@ -53,9 +50,26 @@ static uint64_t serve_translation(struct thread *thread, uint64_t tagged_pc, boo
 		.tracks_lines = link->tracks_lines,
 		.counts_thread_locals = link->counts_thread_locals,
 	};
-	struct region *region = regions_find(space, &translator, pc_of(tagged_pc));
-	if (!agent_make_room(space))
+}
+
+void share_allocator_code(struct space *parent)
+{
+	struct translator translator = translator_for(parent);
+	for (struct map_cursor hook = { 0 }; map_next(translator.hooks, &hook);)
+		regions_find(parent, &translator, hook.key);
+}
+
+static uint64_t serve_translation(struct thread *thread, uint64_t tagged_pc, bool changed)
+{
+	struct space *space = thread->space;
+	if (context_of(tagged_pc) < CONTEXT_PROGRAM || context_of(tagged_pc) > CONTEXT_ENTERED)
 		return 0;
+	struct translator translator = translator_for(space);
+	struct region *region = regions_find(space, &translator, pc_of(tagged_pc));
+	if (!agent_make_room(space)) {
+		space_request(space, JOB_REENTER);
+		return 0;
+	}
 	uint32_t offset = region ? translate(&translator, region, tagged_pc, changed) : 0;
 	if (!offset) {
 		// The instruction may run on into the next page.
@@ -67,11 +81,13 @@ static uint64_t serve_translation(struct thread *thread, uint64_t tagged_pc, boo
 	return offset;
 }
 
-static uint64_t serve_unwind_rule(struct space *space, uint64_t frame_key)
+static uint64_t serve_unwind_rule(struct space *space, uint64_t frame_key, bool is_guess)
 {
 	bool exact = frame_key & EXACT_FRAME;
 	uint64_t pc = frame_key & ~EXACT_FRAME;
 	union packed_rule packed = { .rule.frame = NOT_CODE };
+	if (!is_guess)
+		space_note_code(space, pc - !exact);
 	space_find_code(space, pc - !exact);
 	if (!maps_allow(space->maps, pc - !exact, PROT_EXEC))
 		return packed.word;
@@ -130,7 +146,7 @@ static uint64_t serve(struct thread *thread, enum request request, uint64_t firs
 	case REQUEST_RETRANSLATE:
 		return serve_translation(thread, first, request == REQUEST_RETRANSLATE);
 	case REQUEST_UNWIND_RULE:
-		return serve_unwind_rule(space, first);
+		return serve_unwind_rule(space, first, second);
 	case REQUEST_UNWIND:
 	case REQUEST_CHECK_WALK:
 		return serve_unwinding(thread, first, second, request == REQUEST_CHECK_WALK);
@@ -140,7 +156,9 @@ static uint64_t serve(struct thread *thread, enum request request, uint64_t firs
 		space->in_loader_hook = NULL;
 		break;
 	case REQUEST_REMAPPED:
-		if (regions_remapped(space, first, second) && space->threads->len > 1)
+		if (regions_remapped(space, first & -HEAP_PAGE_SIZE, second,
+				     (int)(first % HEAP_PAGE_SIZE) - 1) &&
+		    space->threads->len > 1)
 			space_request(space, JOB_REENTER);
 		break;
 	case REQUEST_RENAMED:
@@ -261,6 +279,14 @@ static bool make_way_for_debugger(struct thread *thread, pid_t tid)
 	return wanted->space == thread->space;
 }
 
+// A thread that tried again at once would keep its relatives from mapping the room that it lacks.
+// Without an answer, it asks again after a nap.
+static bool must_wait_for_room(const struct thread *thread, enum request request)
+{
+	return request <= REQUEST_RETRANSLATE && thread->state == THREAD_RUNNING &&
+	       !agent_make_room(thread->space) && !thread->space->jobs;
+}
+
 static bool serve_mailbox(struct channel_lease *channel)
 {
 	struct thread *thread = channel->owner;
@@ -269,6 +295,8 @@ static bool serve_mailbox(struct channel_lease *channel)
 	    load_acquire(&mailbox->state) == MAILBOX_IDLE)
 		return false;
 	enum request request = load_acquire(&mailbox->request);
+	if (must_wait_for_room(thread, request))
+		return false;
 	if (request == REQUEST_DEBUGGER &&
 	    !make_way_for_debugger(thread, (pid_t)mailbox->arguments[0])) {
 		flag_request(thread->space->channel_file->header, thread->channel->number);

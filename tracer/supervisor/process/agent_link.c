@@ -394,10 +394,7 @@ bool agent_make_room(struct space *space)
 	}
 	if (cache->size_mapped_by_all < cache->size)
 		ask_all_to_map(space->supervisor, cache);
-	if (cache_has_room(cache, cache->size_mapped_by_all))
-		return true;
-	space_request(space, JOB_REENTER);
-	return false;
+	return cache_has_room(cache, cache->size_mapped_by_all);
 }
 
 bool agent_widen_cache(struct thread *thread)

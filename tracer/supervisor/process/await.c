@@ -9,6 +9,7 @@
 // Patience is counted in polls, so a time in which we were stopped ourselves is not held against
 // the thread.
 enum { POLL_NANOSECONDS = 20000000, MAX_POLLS = 500 };
+enum { SPINNING_TIME = 50 }; // In microseconds. Waking from sleep takes longer than most calls do.
 
 enum await_outcome await_thread(struct supervisor *supervisor, pid_t tid, int *ret_status)
 {
@@ -17,11 +18,14 @@ enum await_outcome await_thread(struct supervisor *supervisor, pid_t tid, int *r
 	sigaddset(&child, SIGCHLD);
 	// The signal that this takes may have been meant for the main loop.
 	supervisor->has_stops = true;
-	int64_t next_poll = g_get_monotonic_time() + POLL_NANOSECONDS / 1000;
+	int64_t start = g_get_monotonic_time(), next_poll = start + POLL_NANOSECONDS / 1000;
 	for (int polls = 0; polls < MAX_POLLS;) {
 		pid_t found = waitpid(tid, ret_status, __WALL | WNOHANG);
 		if (found)
 			return found > 0 ? AWAIT_STATUS : AWAIT_DEAD;
+		if (contention_allows_polling(&supervisor->contention) &&
+		    g_get_monotonic_time() - start < SPINNING_TIME)
+			continue;
 		sigtimedwait(&child, NULL, &(struct timespec){ .tv_nsec = POLL_NANOSECONDS });
 		int64_t now = g_get_monotonic_time();
 		if (now < next_poll)

@@ -282,12 +282,15 @@ void regions_unload(struct space *space, uint64_t start, uint64_t end)
 	drop(space, start, end);
 }
 
-bool regions_remapped(struct space *space, uint64_t start, uint64_t end)
+bool regions_remapped(struct space *space, uint64_t start, uint64_t end, int protection)
 {
 	struct regions *regions = space->agent->regions;
 	end = (end + HEAP_PAGE_SIZE - 1) & -HEAP_PAGE_SIZE;
 	bool was_fixed = drop(space, start, end);
-	space_refresh_part(space, (struct range){ start, end });
+	if (protection >= 0 && start < end)
+		space_follow_protection(space, (struct range){ start, end }, protection);
+	else
+		space_refresh_part(space, (struct range){ start, end });
 	if (!maps_image_at(space->maps, start))
 		return false;
 	const struct mapping *mapping = maps_mapping_at(space->maps, start);

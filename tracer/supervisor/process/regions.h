@@ -17,7 +17,8 @@ uint64_t regions_live_code(struct space *space);
 
 // A system call has changed these mappings. Returns true if threads may be running void
 // translations.
-bool regions_remapped(struct space *space, uint64_t start, uint64_t end);
+// `protection` is what mprotect() has given them, or negative after any other call.
+bool regions_remapped(struct space *space, uint64_t start, uint64_t end, int protection);
 void regions_unload(struct space *space, uint64_t start, uint64_t end);
 void regions_drop_all(struct space *space);
 

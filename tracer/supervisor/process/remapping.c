@@ -24,6 +24,23 @@ void space_refresh_part(struct space *space, struct range range)
 	refresh_part(space, range);
 }
 
+void space_follow_protection(struct space *space, struct range range, int protection)
+{
+	if (!maps_assume(space->maps, range.start, range.end, protection))
+		refresh_part(space, range);
+	else if (space->engine->copies_all_code)
+		regions_publish_code_within(space, range);
+}
+
+// The cache engine has seen the call that made the code, and needs its true protection.
+void space_note_code(struct space *space, uint64_t pc)
+{
+	uint64_t page = pc & -HEAP_PAGE_SIZE;
+	if (!space->engine->copies_all_code && !maps_allow(space->maps, pc, PROT_EXEC))
+		maps_assume(space->maps, page, page + HEAP_PAGE_SIZE,
+			    PROT_READ | PROT_WRITE | PROT_EXEC);
+}
+
 static bool lacks_image(const struct space *space, uint64_t pc)
 {
 	const struct mapping *mapping = maps_mapping_at(space->maps, pc);
