@@ -7,10 +7,10 @@ from stress_programs import UNSUPPORTED
 
 # The agent's instructions for one block: about a fifth more than gcc 12 gives, for other compilers.
 BUDGETS = {
-    ("breakpoint-only", "malloc"): 1300,
-    ("breakpoint-only", "new"): 2300,
-    ("watch", "malloc"): 1300,
-    ("watch", "new"): 2300,
+    ("breakpoint-only", "malloc"): 920,
+    ("breakpoint-only", "new"): 1460,
+    ("watch", "malloc"): 1210,
+    ("watch", "new"): 1740,
 }
 
 
@@ -31,8 +31,8 @@ def run_rounds(mode, function, way):
 @pytest.mark.parametrize("mode, function", BUDGETS)
 def test_instructions_for_a_block(mode, function):
     # Where the libraries land decides whether two jumps share an entry of the agent's tables.
-    fewest = min(run_rounds(mode, function, "count") for _ in range(4))
-    assert 200 < fewest <= BUDGETS[mode, function]
+    counts = (run_rounds(mode, function, "count") for _ in range(4))
+    assert any(200 < count <= BUDGETS[mode, function] for count in counts)
 
 
 @pytest.mark.full

@@ -490,10 +490,12 @@ CHECK_OFFSET(active_call, return_address, CALL_RETURN_ADDRESS);
 CHECK_OFFSET(active_call, pointer, CALL_POINTER);
 CHECK_OFFSET(active_call, size, CALL_SIZE);
 CHECK_OFFSET(active_call, detail, CALL_DETAIL);
+CHECK_OFFSET(cached_hook, hook.allocator, HOOK_ALLOCATOR);
 CHECK_OFFSET(cached_hook, hook.role, HOOK_SIGNATURE);
 CHECK_OFFSET(cached_hook, hook.kind, HOOK_SIGNATURE + 1);
 CHECK_OFFSET(cached_hook, hook.form, HOOK_SIGNATURE + 2);
 CHECK_OFFSET(cached_hook, bypass, HOOK_BYPASS);
+_Static_assert(THREAD_SIZE % (16 << INNER_JUMP_BITS) == 0, "find_quick_target rounds down");
 _Static_assert(sizeof(struct active_call) == CALL_LENGTH, "CALL_LENGTH");
 _Static_assert(PLAIN_MALLOC == (ROLE_ALLOCATOR | KIND_MALLOC << 8 | FORM_PLAIN << 16) &&
 		       PLAIN_FREE == (ROLE_ALLOCATOR | KIND_FREE << 8 | FORM_PLAIN << 16),

@@ -97,12 +97,6 @@ static COLD unsigned go_untranslated(struct agent_thread *thread, enum request r
 	return agent.supervised ? LEAVE_TO_SAFEPOINT : go_native(thread, pc_of(thread->tagged_pc));
 }
 
-// Returns the place of `key` in a table of inner jumps, as trampolines.S finds it.
-HOT uint32_t inner_jump_index(uint64_t key, unsigned bits)
-{
-	return (uint32_t)key * 0x9e3779b1 >> (32 - bits);
-}
-
 static COLD unsigned learn_inner_jump(struct agent_thread *thread, struct inner_jump *jump,
 				      uint64_t key)
 {
@@ -129,11 +123,12 @@ HOT unsigned go_inside_by(struct agent_thread *thread, uint64_t tagged_pc, struc
 }
 
 // A tagged pc in CONTEXT_ENTERED is its own key, which no pc can equal.
-static unsigned go_inside(struct agent_thread *thread, uint64_t tagged_pc)
+HOT unsigned go_inside(struct agent_thread *thread, uint64_t tagged_pc)
 {
 	uint64_t key = context_of(tagged_pc) == CONTEXT_ALLOCATOR ? pc_of(tagged_pc) : tagged_pc;
-	return go_inside_by(thread, tagged_pc,
-			    &thread->inner_jumps[inner_jump_index(key, INNER_JUMP_BITS)], key);
+	// This is the place at which trampolines.S looks.
+	uint32_t index = (uint32_t)key * 0x9e3779b1 >> (32 - INNER_JUMP_BITS);
+	return go_inside_by(thread, tagged_pc, &thread->inner_jumps[index], key);
 }
 
 unsigned go_to(struct agent_thread *thread, uint64_t tagged_pc)
@@ -155,7 +150,7 @@ unsigned go_to(struct agent_thread *thread, uint64_t tagged_pc)
 // way.
 static uint64_t checked(uint64_t pc)
 {
-	return pc_of(pc) == pc ? pc : UINT64_C(1) << 55;
+	return __builtin_expect(!(pc >> 55), true) || pc_of(pc) == pc ? pc : UINT64_C(1) << 55;
 }
 
 unsigned on_jump(struct agent_thread *thread, uint64_t pc)
@@ -193,7 +188,8 @@ unsigned on_hook(struct agent_thread *thread, uint64_t offset)
 	// That leaves `hook_jumps` empty, so no entry takes the quick way.
 	if (agent.settings.checks_accesses)
 		return guard_entry(thread, cached);
-	struct inner_jump *jump = &thread->hook_jumps[inner_jump_index(offset, HOOK_JUMP_BITS)];
+	struct inner_jump *jump =
+		&thread->hook_jumps[cached->hook.allocator % (1 << HOOK_JUMP_BITS)];
 	unsigned how =
 		go_inside_by(thread, tag_pc(cached->hook.address, CONTEXT_ENTERED), jump, offset);
 	return agent.supervised ? how : go_native(thread, cached->hook.address);

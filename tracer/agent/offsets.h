@@ -29,11 +29,11 @@
 #define THREAD_CALL_LIMIT 512
 #define THREAD_ENDS_QUIETLY 520
 #define THREAD_INNER_JUMPS 528
-#define THREAD_HOOK_JUMPS 4624
-#define THREAD_DEPTH 5704
-#define THREAD_CALLS 5744
-#define INNER_JUMP_BITS 8
-#define HOOK_JUMP_BITS 6
+#define THREAD_HOOK_JUMPS 16912
+#define THREAD_DEPTH 19016
+#define THREAD_CALLS 19056
+#define INNER_JUMP_BITS 10
+#define HOOK_JUMP_BITS 7
 
 // struct active_call
 #define CALL_STACK_POINTER 16
@@ -44,6 +44,7 @@
 #define CALL_LENGTH 136
 
 // struct cached_hook. The signature is the three bytes of its role, kind and form.
+#define HOOK_ALLOCATOR 8
 #define HOOK_SIGNATURE 12
 #define HOOK_BYPASS 16
 #define PLAIN_MALLOC 0

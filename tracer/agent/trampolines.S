@@ -184,11 +184,9 @@
 	finish_stack_trampoline \handler
 .endm
 
-// Sets QUICK_TARGET from the argument's entry in one of the thread's tables of inner jumps. Jumps to
-// `otherwise` if it has none, or if the thread is to stop.
+// Sets QUICK_TARGET from entry eax of one of the thread's tables of inner jumps. Jumps to `otherwise`
+// if that is not the argument's, or if the thread is to stop.
 .macro find_quick_target table, bits, otherwise
-	imul $0x9e3779b1, ARGUMENT, %eax
-	shr $32 - \bits, %eax
 	shl $4, %eax
 	add %rax, %r11
 	mov \table + 8(%r11), %rax
@@ -206,6 +204,19 @@
 .macro hook_to_rax
 	lea agent_code(%rip), %rax
 	add ARGUMENT, %rax
+.endm
+
+.macro find_inner_target otherwise
+	imul $0x9e3779b1, ARGUMENT, %eax
+	shr $32 - INNER_JUMP_BITS, %eax
+	find_quick_target THREAD_INNER_JUMPS, INNER_JUMP_BITS, \otherwise
+.endm
+
+.macro find_hook_target
+	hook_to_rax
+	mov HOOK_ALLOCATOR(%rax), %eax
+	and $(1 << HOOK_JUMP_BITS) - 1, %eax
+	find_quick_target THREAD_HOOK_JUMPS, HOOK_JUMP_BITS, found_hook
 .endm
 
 // Does what record_entry() does for a plain malloc, inside `depth` other calls.
@@ -306,7 +317,7 @@ quick_hook:
 	mov HOOK_SIGNATURE(%rax), %eax
 	and $0xffffff, %eax
 	jnz not_malloc
-	find_quick_target THREAD_HOOK_JUMPS, HOOK_JUMP_BITS, found_hook
+	find_hook_target
 	cmpl $1, THREAD_DEPTH(%r11)
 	jae nested_malloc
 	enter_malloc 0
@@ -327,7 +338,7 @@ not_malloc:
 	je found_hook
 	cmp %rdi, THREAD_CALLS + CALL_POINTER(%r11)
 	jne found_hook
-	find_quick_target THREAD_HOOK_JUMPS, HOOK_JUMP_BITS, found_hook
+	find_hook_target
 	take_quick_jump
 slow_hook:
 	finish_stack_trampoline on_hook, found_hook
@@ -341,7 +352,7 @@ quick_jump:
 	lea TRAMPOLINE_FRAME(%rsp), %rax
 	cmp THREAD_CALL_LIMIT(%r11), %rax
 	ja found_jump
-	find_quick_target THREAD_INNER_JUMPS, INNER_JUMP_BITS, found_jump
+	find_inner_target found_jump
 	take_quick_jump
 slow_jump:
 	finish_stack_trampoline on_inner_jump, found_jump
@@ -378,7 +389,7 @@ quick_return:
 	restore_from_frame
 	ret $TRAMPOLINE_FRAME
 return_inside:
-	find_quick_target THREAD_INNER_JUMPS, INNER_JUMP_BITS, found_return
+	find_inner_target found_return
 	restore_from_frame
 	lea 8(%rsp), %rsp
 	jmp *-8 + QUICK_TARGET

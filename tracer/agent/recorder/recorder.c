@@ -302,7 +302,17 @@ static __attribute__((noinline)) void enter_any_call(struct recorder *recorder,
 
 ALWAYS_INLINE bool is_plain(const struct hook *hook, enum allocator_kind kind)
 {
-	return hook->role == ROLE_ALLOCATOR && hook->kind == kind && hook->form == FORM_PLAIN;
+	return hook->kind == kind && hook->role == ROLE_ALLOCATOR && hook->form == FORM_PLAIN;
+}
+
+// Returns a copy of such a hook, in which the compiler can see the constants.
+ALWAYS_INLINE struct hook plain_hook(const struct hook *hook, enum allocator_kind kind)
+{
+	return (struct hook){ .allocator = hook->allocator,
+			      .role = ROLE_ALLOCATOR,
+			      .kind = kind,
+			      .family = hook->family,
+			      .contents = hook->contents };
 }
 
 // The commonest calls get code of their own, in which most decisions have been made. The entry of a
@@ -318,9 +328,12 @@ INLINED_IN_AGENT void record_entry(struct recorder *recorder, const struct hook 
 	prefetch_to_write(registers[GPR_RDI] - 8);
 	struct active_call *call = &recorder->stack.calls[0];
 	begin_call(recorder, call, hook, registers);
-	read_arguments(call, registers[GPR_RDI], 0, 0);
+	call->pointer = registers[GPR_RDI];
+	call->size = call->detail = 0;
+	const struct active_call known = { plain_hook(hook, KIND_FREE), call->stack_pointer,
+					   call->return_address, .pointer = call->pointer };
 	host_block_ends(recorder, call);
-	write_release(recorder, call, CALL_OUTERMOST, registers);
+	write_release(recorder, &known, CALL_OUTERMOST, registers);
 	recorder->stack.depth = 1;
 }
 
@@ -379,10 +392,10 @@ ALWAYS_INLINE bool passes_on(const struct call_stack *stack, const struct active
 	return !stack->inner_is_chunk || stack->inner_size <= call->size;
 }
 
-// The call has been taken off the stack.
+// The call has been taken off the stack, which leaves `depth` others.
 ALWAYS_INLINE void finish_allocation(struct recorder *recorder, const struct active_call *call,
-				     uint64_t result, const uint64_t registers[GPR_COUNT],
-				     bool returned)
+				     uint32_t depth, uint64_t result,
+				     const uint64_t registers[GPR_COUNT], bool returned)
 {
 	struct call_stack *stack = &recorder->stack;
 	prefetch_to_write(result + call->size - 1);
@@ -390,14 +403,14 @@ ALWAYS_INLINE void finish_allocation(struct recorder *recorder, const struct act
 		stack->inner_block = 0;
 	flush_inner_block(recorder);
 	struct caller caller = { call->return_address, call->stack_pointer + 8, registers };
-	if (stack->depth == 0) {
+	if (depth == 0) {
 		finish_outermost(recorder, call, result, &caller, returned);
 	} else if (result) {
 		stack->inner_caller = call->return_address;
 		stack->inner_allocator = call->hook.allocator;
 		stack->inner_block = result;
 		stack->inner_size = call->size;
-		stack->inner_is_chunk = call[-1].hook.form & FORM_CARVES;
+		stack->inner_is_chunk = stack->calls[depth - 1].hook.form & FORM_CARVES;
 	}
 	if (result)
 		clear_stale_pointers(recorder, call, result);
@@ -421,7 +434,7 @@ finish_call(struct recorder *recorder, const uint64_t registers[GPR_COUNT], bool
 			return;
 		result = block;
 	}
-	finish_allocation(recorder, call, result, registers, returned);
+	finish_allocation(recorder, call, stack->depth, result, registers, returned);
 }
 
 __attribute__((noinline)) void record_transfer(struct recorder *recorder, uint64_t pc,
@@ -433,19 +446,29 @@ __attribute__((noinline)) void record_transfer(struct recorder *recorder, uint64
 			    pc == stack->calls[stack->depth - 1].return_address);
 }
 
+// Returns false unless a plain malloc, inside `depth` other calls, has just returned a block.
+ALWAYS_INLINE bool finish_plain_malloc(struct recorder *recorder, uint32_t depth, uint64_t pc,
+				       const uint64_t registers[GPR_COUNT])
+{
+	const struct active_call *call = &recorder->stack.calls[depth];
+	if (pc != call->return_address || registers[GPR_RSP] != call->stack_pointer + 8 ||
+	    !is_plain(&call->hook, KIND_MALLOC) || call->hook.family == FAMILY_POOL ||
+	    !registers[GPR_RAX])
+		return false;
+	const struct active_call known = { plain_hook(&call->hook, KIND_MALLOC),
+					   call->stack_pointer, pc, .size = call->size };
+	recorder->stack.depth = depth;
+	finish_allocation(recorder, &known, depth, registers[GPR_RAX], registers, true);
+	return true;
+}
+
 INLINED_IN_AGENT void record_return(struct recorder *recorder, uint64_t pc,
 				    const uint64_t registers[GPR_COUNT])
 {
-	struct call_stack *stack = &recorder->stack;
-	const struct active_call *call = &stack->calls[stack->depth > 1];
-	if (stack->depth - 1 < 2 && pc == call->return_address &&
-	    registers[GPR_RSP] == call->stack_pointer + 8 && is_plain(&call->hook, KIND_MALLOC) &&
-	    !call->pointer && registers[GPR_RAX]) {
-		stack->depth--;
-		finish_allocation(recorder, call, registers[GPR_RAX], registers, true);
-	} else {
+	uint32_t depth = recorder->stack.depth;
+	if (depth == 1 ? !finish_plain_malloc(recorder, 0, pc, registers)
+		       : depth != 2 || !finish_plain_malloc(recorder, 1, pc, registers))
 		record_transfer(recorder, pc, registers);
-	}
 }
 
 void record_abandoned(struct recorder *recorder, const uint64_t registers[GPR_COUNT])
