@@ -98,14 +98,14 @@ struct line_use {
 	uint32_t base;
 	uint32_t serial;
 	uint32_t thread;
-	uint32_t accessors[2]; // A typical load and a typical store, plus one.
-	uint64_t counts[2]; // Loads and stores.
 	uint64_t offsets; // Where accesses began.
 	uint64_t used;
+	uint64_t counts[2]; // Loads and stores.
 	uint64_t stored;
 	// A log is summed some time after it is written, so these times are bounds.
-	uint64_t first_used_by;
 	uint64_t last_stored_after;
+	uint64_t first_used_by;
+	uint32_t accessors[2]; // A typical load and a typical store, plus one.
 };
 
 // A thread with fewer accesses to a line, or fewer stores, has cost the others too little to count.
@@ -113,7 +113,7 @@ enum { BUSY_ACCESSES = 256, BUSY_STORES = 128 };
 
 struct line_tracker {
 	uint64_t seed; // Of the generation that the uses belong to.
-	uint64_t uses; // An array, which an index with twice as many slots follows.
+	uint64_t uses; // An array, which its indexes follow; see lines.c.
 	uint32_t count;
 	uint32_t capacity;
 	uint32_t thread;

@@ -6,7 +6,11 @@
 // the one before. The sums of a freed block are dropped unless such a meeting marked it.
 #include "tracer/agent/agent.h"
 
-enum { FIRST_USE_CAPACITY = 1 << 9, CACHED_USES = 1 << 12, MAX_USE_CAPACITY = 1 << 22 };
+enum { FIRST_USE_CAPACITY = 1 << 9, MAX_USE_CAPACITY = 1 << 22 };
+// Two indexes follow the uses. The first is a hash table with twice as many slots. A slot has a
+// position plus one, and above that some bits of the hash, which spare most looks at a wrong use.
+// The second has the position of a recent use, by the low bits of an address.
+enum { POSITION_MASK = 2 * MAX_USE_CAPACITY - 1, RECENT_USES = 1 << 11, RECENT_GRAIN = 16 };
 // Marks keep the sums of freed blocks, so they are limited. The last are kept for the busiest.
 enum { MANY_MARKS = 1 << 15, MAX_MARKS = 1 << 17, VERY_BUSY_ACCESSES = 1 << 16 };
 enum { LINES_PER_PAGE = HEAP_PAGE_SIZE / LINE_SIZE };
@@ -28,7 +32,8 @@ HOT struct line_use *uses_of(const struct line_tracker *lines)
 
 static uint64_t storage_size(uint64_t capacity)
 {
-	return capacity * (sizeof(struct line_use) + 2 * sizeof(uint32_t));
+	return capacity * (sizeof(struct line_use) + 2 * sizeof(uint32_t)) +
+	       RECENT_USES * sizeof(uint32_t);
 }
 
 HOT uint32_t *index_slot(const struct line_tracker *lines, uint64_t hash)
@@ -36,19 +41,43 @@ HOT uint32_t *index_slot(const struct line_tracker *lines, uint64_t hash)
 	return (uint32_t *)(uses_of(lines) + lines->capacity) + (hash & (2 * lines->capacity - 1));
 }
 
-HOT uint64_t hash_of(const struct logged_access *access, uint32_t thread)
+HOT uint32_t *recent_slot(const struct line_tracker *lines, uint64_t address)
 {
-	return line_key(access->address, access->serial + thread);
+	return index_slot(lines, 0) + 2 * (uint64_t)lines->capacity +
+	       address / RECENT_GRAIN % RECENT_USES;
 }
 
-// Returns the slot of the index that holds the use's position plus one, or the empty one where it
-// belongs.
+HOT uint64_t hash_of(const struct logged_access *access, uint32_t thread)
+{
+	uint64_t key = access->address / LINE_SIZE ^ (uint64_t)(access->serial + thread) << 24;
+	uint64_t hash = key * UINT64_C(0x9e3779b97f4a7c15);
+	return hash >> 41 | hash << 23;
+}
+
+HOT uint32_t tag_of(uint64_t hash)
+{
+	return (uint32_t)(hash >> 32) & ~POSITION_MASK;
+}
+
+// Returns the next slot from `hash` on that is empty or has its tag, and moves the hash there.
+HOT uint32_t *next_candidate(const struct line_tracker *lines, uint64_t *hash, uint32_t tag)
+{
+	for (;; ++*hash) {
+		uint32_t *slot = index_slot(lines, *hash);
+		if (!*slot || (*slot & ~POSITION_MASK) == tag)
+			return slot;
+	}
+}
+
+// Returns the slot that holds the use, or the empty one where it belongs.
 HOT uint32_t *slot_of_use(const struct line_tracker *lines, const struct logged_access *access,
 			  uint32_t thread)
 {
-	for (uint64_t hash = hash_of(access, thread);; hash++) {
-		uint32_t *slot = index_slot(lines, hash);
-		if (!*slot || is_use_of(&uses_of(lines)[*slot - 1], access, thread))
+	uint64_t hash = hash_of(access, thread);
+	for (uint32_t tag = tag_of(hash);; hash++) {
+		uint32_t *slot = next_candidate(lines, &hash, tag);
+		if (!*slot ||
+		    is_use_of(&uses_of(lines)[(*slot & POSITION_MASK) - 1], access, thread))
 			return slot;
 	}
 }
@@ -111,13 +140,17 @@ static COLD bool make_room(struct agent_thread *thread)
 			lines->count < lines->capacity / 2 ? lines->count : lines->capacity / 2;
 	}
 	volatile uint32_t *slots = index_slot(lines, 0);
-	for (uint32_t i = 0; i < 2 * lines->capacity; i++)
+	for (uint32_t i = 0; lines->capacity && i < 2 * lines->capacity + RECENT_USES; i++)
 		slots[i] = 0;
 	for (uint32_t i = 0; i < lines->count; i++) {
 		const struct line_use *use = &uses_of(lines)[i];
 		struct logged_access first = { use->address, use->base, use->serial, { 0 } };
-		*slot_of_use(lines, &first, use->thread) = i + 1;
+		*slot_of_use(lines, &first, use->thread) =
+			tag_of(hash_of(&first, use->thread)) | (i + 1);
 	}
+	// An entry of the recent ones that is 0 must not find a use that has been dropped.
+	if (!lines->count && lines->capacity)
+		uses_of(lines)->address = 0;
 	return lines->count < lines->capacity;
 }
 
@@ -177,25 +210,42 @@ static COLD void claim_line(struct agent_thread *thread, const struct line_use *
 		mark_shared(thread, use, other.serial);
 }
 
+HOT void add_and_claim(struct agent_thread *thread, struct line_use *use,
+		       const struct logged_access *access, uint64_t count)
+{
+	bool was_busy = is_busy(use);
+	if ((add_to_use(use, access, count, thread->lines.log_began) || !was_busy) && is_busy(use))
+		claim_line(thread, use);
+}
+
+// Returns false unless the access's use is a recent one.
+HOT bool add_to_recent(struct agent_thread *thread, const struct line_tracker *lines,
+		       const struct logged_access *access)
+{
+	struct line_use *use = &uses_of(lines)[*recent_slot(lines, access->address)];
+	if (!is_use_of(use, access, lines->thread))
+		return false;
+	add_and_claim(thread, use, access, 1);
+	return true;
+}
+
 HOT void add_access(struct agent_thread *thread, const struct logged_access *access, uint64_t count,
-		    uint64_t after, uint64_t by)
+		    uint64_t now)
 {
 	struct line_tracker *lines = &thread->lines;
-	if (access->base & BASE_OF_MAPPING ||
-	    (lines->count == lines->capacity && !make_room(thread)))
+	if (lines->count == lines->capacity && !make_room(thread))
 		return;
 	uint32_t *slot = slot_of_use(lines, access, lines->thread);
 	if (!*slot) {
 		uses_of(lines)[lines->count] =
 			(struct line_use){ access->address, access->base, access->serial,
-					   lines->thread, .first_used_by = by };
+					   lines->thread, .first_used_by = now };
 		store_release(&lines->count, lines->count + 1);
-		*slot = lines->count;
+		*slot = tag_of(hash_of(access, lines->thread)) | lines->count;
 	}
-	struct line_use *use = &uses_of(lines)[*slot - 1];
-	bool was_busy = is_busy(use);
-	if ((add_to_use(use, access, count, after) || !was_busy) && is_busy(use))
-		claim_line(thread, use);
+	uint32_t position = (*slot & POSITION_MASK) - 1;
+	*recent_slot(lines, access->address) = position;
+	add_and_claim(thread, &uses_of(lines)[position], access, count);
 }
 
 // A forked child inherits its parent's sums, which it must not report.
@@ -207,29 +257,47 @@ static void forget_parent(struct line_tracker *lines)
 	store_release(&lines->seed, agent.generation.seed);
 }
 
+// Adds the accesses of recent uses, and moves the others to the front of the log. Returns how many
+// those are.
+static uint64_t sum_recent(struct agent_thread *thread, uint64_t count)
+{
+	struct line_tracker *lines = &thread->lines;
+	uint64_t left = 0;
+	for (const struct logged_access *access = lines->log; access < lines->log + count;
+	     access++) {
+		if (access->base & BASE_OF_MAPPING || add_to_recent(thread, lines, access))
+			continue;
+		__builtin_prefetch(index_slot(lines, hash_of(access, lines->thread)));
+		lines->log[left++] = *access;
+	}
+	return left;
+}
+
 // In a table that outgrows the caches, the log's misses can all be under way at once.
 static void prefetch_uses(const struct line_tracker *lines, uint64_t count)
 {
 	for (uint64_t i = 0; i < count; i++) {
-		if (lines->log[i].base & BASE_OF_MAPPING)
-			continue;
-		uint32_t position = *index_slot(lines, hash_of(&lines->log[i], lines->thread));
-		__builtin_prefetch(&uses_of(lines)[position - (position != 0)]);
-		__builtin_prefetch((const char *)&uses_of(lines)[position] - 1);
+		uint64_t hash = hash_of(&lines->log[i], lines->thread);
+		uint32_t position = *next_candidate(lines, &hash, tag_of(hash)) & POSITION_MASK;
+		const struct line_use *use = &uses_of(lines)[position - (position != 0)];
+		__builtin_prefetch(use);
+		__builtin_prefetch(&use->last_stored_after);
 	}
 }
 
 void sum_log(struct agent_thread *thread)
 {
+	enum { CACHED_USES = 1 << 12 };
 	struct line_tracker *lines = &thread->lines;
 	uint64_t count = lines->log_used / sizeof(*lines->log), now = ordered_ticks();
 	bool ran_down = run_strings_up();
 	forget_parent(lines);
 	lines->log_used = 0;
+	count = lines->capacity || make_room(thread) ? sum_recent(thread, count) : 0;
 	if (lines->capacity > CACHED_USES)
 		prefetch_uses(lines, count);
 	for (uint64_t i = 0; i < count; i++)
-		add_access(thread, &lines->log[i], 1, lines->log_began, now);
+		add_access(thread, &lines->log[i], 1, now);
 	lines->log_began = now;
 	restore_direction(ran_down);
 }
@@ -242,7 +310,7 @@ void count_lines(struct agent_thread *thread, struct logged_access access, uint6
 	while (count && !(access.base & BASE_OF_MAPPING)) {
 		uint64_t room = (LINE_SIZE - access.address % LINE_SIZE + width - 1) / width;
 		uint64_t here = room < count ? room : count;
-		add_access(thread, &access, here, thread->lines.log_began, now);
+		add_access(thread, &access, here, now);
 		access.address += here * width;
 		count -= here;
 	}
