@@ -147,10 +147,13 @@ static bool looks_wrong(struct recorder *recorder, uint64_t block, enum allocato
 {
 	uint64_t *entry = recent_entry(recorder, block), before = *entry;
 	*entry = block | (uint64_t)FREED << STATE_SHIFT;
-	if ((before ^ block) << (64 - STATE_SHIFT))
-		return block % 8 != 0;
-	return before >> STATE_SHIFT != family && before >> STATE_SHIFT != FAMILY_ANY &&
-	       (family != FAMILY_ANY || before >> STATE_SHIFT == FREED);
+	// Whether the entry is this block's is a matter of chance, so no branch may depend on it.
+	uint64_t is_same = -(uint64_t)((before ^ block) << (64 - STATE_SHIFT) == 0);
+	uint64_t state = ((before >> STATE_SHIFT ^ family) & is_same) ^ family;
+	__asm__("" : "+r"(state));
+	if (__builtin_expect(state == family, true))
+		return block % 8 && !is_same;
+	return state != FAMILY_ANY && (family != FAMILY_ANY || state == FREED);
 }
 
 static __attribute__((cold, noinline)) void write_inner_block(struct recorder *recorder)

@@ -6,7 +6,7 @@
 enum { PREFETCH_DISTANCE = 8, NANOSECONDS_PER_BIRTH = 1000 };
 
 // Below these counts, prefetching costs more than it saves.
-enum { CACHED_RUNS = 1 << 17, CACHED_OWNERS = 1 << 14 };
+enum { CACHED_RUNS = 1 << 13, CACHED_OWNERS = 1 << 14 };
 
 // No user address of x86-64 is this high, even with five levels of page tables.
 #define ADDRESS_LIMIT (UINT64_C(1) << 56)
@@ -379,21 +379,38 @@ static bool check_calls(const struct heap *heap, const struct call_batch *batch,
 	return true;
 }
 
-// Returns whether the tables have outgrown the processor's caches.
-static inline bool is_large(const struct heap *heap)
-{
-	return heap->blocks.packed.runs.count > CACHED_RUNS || heap->owners->len > CACHED_OWNERS;
-}
-
-// Prefetches in two steps, since it takes a call's site to find its owner.
-__attribute__((always_inline)) static inline void prefetch(const struct heap *heap,
-							   const struct call *call)
+// A new block mostly lies beside the last, or where one has just been freed. A free may be
+// anywhere.
+__attribute__((always_inline)) static inline void prefetch_block(const struct heap *heap,
+								 const struct call *call)
 {
 	const struct call *near = call + PREFETCH_DISTANCE, *far = near + PREFETCH_DISTANCE;
-	address_map_prefetch(&heap->blocks.packed, far->result ?: far->pointer,
-			     near->result ?: near->pointer);
+	address_map_prefetch(&heap->blocks.packed, far->pointer, near->pointer);
+}
+
+// It takes two steps, since a call's site leads to its owner.
+__attribute__((always_inline)) static inline void prefetch_owner(const struct heap *heap,
+								 const struct call *call)
+{
+	const struct call *near = call + PREFETCH_DISTANCE, *far = near + PREFETCH_DISTANCE;
 	__builtin_prefetch(heap_site(heap, far->site));
 	__builtin_prefetch(heap_owner(heap, heap_site(heap, near->site)->last_owner));
+}
+
+// Returns whether the batch frees blocks all over a heap that has outgrown the processor's caches.
+static bool frees_far_apart(const struct heap *heap, const struct call_batch *batch)
+{
+	enum { SAMPLE = 32, NEARBY = 1 << 16 };
+	if (heap->blocks.packed.runs.count <= CACHED_RUNS)
+		return false;
+	unsigned leaps = 0;
+	uint64_t last = 0;
+	for (size_t i = 0; i < MIN(batch->count, SAMPLE); i++) {
+		uint64_t address = batch->calls[i].pointer ?: batch->calls[i].result;
+		leaps += batch->calls[i].pointer && address - last + NEARBY > 2 * NEARBY;
+		last = address;
+	}
+	return leaps > SAMPLE / 4;
 }
 
 bool heap_apply_calls(struct heap *heap, const struct call_batch *batch, GError **error)
@@ -404,10 +421,14 @@ bool heap_apply_calls(struct heap *heap, const struct call_batch *batch, GError 
 		return true;
 	g_clear_pointer(&heap->verdict, verdict_free);
 	const struct call *end = batch->calls + batch->count;
-	bool may_be_fast = has_fast_paths(heap), prefetches = is_large(heap);
+	bool may_be_fast = has_fast_paths(heap);
+	bool has_far_blocks = frees_far_apart(heap, batch);
+	bool has_many_owners = heap->owners->len > CACHED_OWNERS;
 	for (const struct call *call = batch->calls; call < end; call++) {
-		if (prefetches && end - call > 2 * PREFETCH_DISTANCE)
-			prefetch(heap, call);
+		if (has_far_blocks && end - call > 2 * PREFETCH_DISTANCE)
+			prefetch_block(heap, call);
+		if (has_many_owners && end - call > 2 * PREFETCH_DISTANCE)
+			prefetch_owner(heap, call);
 		if (G_UNLIKELY(call->time >= heap->history.span_end))
 			heap_advance(heap, call->time);
 		heap->call = call;
