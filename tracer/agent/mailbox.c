@@ -5,14 +5,15 @@
 #include "tracer/agent/agent.h"
 #include "tracer/protocol/doorbell.h"
 
-enum { POLLS = 4000 };
+enum { POLLS = 4000, POLLS_IN_QUEUE = 400 };
 
 static struct channel_file_header *file_header(void)
 {
 	return pointer_to(agent_base() + CHANNEL_FILE_OFFSET);
 }
 
-static void sound_bell(struct bell *bell, bool urgently)
+// Returns what the listener was doing.
+static enum bell_watch sound_bell(struct bell *bell, bool urgently)
 {
 	__atomic_add_fetch(&bell->count, 1, __ATOMIC_SEQ_CST);
 	uint32_t watch = __atomic_load_n(&bell->watched, __ATOMIC_SEQ_CST);
@@ -22,6 +23,7 @@ static void sound_bell(struct bell *bell, bool urgently)
 		kernel_call(SYS_futex, (uintptr_t)&bell->watched, FUTEX_WAKE, 1, 0);
 	else if (urgently || watch != BELL_POLLED)
 		kernel_call(SYS_futex, (uintptr_t)&bell->count, FUTEX_WAKE, 1, 0);
+	return watch;
 }
 
 static void doze(uint32_t *word, uint32_t value)
@@ -44,21 +46,38 @@ static bool is_worth_polling(const struct mailbox *mailbox)
 	       mailbox->processor != load_acquire(&file_header()->supervisor_processor);
 }
 
-static void announce(const struct ring_writer *writer, bool urgently)
+static enum bell_watch announce(const struct ring_writer *writer, bool urgently)
 {
 	flag_request(file_header(), writer->channel_number);
-	sound_bell(&file_header()->requests, urgently);
+	return sound_bell(&file_header()->requests, urgently);
+}
+
+static bool is_in_queue(const struct ring_writer *writer)
+{
+	uint32_t bit = writer->channel_number % ASKING_BITS;
+	return load_acquire(&file_header()->asking[bit / 64]) >> bit % 64 & 1;
+}
+
+// While the supervisor serves others, they need this processor more than we do.
+static bool poll_for_answer(const struct ring_writer *writer, enum bell_watch watch)
+{
+	const struct mailbox *mailbox = &writer->channel->mailbox;
+	for (uint32_t i = 0; i < POLLS && watch != BELL_UNWATCHED && is_worth_polling(mailbox);
+	     i++) {
+		if (load_acquire(&mailbox->state) == MAILBOX_IDLE)
+			return true;
+		if (i == POLLS_IN_QUEUE && watch == BELL_POLLED && is_in_queue(writer))
+			break;
+		__builtin_ia32_pause();
+	}
+	return false;
 }
 
 static bool await_answer(const struct ring_writer *writer)
 {
 	struct mailbox *mailbox = &writer->channel->mailbox;
-	announce(writer, false);
-	for (uint32_t i = 0; i < POLLS && is_worth_polling(mailbox); i++) {
-		if (load_acquire(&mailbox->state) == MAILBOX_IDLE)
-			return true;
-		__builtin_ia32_pause();
-	}
+	if (poll_for_answer(writer, announce(writer, false)))
+		return true;
 	uint32_t expected = MAILBOX_ASKED;
 	__atomic_compare_exchange_n(&mailbox->state, &expected, MAILBOX_ASLEEP, false,
 				    __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
