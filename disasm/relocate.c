@@ -39,22 +39,46 @@ enum gpr spare_base(const struct insn *insn)
 	return named & 1U << GPR_RDI ? GPR_RBP : GPR_RDI;
 }
 
+// A new REX prefix would turn ah, ch, dh and bh into other registers.
+bool takes_high_base(const struct insn *insn)
+{
+	if (insn->encoding != ENCODING_LEGACY)
+		return insn->encoding != ENCODING_VEX2;
+	return has_rex(insn) || insn->memory[0].width != 1 || reg_field(insn) < 4 ||
+	       insn->immediate_offset < insn->length;
+}
+
+bool has_low_address(const struct insn *insn)
+{
+	return is_rip_relative(insn) && (uint64_t)insn->memory[0].displacement <= INT32_MAX &&
+	       insn->memory[0].segment == SEGMENT_NONE && insn->length < INSN_MAX_LENGTH;
+}
+
 void emit_rebased(struct code *code, const struct insn *insn, enum gpr base)
 {
+	enum { REX = 0x40, MODRM_SIB = 4, SIB_ABSOLUTE = 0x25, MODRM_SHORT_DISPLACEMENT = 0x40 };
+	bool is_high = base >= GPR_R8 && base < GPR_COUNT;
 	for (unsigned i = 0; i < insn->prefix_length; i++) {
 		if (insn->bytes[i] != 0x65 && insn->bytes[i] != 0x67)
 			emit_integer(code, insn->bytes[i], 1);
 	}
+	if (is_high && insn->encoding == ENCODING_LEGACY && !has_rex(insn))
+		emit_integer(code, REX | 1, 1);
 	uint8_t *head = code->next;
 	emit_bytes(code, insn->bytes + insn->prefix_length,
 		   insn->modrm_offset - insn->prefix_length);
-	// The bits that extend the index and the base are cleared; all but REX store them inverted.
+	// The bits that extend the index and the base are set anew; all but REX store them
+	// inverted.
 	if (has_rex(insn))
-		head[0] &= ~3;
+		head[0] = (head[0] & ~3) | is_high;
 	else if (insn->encoding != ENCODING_LEGACY && insn->encoding != ENCODING_VEX2)
-		head[1] |= 0x60;
-	// A displacement byte of zero follows.
-	emit_integer(code, 0x40 | reg_field(insn) << 3 | base, 2);
+		head[1] = (head[1] | 0x60) & ~(is_high << 5);
+	if (base == GPR_NONE) {
+		emit_integer(code, SIB_ABSOLUTE << 8 | reg_field(insn) << 3 | MODRM_SIB, 2);
+		emit_integer(code, insn->memory[0].displacement, sizeof(int32_t));
+	} else {
+		emit_integer(code, MODRM_SHORT_DISPLACEMENT | reg_field(insn) << 3 | (base & 7), 2);
+	}
 	emit_bytes(code, insn->bytes + insn->immediate_offset,
 		   insn->length - insn->immediate_offset);
 }
@@ -111,7 +135,7 @@ int32_t constant_step(const struct insn *insn)
 	unsigned digit = reg_field(insn);
 	if (opcode == 0xff)
 		return (digit == INCREMENT) - (digit == DECREMENT);
-	int32_t amount = (int8_t)insn->bytes[3];
+	int32_t amount = (insn->bytes[3] ^ 0x80) - 0x80; // It is sign-extended.
 	return opcode != 0x83 ? 0 : digit == ADD ? amount : digit == SUBTRACT ? -amount : 0;
 }
 

@@ -19,7 +19,13 @@ void emit_copy(struct code *code, const struct insn *insn);
 // Returns a register that emit_rebased() can use: `insn` names it in its address at most.
 enum gpr spare_base(const struct insn *insn);
 
-// Copies `insn` with its ModRM operand, segment included, replaced by (%base).
+// Returns whether a RIP-relative instruction can be given one of r8-r15 as its base.
+bool takes_high_base(const struct insn *insn);
+// Returns whether it can do without a base.
+bool has_low_address(const struct insn *insn);
+
+// Copies `insn` with its ModRM operand, segment included, replaced by (%base), or with GPR_NONE by
+// its own low address.
 void emit_rebased(struct code *code, const struct insn *insn, enum gpr base);
 
 // Copies loop or jrcxz, and returns the displacement for aim_short().

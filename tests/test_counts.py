@@ -95,7 +95,8 @@ def test_counts_equal_single_stepping(group, feature):
 def random_program(seed, directory):
     source = directory / f"random{seed}.s"
     source.write_text(random_code.assembly(seed, "bmi2" in CPU_FEATURES))
-    return build("random_driver.c", source)
+    # Globals at low addresses are reached in another way.
+    return build("random_driver.c", source, *(["-no-pie"] if seed % 2 == 0 else []))
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,15 @@ HAS_BMI = "bmi2" in Path("/proc/cpuinfo").read_text().split()
 SEQUENCES = 8
 
 
+def counts_of(process):
+    by_instruction = {
+        process.frames[each["frame"]]["offset"]: (each["loads"], each["stores"])
+        for each in process["accessors"]
+        if (process.frames[each["frame"]]["function"] or "").startswith("sequence")
+    }
+    return process.site("make_arena")["totals"], by_instruction
+
+
 def sweep(seed, directory, *options):
     """For each sequence: its states, how many of them a handler saw, and the number of signals."""
     source = directory / f"random{seed}.s"
@@ -21,8 +30,8 @@ def sweep(seed, directory, *options):
     if calm.status == UNSUPPORTED:
         pytest.skip(calm.stdout.strip())
     assert calm.status == interrupted.status == 0, interrupted.stdout
-    expected, found = (each.process.site("make_arena")["totals"] for each in [calm, interrupted])
-    assert found == expected and expected["loads"]
+    expected, found = (counts_of(each.process) for each in [calm, interrupted])
+    assert found == expected and expected[0]["loads"] and (options or expected[1])
     return [tuple(map(int, line.split())) for line in interrupted.stdout.splitlines()]
 
 

@@ -96,6 +96,17 @@ bool module_has_section(const struct module *module, const char *name)
 }
 
 // The section may be huge, so it is read in steps and not kept.
+bool module_is_plt(const struct module *module, uint64_t offset)
+{
+	static const char *const names[] = { ".plt", ".plt.sec", ".plt.got" };
+	for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
+		const Elf64_Shdr *header = elf64_getshdr(elf_file_section(module->file, names[i]));
+		if (header && offset - header->sh_addr < header->sh_size)
+			return true;
+	}
+	return false;
+}
+
 bool module_has_constant(const struct module *module, const char *text)
 {
 	enum { STEP = 64 << 10 };

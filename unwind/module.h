@@ -22,6 +22,8 @@ const char *module_path(const struct module *module);
 const char *module_build_id(const struct module *module); // It is in hex, or "".
 const char *module_soname(const struct module *module); // It may be "".
 bool module_has_section(const struct module *module, const char *name);
+// Returns whether `offset` lies in one of the sections of the PLT.
+bool module_is_plt(const struct module *module, uint64_t offset);
 // Returns whether `text` occurs in .rodata.
 bool module_has_constant(const struct module *module, const char *text);
 

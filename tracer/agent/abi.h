@@ -336,7 +336,7 @@ struct agent {
 	uint64_t first_thread;
 	uint64_t threads_end;
 	uint64_t thread_stride;
-	uint64_t jumps_address;
+	uint64_t jumps_in_words; // The address of `jumps`, divided by 8.
 	uint64_t clone_returns[CLONE_STUB_COUNT]; // The pc that follows each stub's call.
 	uint32_t clone_stubs_used;
 	uint64_t memo_seed; // Changing it voids what threads remember of stacks.
@@ -467,7 +467,7 @@ CHECK_OFFSET(agent, threads_by_fs_address, AGENT_THREADS_BY_FS);
 CHECK_OFFSET(agent, first_thread, AGENT_FIRST_THREAD);
 CHECK_OFFSET(agent, threads_end, AGENT_THREADS_END);
 CHECK_OFFSET(agent, thread_stride, AGENT_THREAD_STRIDE);
-CHECK_OFFSET(agent, jumps_address, AGENT_JUMPS_ADDRESS);
+CHECK_OFFSET(agent, jumps_in_words, AGENT_JUMPS_IN_WORDS);
 CHECK_OFFSET(agent, clone_returns, AGENT_CLONE_RETURNS);
 CHECK_OFFSET(agent_thread, owed_mask, THREAD_OWED_MASK);
 CHECK_OFFSET(agent_thread, program_gs, THREAD_PROGRAM_GS);

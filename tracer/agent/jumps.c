@@ -40,7 +40,7 @@ void forget_jumps(void)
 	}
 	if (!agent.owns_gs)
 		return;
-	agent.jumps_address = (uintptr_t)agent.jumps;
+	agent.jumps_in_words = (uintptr_t)agent.jumps / sizeof(*agent.jumps);
 	agent.jump_trampoline = trampoline_address(TO_JUMP);
 	for (size_t i = 0; i < LENGTH_OF(agent.jumps); i++)
 		__atomic_store_n(&agent.jumps[i], agent.jump_trampoline, __ATOMIC_RELAXED);

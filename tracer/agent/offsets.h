@@ -10,7 +10,7 @@
 #define AGENT_FIRST_THREAD 0x1010
 #define AGENT_THREADS_END 0x1018
 #define AGENT_THREAD_STRIDE 0x1020
-#define AGENT_JUMPS_ADDRESS 0x1028
+#define AGENT_JUMPS_IN_WORDS 0x1028
 #define AGENT_CLONE_RETURNS 0x1030
 
 // struct agent_thread ends at the thread's GS base, and the agent's stack with it. Once the

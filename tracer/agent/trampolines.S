@@ -378,9 +378,8 @@ quick_return:
 	mov OLD_R11, %rax
 	save R11, %rax
 	movzwl ARGUMENT, %eax
-	shl $3, %eax
-	add AGENT(AGENT_JUMPS_ADDRESS), %rax
-	mov (%rax), %rax
+	add AGENT(AGENT_JUMPS_IN_WORDS), %rax
+	mov (, %rax, 8), %rax
 	mov %rax, ARGUMENT
 	mov -TAG_DISTANCE(%rax), %rax
 	cmp RETURN_ADDRESS, %rax

@@ -112,9 +112,30 @@ static bool follows_stack_addition(const struct unit *unit, const struct node *n
 	return false;
 }
 
+// Nor can those from working out a jump's target, as a switch does.
+static bool follows_target_arithmetic(const struct unit *unit, const struct node *node)
+{
+	if (node->insn.memory_count || node->is_label || !continues_run(unit, node))
+		return false;
+	const struct insn *before = &node[-1].insn;
+	return before->kills_flags &&
+	       (before->low_written | before->high_written) == 1 << node->insn.reg;
+}
+
+// An entry of the PLT passes no flags on, since the loader changes them when it binds the symbol.
+static bool is_plt_jump(const struct unit *unit, const struct node *node)
+{
+	const struct region *region = unit->region;
+	return is_rip_relative(&node->insn) && unit->node_count <= 2 && region->module &&
+	       !region->can_change &&
+	       module_is_plt(region->module, node->insn.address - region->bias);
+}
+
 bool transfer_keeps_flags(const struct unit *unit, const struct node *node)
 {
 	if (node->insn.flow == FLOW_RETURN)
 		return !follows_stack_addition(unit, node) || flags_are_live(unit, node);
-	return !is_call(node) || flags_are_live(unit, node);
+	if (is_call(node))
+		return flags_are_live(unit, node);
+	return !follows_target_arithmetic(unit, node) && !is_plt_jump(unit, node);
 }

@@ -9,13 +9,13 @@ enum { MAX_SPAN = 511, MAX_DISPLACEMENT = 1 << 30 };
 // Only the first and the last value of a block have these flags.
 enum { SHADOW_END_FLAGS = SHADOW_FLAGS >> 1 };
 
-struct member {
+struct group_member {
 	struct node *node;
 	int64_t displacement; // From the registers as they are before the first member.
 };
 
 struct probe_group {
-	struct member members[GROUP_WINDOW];
+	struct group_member members[GROUP_WINDOW];
 	unsigned count;
 	int64_t low;
 	int64_t high;
@@ -43,7 +43,7 @@ static void offer_member(struct probe_group *group, struct node *node, int64_t d
 	int64_t low = MIN(group->low, displacement), high = MAX(group->high, displacement);
 	if (high - low > MAX_SPAN || ABS(displacement) >= MAX_DISPLACEMENT)
 		return;
-	group->members[group->count++] = (struct member){ node, displacement };
+	group->members[group->count++] = (struct group_member){ node, displacement };
 	group->low = low;
 	group->high = high;
 }
@@ -153,7 +153,7 @@ static uint64_t inner_distances(const struct probe_group *group)
 {
 	int64_t span = group->high - group->low;
 	uint64_t distances = 0;
-	for (const struct member *each = group->members; each < group->members + group->count;
+	for (const struct group_member *each = group->members; each < group->members + group->count;
 	     each++) {
 		int64_t bytes = group->high - each->displacement;
 		for (int64_t distance = bytes / 8; distance <= (bytes + 7) / 8; distance++) {

@@ -65,17 +65,14 @@ void program_stale_exit(struct unit *unit, uint64_t tagged_pc)
 	memcpy(argument, &offset, sizeof(offset));
 }
 
-// Writes the program's register `reg` with what `opcode` makes of `source`.
-static void emit_load(struct unit *unit, const struct node *node, enum opcode opcode,
-		      struct memory_operand source)
+// Returns which of the high registers must hold the program's values before it runs.
+static unsigned registers_read(const struct insn *insn)
 {
-	emit_memory(&unit->out->code, opcode, node->insn.reg, source);
-	store_program_registers(unit->out, 1U << node->insn.reg,
-				tag_from(node, insn_end(&node->insn)));
+	return insn->high_used & ~(insn->overwrites ? insn->high_written : 0);
 }
 
-// An operand that is relative to the program's GS, or to its RIP, which is out of reach, gets a
-// borrowed base:
+// An operand that is relative to the program's GS, or to its RIP, which is out of reach, gets r11
+// as its base. Failing that, it borrows one:
 //
 //	(the operand's address goes to r11)
 //	mov	%rsi, %r10			# Any register that the instruction leaves alone.
@@ -92,10 +89,14 @@ static void emit_with_new_base(struct unit *unit, const struct node *node)
 		store_program_registers(out, 1U << insn->reg, next);
 		return;
 	}
-	emit_operand_address(out, insn, insn->memory[0]);
-	if (insn->special == SPECIAL_LOAD) {
-		emit_load(unit, node, insn->reg_width == 8 ? OP_LOAD : OP_LOAD32,
-			  based(GPR_R11, 0));
+	unsigned read = registers_read(insn);
+	bool is_low = has_low_address(insn);
+	if (!is_low)
+		emit_operand_address(out, insn, insn->memory[0]);
+	if (is_low || (is_rip_relative(insn) && takes_high_base(insn) && !(read & R11_BIT))) {
+		load_program_registers(out, read);
+		emit_rebased(&out->code, insn, is_low ? GPR_NONE : GPR_R11);
+		store_program_registers(out, insn->high_written, next);
 		return;
 	}
 	enum gpr base = spare_base(insn);
@@ -159,12 +160,13 @@ static void emit_plain(struct unit *unit, const struct node *node)
 	struct output *out = unit->out;
 	struct memory_operand program_gs = thread_field(THREAD_FIELD(program_gs));
 	unsigned held = unit->held_registers, unsaved = unit->unsaved_registers,
-		 read = insn->high_used & ~(insn->overwrites ? insn->high_written : 0);
+		 read = registers_read(insn);
 	unit->held_registers = unit->unsaved_registers = 0;
 	if (insn->special == SPECIAL_NOP)
 		return;
 	if (insn->special == SPECIAL_READ_GS_BASE) {
-		emit_load(unit, node, OP_LOAD, program_gs);
+		emit_memory(&out->code, OP_LOAD, insn->reg, program_gs);
+		store_program_registers(out, 1U << insn->reg, tag_from(node, insn_end(insn)));
 		return;
 	}
 	if (unsaved)

@@ -1,6 +1,5 @@
-// Emits calls, returns and indirect jumps. In the listings, `jumps`, `jumps_address` and `miss` are
-// the agent's table of jumps, its address, and the address of the trampoline for a pc that it
-// lacks.
+// Emits calls, returns and indirect jumps. In the listings, `jumps` is the agent's table of jumps,
+// and `miss` holds the address of the trampoline for a pc that it lacks.
 #include "tracer/supervisor/translate/transfer.h"
 
 #include "tracer/supervisor/translate/liveness.h"
@@ -32,18 +31,16 @@ static void emit_slot_number(struct code *code, enum gpr to, bool is_return)
 // The next two look-ups turn the pc in r10 into its entry, or else the agent's trampoline, in r11.
 
 //	(the slot's number goes to r11)
-//	shl	$3, %r11d
-//	add	jumps_address(%rip), %r11
-//	mov	(%r11), %r11
+//	add	jumps_in_words(%rip), %r11
+//	mov	(,%r11,8), %r11
 //	cmp	-13(%r11), %r10			# The tag.
 //	cmovne	miss(%rip), %r11
 static void emit_quick_lookup(struct output *out, bool is_return)
 {
 	struct code *code = &out->code;
 	emit_slot_number(code, GPR_R11, is_return);
-	emit_with_byte(code, OP_SHIFT_LEFT32, GPR_R11, 3);
-	emit_memory(code, OP_ADD, GPR_R11, AGENT_FIELD(out, jumps_address));
-	emit_memory(code, OP_LOAD, GPR_R11, based(GPR_R11, 0));
+	emit_memory(code, OP_ADD, GPR_R11, AGENT_FIELD(out, jumps_in_words));
+	emit_memory(code, OP_LOAD, GPR_R11, indexed(GPR_NONE, GPR_R11, 8, 0));
 	emit_memory(code, OP_COMPARE, GPR_R10, based(GPR_R11, -TAG_DISTANCE));
 	emit_memory(code, OP_LOAD_IF_NOT_ZERO, GPR_R11, AGENT_FIELD(out, jump_trampoline));
 }
@@ -112,7 +109,9 @@ static void load_target(struct unit *unit, const struct node *node)
 	} else {
 		emit_probes(unit, node, is_call(node) || insn->high_used & R11_BIT);
 		load_program_registers(unit->out, insn->high_used);
-		if (is_rip_relative(insn)) {
+		if (has_low_address(insn)) {
+			source.base = GPR_NONE;
+		} else if (is_rip_relative(insn)) {
 			emit_constant(code, GPR_R10, source.displacement);
 			source = based(GPR_R10, 0);
 		}
