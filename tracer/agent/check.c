@@ -11,7 +11,7 @@ static bool may_be_owned(const struct agent_thread *thread, const struct checked
 	       (place->is_in_libc ||
 		(agent.checks.has_unpadded_blocks &&
 		 !(find_nearest_block(thread, address - BLOCK_PADDING / 2, &below) &&
-		   address - below.block.address < below.block.size + BLOCK_PADDING)));
+		   address - below.block.address < padded_size(below.block.size))));
 }
 
 // Returns the first byte of the range that no program may touch, or 0. Poison that belongs to no
@@ -146,7 +146,9 @@ void check_instruction(struct agent_thread *thread, const struct checked_insn *i
 		if (operand->index < GPR_COUNT)
 			address += thread->registers[operand->index] * operand->scale;
 		address = insn->address32 ? (uint32_t)address : address;
-		if (is_partial_load(thread, operand, address))
+		place.pc = insn->pc + insn->distances[i];
+		if (!find_poison(thread, address, operand->width) ||
+		    is_partial_load(thread, operand, address))
 			continue;
 		unsigned width = insn->masked_width ?: operand->width;
 		for (unsigned at = 0; at < operand->width; at += width) {

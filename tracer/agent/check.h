@@ -19,6 +19,8 @@ void stamp_block(struct agent_thread *thread, uint64_t address, union stamp allo
 // `freed` must stay in place until the block is forgotten.
 void poison_block(struct agent_thread *thread, const struct freed_block *freed);
 void forget_block(struct agent_thread *thread, uint64_t address);
+// Fetches the parts of the shadow that a block's end or next beginning needs.
+void prefetch_block(const struct agent_thread *thread, uint64_t address);
 // These return false if no block begins at `address`, or none is around or beside it.
 bool find_block(const struct agent_thread *thread, uint64_t address, struct known_block *ret);
 bool find_nearest_block(const struct agent_thread *thread, uint64_t address,
@@ -31,6 +33,8 @@ struct freed_block *quarantine(struct agent_thread *thread, const struct freed_b
 			       uint64_t free);
 // Returns a block that is due to be freed, or 0. A thread asks until it gets none.
 uint64_t leave_quarantine(struct agent_thread *thread, bool is_first, uint64_t *ret_free);
+// Returns a padded block of the allocator that has the function `free`, or 0.
+uint64_t take_reusable_block(struct agent_thread *thread, uint64_t size, uint64_t free);
 
 // guarded_calls.c
 

@@ -9,11 +9,18 @@
 
 // In this mode the shadow's directory leads to a bitmap, with a bit for each byte of its 4 GiB.
 // The bit is set if the byte is poisoned: in a freed block, or beside a block. A probe reads 8
-// bytes of the bitmap, which cover PROBE_REACH bytes from any address.
-enum { PROBE_REACH = 56 };
+// bytes of the bitmap from an even place, which cover PROBE_REACH bytes from any address.
+enum { PROBE_UNIT = 16, PROBE_REACH = 64 - PROBE_UNIT };
 
-// Each block is made this much longer. With glibc's header, neighbours then lie as far apart as
-// under memcheck. Nothing is added in front, so the program's pointers stay the allocator's own.
+// One addition of this both indexes the bitmap and tells by the sign that there is one.
+static inline uint64_t directory_entry_of(uint64_t bitmap)
+{
+	return bitmap ? bitmap / 2 | UINT64_C(1) << 63 : 0;
+}
+
+// Each block is made at least this much longer. With glibc's header, neighbours then lie as far
+// apart as under memcheck. Nothing is added in front, so the program's pointers stay the
+// allocator's own.
 enum { BLOCK_PADDING = 56 };
 
 // What a hook does about its call.
@@ -38,7 +45,10 @@ struct call_guard {
 	bool frees_empty; // realloc(p, 0) gives no block.
 };
 
-// An instruction whose probe has met poison, or the entry of a routine.
+enum { MAX_CHECKED_OPERANDS = 8 };
+
+// What a probe stands for: the entry of a routine, or the operands of an instruction and of a few
+// that follow it. Their addresses are in terms of the registers before the first.
 struct checked_insn {
 	uint64_t pc;
 	uint32_t continuation;
@@ -49,7 +59,9 @@ struct checked_insn {
 	bool has_mask_register : 1;
 	bool address32 : 1;
 	bool is_in_libc : 1;
-	struct memory_operand memory[2]; // The cache holds only the first `memory_count`.
+	uint8_t distances[MAX_CHECKED_OPERANDS]; // From `pc` to the instruction of each operand.
+	struct memory_operand
+		memory[MAX_CHECKED_OPERANDS]; // The cache holds only the first `memory_count`.
 };
 
 // Added to the offset of a checked_insn, which takes a counted_insn's way into the agent.
@@ -99,8 +111,30 @@ struct known_block {
 	bool is_freed;
 };
 
+// Small blocks that have served their time are handed out again without the allocator. All those of
+// a class have room for its largest size.
+enum { CLASS_STEP = 16, CLASS_COUNT = 65, REUSABLE_PER_CLASS = 63 };
+
+static inline uint64_t class_of(uint64_t size)
+{
+	return (size + CLASS_STEP - 1) / CLASS_STEP;
+}
+
+static inline uint64_t padded_size(uint64_t size)
+{
+	return class_of(size) * CLASS_STEP + BLOCK_PADDING;
+}
+
+struct reusable_blocks {
+	uint64_t free; // These two are as in the batches that the blocks came from.
+	uint32_t unloads;
+	uint32_t bytes;
+	uint8_t counts[CLASS_COUNT];
+	uint64_t addresses[CLASS_COUNT][REUSABLE_PER_CLASS];
+};
+
 struct thread_checks {
-	uint64_t low_bits[PROBE_REACH + 8]; // Probes take their masks from here.
+	uint64_t low_bits[64]; // Probes take their masks from here.
 	uint32_t id; // The thread's, in the trace.
 	bool has_joined;
 	struct freed_batch *filling;
@@ -116,4 +150,5 @@ struct thread_checks {
 		uint64_t return_address;
 		uint64_t blocks[2]; // That were read and written.
 	} reported;
+	struct reusable_blocks reusable;
 };

@@ -90,12 +90,6 @@ static unsigned run(struct agent_thread *thread, uint64_t function)
 	return agent.supervised ? how : go_native(thread, function);
 }
 
-static unsigned answer(struct agent_thread *thread, uint64_t result)
-{
-	thread->registers[GPR_RAX] = result;
-	return on_inner_return(thread, peek(thread->registers[GPR_RSP]));
-}
-
 HOT union stamp stamp_of(const struct agent_thread *thread, uint32_t site)
 {
 	union stamp stamp = { .site_plus_one = site + 1, thread->checks.id, agent.checks.forks };
@@ -129,6 +123,30 @@ static void stamp_with_outermost(struct agent_thread *thread)
 		checks->unstamped_release->release = stamp;
 	checks->unstamped_block = 0;
 	checks->unstamped_release = NULL;
+}
+
+static unsigned finish_return(struct agent_thread *thread, uint64_t pc)
+{
+	struct call_stack *stack = &thread->recorder.stack;
+	// The end of an outermost free has nothing to record.
+	if (stack->depth == 1 && stack->calls[0].hook.kind == KIND_FREE && !stack->inner_block &&
+	    stack->calls[0].hook.family != FAMILY_POOL &&
+	    thread->registers[GPR_RSP] > stack->calls[0].stack_pointer) {
+		stack->depth = 0;
+		return go_to_caller(thread, pc);
+	}
+	record_return(&thread->recorder, pc, thread->registers);
+	if (!stack->depth)
+		stamp_with_outermost(thread);
+	return go_to_caller(thread, pc);
+}
+
+// Returns from the call without running it.
+static unsigned answer(struct agent_thread *thread, uint64_t result)
+{
+	thread->registers[GPR_RAX] = result;
+	thread->registers[GPR_RSP] += 8;
+	return finish_return(thread, peek(thread->registers[GPR_RSP] - 8));
 }
 
 // The thread's rsp is at the return address. This returns the function that frees a block from the
@@ -175,6 +193,7 @@ static unsigned guard_free(struct agent_thread *thread, const struct cached_hook
 {
 	uint64_t pointer = *argument(thread, &cached->hook, 0);
 	struct known_block known;
+	prefetch_block(thread, pointer);
 	if (find_block(thread, pointer, &known))
 		return known.is_freed ? answer(thread, 0)
 				      : retire_and_answer(thread, cached, &known.block);
@@ -216,12 +235,12 @@ HOT uint64_t requested_size(struct agent_thread *thread, const struct cached_hoo
 HOT void pad_request(struct agent_thread *thread, const struct hook *hook, uint64_t size)
 {
 	struct signature signature = signatures[hook->kind];
-	uint64_t padding = BLOCK_PADDING;
+	uint64_t padded = padded_size(size);
 	uint64_t alignment =
 		signature.alignment ? *argument(thread, hook, signature.alignment - 1) : 0;
 	if (alignment && alignment < HOPELESS_SIZE && size % alignment == 0)
-		padding = (padding + alignment - 1) / alignment * alignment;
-	*argument(thread, hook, signature.size - 1) = size + padding;
+		padded = (padded + alignment - 1) / alignment * alignment;
+	*argument(thread, hook, signature.size - 1) = padded;
 	if (signature.count)
 		*argument(thread, hook, signature.count - 1) = 1;
 }
@@ -248,6 +267,31 @@ static COLD unsigned run_unpadded(struct agent_thread *thread, const struct cach
 	return run_unchanged(thread, cached);
 }
 
+// The thread's rsp is at the return address.
+static void take_block(struct agent_thread *thread, const struct cached_hook *cached,
+		       uint64_t block, uint64_t size)
+{
+	if ((cached->hook.form & FORM_MASK) == FORM_SIZE_RETURNING)
+		thread->registers[GPR_RDX] = size;
+	begin_block(thread, block, size, cached->guard.front);
+	if (speaks_for_block(&thread->recorder.stack.calls[0].hook, false))
+		thread->checks.unstamped_block = block;
+	else
+		stamp_block(thread, block, stamp_of_call(thread, &cached->hook));
+}
+
+// The call is pushed only so that the hooks within it leave it alone.
+static COLD unsigned let_fail(struct agent_thread *thread, const struct cached_hook *cached)
+{
+	const struct hook *hook = &cached->hook;
+	if ((hook->form & FORM_MASK) == FORM_FREES_ON_FAILURE)
+		return run_unchanged(thread, cached);
+	if (signatures[hook->kind].resizes && (hook->form & FORM_MASK) != FORM_ARENA_FLAGS)
+		*argument(thread, hook, 0) = 0;
+	push_call(thread, cached, KIND_PADDING)->result_address = thread->registers[GPR_RDI];
+	return run(thread, hook->address);
+}
+
 static unsigned guard_allocation(struct agent_thread *thread, const struct cached_hook *cached)
 {
 	const struct hook *hook = &cached->hook;
@@ -255,10 +299,17 @@ static unsigned guard_allocation(struct agent_thread *thread, const struct cache
 	uint64_t pointer = signatures[hook->kind].resizes ? *argument(thread, hook, 0) : 0;
 	struct known_block old;
 	bool moves = pointer && find_block(thread, pointer, &old);
-	if (size >= HOPELESS_SIZE && (hook->form & FORM_MASK) == FORM_FREES_ON_FAILURE)
-		return run_unchanged(thread, cached);
-	if (size >= HOPELESS_SIZE || (pointer && !moves && !size))
+	if (size >= HOPELESS_SIZE)
+		return let_fail(thread, cached);
+	if (pointer && !moves && !size)
 		return run(thread, hook->address);
+	uint64_t reused = hook->address == cached->guard.malloc
+				  ? take_reusable_block(thread, size, cached->guard.free)
+				  : 0;
+	if (reused) {
+		take_block(thread, cached, reused, size);
+		return answer(thread, reused);
+	}
 	if (moves && !size && cached->guard.frees_empty)
 		return old.is_freed ? answer(thread, 0)
 				    : retire_and_answer(thread, cached, &old.block);
@@ -296,7 +347,7 @@ static COLD unsigned guard_string(struct agent_thread *thread, const struct cach
 	length -= length && !peek_byte(&thread->recorder, string + length - 1);
 	push_frame(thread, (struct sequel_frame){ (uintptr_t)after_move, string, length, true });
 	push_call(thread, cached, KIND_MOVING)->size = length + 1;
-	thread->registers[GPR_RDI] = length + 1 + BLOCK_PADDING;
+	thread->registers[GPR_RDI] = padded_size(length + 1);
 	return run(thread, cached->guard.malloc);
 }
 
@@ -358,19 +409,6 @@ static void copy_to_block(uint64_t block, struct sequel_frame frame)
 		*(char *)pointer_to(block) = '\0';
 }
 
-// The thread's rsp is at the return address.
-static void take_block(struct agent_thread *thread, const struct cached_hook *cached,
-		       uint64_t block, uint64_t size)
-{
-	if ((cached->hook.form & FORM_MASK) == FORM_SIZE_RETURNING)
-		thread->registers[GPR_RDX] = size;
-	begin_block(thread, block, size, cached->guard.front);
-	if (speaks_for_block(&thread->recorder.stack.calls[0].hook, false))
-		thread->checks.unstamped_block = block;
-	else
-		stamp_block(thread, block, stamp_of_call(thread, &cached->hook));
-}
-
 // It takes and returns what begin_release() does.
 static uint64_t finish_move(struct agent_thread *thread, const struct cached_hook *cached,
 			    struct sequel_frame frame, uint64_t size)
@@ -425,10 +463,5 @@ HOT uint64_t finish_changed_call(struct agent_thread *thread, uint64_t *pc)
 unsigned guard_return(struct agent_thread *thread, uint64_t pc)
 {
 	uint64_t next = finish_changed_call(thread, &pc);
-	if (next)
-		return run(thread, next);
-	record_return(&thread->recorder, pc, thread->registers);
-	if (!thread->recorder.stack.depth)
-		stamp_with_outermost(thread);
-	return go_to_caller(thread, pc);
+	return next ? run(thread, next) : finish_return(thread, pc);
 }

@@ -39,7 +39,7 @@ HOT uint64_t *bitmap_slot(const struct agent_thread *thread, uint64_t address)
 
 HOT uint8_t *bitmap_of(const struct agent_thread *thread, uint64_t address)
 {
-	return pointer_to(*bitmap_slot(thread, address));
+	return pointer_to(*bitmap_slot(thread, address) * 2);
 }
 
 HOT uint8_t *stretch_flag(uint8_t *bitmap, uint64_t address)
@@ -64,7 +64,7 @@ static COLD uint8_t *create_bitmap(struct agent_thread *thread, uint64_t address
 		checks->chunks[checks->chunk_count++].bitmap = bitmap;
 		for (uint64_t other = agent.first_thread; other < agent.threads_end;
 		     other += THREAD_STRIDE)
-			*bitmap_slot(pointer_to(other), address) = bitmap;
+			*bitmap_slot(pointer_to(other), address) = directory_entry_of(bitmap);
 	}
 	unlock();
 	return bitmap_of(thread, address);
@@ -77,7 +77,7 @@ COLD void join_checks(struct agent_thread *thread)
 	lock();
 	for (uint32_t i = 0; i < agent.checks.chunk_count; i++)
 		*bitmap_slot(thread, agent.checks.chunks[i].index * CHUNK_SIZE) =
-			agent.checks.chunks[i].bitmap;
+			directory_entry_of(agent.checks.chunks[i].bitmap);
 	unlock();
 	thread->recorder.walks_every_free = thread->checks.has_joined = true;
 }
@@ -126,7 +126,8 @@ HOT void set_bits(uint8_t *bitmap, uint64_t start, uint64_t end, bool poisons)
 		*at = all;
 }
 
-static void set_poison(struct agent_thread *thread, uint64_t start, uint64_t end, bool poisons)
+static __attribute__((noinline)) void set_poison(struct agent_thread *thread, uint64_t start,
+						 uint64_t end, bool poisons)
 {
 	for (uint64_t at = start, stop; at < end; at = stop) {
 		uint8_t *bitmap = bitmap_of(thread, at);
@@ -146,6 +147,31 @@ void unpoison(struct agent_thread *thread, uint64_t start, uint64_t size)
 	set_poison(thread, start, clipped_end(start, size), false);
 }
 
+// Returns whether a block's own bytes of the bitmap can be written without further tests.
+HOT bool is_plainly_placed(uint64_t address, uint64_t size)
+{
+	return address % 8 == 0 && address % STRETCH_SIZE + size <= STRETCH_SIZE;
+}
+
+// Returns the byte after those that it has set.
+HOT volatile uint8_t *fill_bitmap(volatile uint8_t *at, uint64_t count, bool poisons)
+{
+	typedef uint32_t loose_half __attribute__((may_alias, aligned(1)));
+	volatile uint8_t *end = at + count;
+	if (count >= 8) {
+		for (; at < end - 8; at += 8)
+			*(volatile loose_word *)at = -(uint64_t)poisons;
+		*(volatile loose_word *)(end - 8) = -(uint64_t)poisons;
+	} else if (count >= 4) {
+		*(volatile loose_half *)at = *(volatile loose_half *)(end - 4) = -(uint32_t)poisons;
+	} else if (count) {
+		at[0] = -poisons;
+		at[count / 2] = -poisons;
+		end[-1] = -poisons;
+	}
+	return end;
+}
+
 void begin_block(struct agent_thread *thread, uint64_t address, uint64_t size, unsigned front)
 {
 	uint8_t *bitmap = bitmap_of(thread, address) ?: create_bitmap(thread, address);
@@ -158,13 +184,22 @@ void begin_block(struct agent_thread *thread, uint64_t address, uint64_t size, u
 		agent.checks.largest_block = size;
 	*record = (union shadow_record){ .state = LIVE_BLOCK,
 					 (uint32_t)address % BLOCK_PADDING,
-					 size < LARGE ? size : LARGE };
+					 .size = size < LARGE ? size : LARGE };
 	// A search for the nearest block skips the stretches that have no flag.
 	if (!*stretch_flag(bitmap, address))
 		*stretch_flag(bitmap, address) = true;
-	set_poison(thread, address - front, address, true);
-	set_poison(thread, address, address + size, false);
-	set_poison(thread, address + size, address + size + BLOCK_PADDING, true);
+	if (front != MAX_FRONT || address % STRETCH_SIZE < MAX_FRONT ||
+	    !is_plainly_placed(address, padded_size(size))) {
+		set_poison(thread, address - front, address, true);
+		set_poison(thread, address, address + size, false);
+		set_poison(thread, address + size, address + padded_size(size), true);
+		return;
+	}
+	volatile uint8_t *at =
+		fill_bitmap(&bitmap[(uint32_t)address / 8] - MAX_FRONT / 8, MAX_FRONT / 8, true);
+	at = fill_bitmap(at, size / 8, false);
+	fill_bitmap(at, padded_size(size) / 8 - size / 8, true);
+	*at = 0xff << size % 8;
 }
 
 // NULL unless a block begins at `address`.
@@ -193,8 +228,13 @@ void poison_block(struct agent_thread *thread, const struct freed_block *freed)
 				       (uint32_t)address % BLOCK_PADDING,
 				       .detail = (uintptr_t)freed }
 			.word;
-	set_poison(thread, address,
-		   address + (freed->size < MAX_POISONED ? freed->size : MAX_POISONED), true);
+	if (is_plainly_placed(address, freed->size + 8))
+		fill_bitmap(&bitmap_of(thread, address)[(uint32_t)address / 8],
+			    (freed->size + 7) / 8, true);
+	else
+		set_poison(thread, address,
+			   address + (freed->size < MAX_POISONED ? freed->size : MAX_POISONED),
+			   true);
 }
 
 void forget_block(struct agent_thread *thread, uint64_t address)
@@ -202,27 +242,37 @@ void forget_block(struct agent_thread *thread, uint64_t address)
 	record_in(bitmap_of(thread, address), address)->word = 0;
 }
 
-bool find_block(const struct agent_thread *thread, uint64_t address, struct known_block *ret)
+void prefetch_block(const struct agent_thread *thread, uint64_t address)
+{
+	uint8_t *bitmap = bitmap_of(thread, address);
+	__builtin_prefetch(record_in(bitmap, address));
+	__builtin_prefetch(&bitmap[(uint32_t)address / 8]);
+}
+
+INLINED_IN_AGENT bool find_block(const struct agent_thread *thread, uint64_t address,
+				 struct known_block *ret)
 {
 	const union shadow_record *at = record_at(thread, address);
 	union shadow_record record = { at ? load_acquire(&at->word) : 0 };
+	if (record.state == NO_BLOCK)
+		return false;
 	ret->is_freed = record.state == FREED_BLOCK;
 	if (ret->is_freed)
 		ret->block = *(const struct freed_block *)pointer_to(record.detail);
-	else if (record.state == LIVE_BLOCK)
+	else
 		ret->block =
 			(struct freed_block){ address,
 					      record.size < LARGE ? record.size : at[1].word >> 2,
 					      { record.detail },
 					      { 0 } };
-	return record.state != NO_BLOCK;
+	return true;
 }
 
 // The last block that begins at or below `address`, unless it is too far below to reach there.
 static bool find_block_below(const struct agent_thread *thread, uint64_t address,
 			     struct known_block *ret)
 {
-	uint64_t reach = agent.checks.largest_block + 2 * BLOCK_PADDING + MAX_FRONT;
+	uint64_t reach = agent.checks.largest_block + 3 * BLOCK_PADDING;
 	for (uint64_t at = address; at <= address && address - at <= reach;) {
 		uint8_t *bitmap = bitmap_of(thread, at);
 		uint64_t first = at - (uint32_t)at % BLOCK_PADDING, stretch = at & -STRETCH_SIZE;
@@ -246,7 +296,7 @@ bool find_nearest_block(const struct agent_thread *thread, uint64_t address,
 		return true;
 	bool is_below = find_block_below(thread, address, ret);
 	int64_t past_end = is_below ? (int64_t)(address - ret->block.address - ret->block.size) : 0;
-	bool is_near = is_below && past_end < BLOCK_PADDING;
+	bool is_near = is_below && address - ret->block.address < padded_size(ret->block.size);
 	if (is_near && past_end < 0)
 		return true;
 	// In the padding of one block, the nearer of it and the next is meant.

@@ -5,6 +5,7 @@
 #include "tracer/agent/check.h"
 
 enum { QUARANTINE_BYTES = 16 << 20, BATCH_BYTES = 256 << 10, MAX_EXCESS = 1 << 20 };
+enum { MAX_REUSABLE_BYTES = 512 << 10, PREFETCH_DISTANCE = 6 };
 _Static_assert(sizeof(struct freed_batch) == 2048, "the arena aligns a small piece to its size");
 
 static COLD void close_batch(struct agent_thread *thread)
@@ -42,7 +43,7 @@ static COLD struct freed_batch *open_batch(struct agent_thread *thread, uint64_t
 static uint64_t cost_of(struct agent_thread *thread, const struct freed_block *block)
 {
 	if (block->size <= QUARANTINE_BYTES)
-		return block->size + BLOCK_PADDING;
+		return padded_size(block->size);
 	ask(thread, REQUEST_DISCARD, (block->address + 2 * HEAP_PAGE_SIZE) & -HEAP_PAGE_SIZE,
 	    (block->address + block->size) & -HEAP_PAGE_SIZE);
 	return QUARANTINE_BYTES / 2;
@@ -68,6 +69,19 @@ struct freed_block *quarantine(struct agent_thread *thread, const struct freed_b
 	return freed;
 }
 
+// The block and its shadow have long since left the processor's caches.
+HOT void prefetch_freed(const struct agent_thread *thread, const struct freed_batch *batch,
+			unsigned index)
+{
+	if (index >= batch->count)
+		return;
+	const char *block = pointer_to(batch->blocks[index].address);
+	prefetch_block(thread, (uintptr_t)block);
+	__builtin_prefetch(block - 8);
+	__builtin_prefetch(block + 56);
+	__builtin_prefetch(block + padded_size(batch->blocks[index].size));
+}
+
 // The newest batch always stays, so that even the largest block is kept until the next free.
 static COLD struct freed_batch *take_oldest(struct agent_thread *thread)
 {
@@ -85,7 +99,41 @@ static COLD struct freed_batch *take_oldest(struct agent_thread *thread)
 		checks->queued_bytes -= batch->bytes;
 	}
 	unlock();
+	for (size_t i = 0; batch && i < sizeof(*batch); i += LINE_SIZE)
+		__builtin_prefetch((const char *)batch + i);
+	for (unsigned i = 0; batch && i < PREFETCH_DISTANCE; i++)
+		prefetch_freed(thread, batch, i);
 	return thread->checks.emptying = batch;
+}
+
+// Returns false if the block must go back to the allocator instead.
+HOT bool keep_for_reuse(struct reusable_blocks *reusable, const struct freed_batch *batch,
+			const struct freed_block *block)
+{
+	uint64_t class = class_of(block->size);
+	if (!reusable->bytes) {
+		reusable->free = batch->free;
+		reusable->unloads = batch->unloads;
+	}
+	if (class >= CLASS_COUNT || reusable->counts[class] == REUSABLE_PER_CLASS ||
+	    reusable->bytes > MAX_REUSABLE_BYTES || block->address % CLASS_STEP ||
+	    reusable->free != batch->free || reusable->unloads != batch->unloads)
+		return false;
+	reusable->addresses[class][reusable->counts[class]] = block->address;
+	store_release(&reusable->counts[class], reusable->counts[class] + 1);
+	reusable->bytes += padded_size(block->size);
+	return true;
+}
+
+uint64_t take_reusable_block(struct agent_thread *thread, uint64_t size, uint64_t free)
+{
+	struct reusable_blocks *reusable = &thread->checks.reusable;
+	uint64_t class = class_of(size);
+	if (class >= CLASS_COUNT || !reusable->counts[class] || reusable->free != free ||
+	    reusable->unloads != agent.checks.unloads)
+		return 0;
+	reusable->bytes -= padded_size(size);
+	return reusable->addresses[class][--reusable->counts[class]];
 }
 
 // A call gives one block back for the one that it brought, which suits the allocator's caches. It
@@ -101,12 +149,15 @@ uint64_t leave_quarantine(struct agent_thread *thread, bool is_first, uint64_t *
 			break;
 		if (batch->released == batch->count)
 			continue;
-		uint64_t address = batch->blocks[batch->released++].address;
-		forget_block(thread, address);
+		prefetch_freed(thread, batch, batch->released + PREFETCH_DISTANCE);
+		const struct freed_block *block = &batch->blocks[batch->released++];
+		forget_block(thread, block->address);
 		*ret_free = batch->free;
 		// The allocator of an older batch may be gone.
-		if (batch->unloads == agent.checks.unloads)
-			return address;
+		if (batch->unloads == agent.checks.unloads &&
+		    !keep_for_reuse(&thread->checks.reusable, batch, block))
+			return block->address;
+		is_first = false;
 	}
 	return 0;
 }

@@ -9,6 +9,8 @@
 #include "tracer/supervisor/translate/scratch.h"
 
 enum { MAX_EXIT_JUMPS = 4, SIZE_IN_RDX = 0 };
+// A probe looks so many instructions ahead for others to serve.
+enum { CHECK_WINDOW = 16, MAX_DISPLACEMENT = 1 << 30 };
 
 struct check_exit {
 	const struct node *node;
@@ -19,13 +21,19 @@ struct check_exit {
 	struct checked_insn checked;
 };
 
+// No pointer is scaled, so with any other index the base decides where an operand lies.
+static bool has_pointer_index(const struct insn *insn, const struct memory_operand *operand)
+{
+	return (operand->index != GPR_NONE && operand->scale == 1) ||
+	       insn->special == SPECIAL_GATHER;
+}
+
 static bool is_checked(const struct unit *unit, const struct insn *insn,
 		       const struct memory_operand *operand)
 {
 	const struct code_checks *checks = unit->region->checks;
 	return (operand->store || !checks->skips_loads) && operand->segment == SEGMENT_NONE &&
-	       (operand->base != GPR_NONE || operand->index != GPR_NONE ||
-		insn->special == SPECIAL_GATHER) &&
+	       (operand->base != GPR_NONE || has_pointer_index(insn, operand)) &&
 	       operand_can_reach_heap(unit, insn, operand) &&
 	       !(checks->unprobed &&
 		 ranges_contain(checks->unprobed, insn->address - unit->region->bias));
@@ -61,19 +69,17 @@ static void leave_if(struct code *code, enum condition condition, struct check_e
 	exit->jumps[exit->jump_count++] = emit_jump(code, condition, code_address(code));
 }
 
-// Tests `size` bytes, and those before them in their word, which are a block's if they are.
+// Tests `size` bytes, and those before them in their PROBE_UNIT, which are a block's if they are.
 //
-//	lea	operand, %r11
-//	mov	%r11d, %r10d
-//	shr	$32, %r11
-//	movzwl	%r11w, %r11d
-//	mov	%gs:SHADOW_DIRECTORY(,%r11,8), %r11
-//	test	%r11, %r11
-//	jz	1f
-//	shr	$3, %r10d
-//	mov	(%r11,%r10), %r11
+//	lea	operand, %r10
+//	ror	$32, %r10
+//	movzwl	%r10w, %r11d
+//	shr	$36, %r10
+//	add	%gs:SHADOW_DIRECTORY(,%r11,8), %r10
+//	jns	1f
+//	mov	(%r10,%r10), %r11
 //	lea	operand, %r10d
-//	and	$7, %r10d
+//	and	$15, %r10d
 //	test	%r11, %gs:low_bits + 8 * size(,%r10,8)
 //	jnz	exit
 // 1:
@@ -81,22 +87,16 @@ static void emit_test(struct unit *unit, const struct insn *insn, struct memory_
 		      unsigned size, struct check_exit *exit)
 {
 	struct code *code = &unit->out->code;
-	struct memory_operand saved = thread_field(THREAD_FIELD(probed_address));
-	bool is_saved = (1U << operand.base | 1U << operand.index) & (R10_BIT | R11_BIT);
-	emit_operand_address(unit->out, insn, operand);
-	if (is_saved)
-		emit_memory(code, OP_STORE, GPR_R11, saved);
-	emit_registers(code, OP_LOAD32, GPR_R10, GPR_R11);
-	emit_with_byte(code, OP_SHIFT_RIGHT, GPR_R11, 32);
-	emit_registers(code, OP_ZERO_EXTEND16, GPR_R11, GPR_R11);
-	emit_memory(code, OP_LOAD, GPR_R11,
-		    via_gs(indexed(GPR_NONE, GPR_R11, 8, SHADOW_DIRECTORY)));
-	emit_registers(code, OP_TEST, GPR_R11, GPR_R11);
-	uint8_t *no_bitmap = emit_short_jump(code, IF_ZERO);
-	emit_with_byte(code, OP_SHIFT_RIGHT32, GPR_R10, 3);
-	emit_memory(code, OP_LOAD, GPR_R11, indexed(GPR_R11, GPR_R10, 1, 0));
-	emit_memory(code, is_saved ? OP_LOAD32 : OP_LEA32, GPR_R10, is_saved ? saved : operand);
-	emit_with_byte(code, OP_AND32_SMALL, GPR_R10, 7);
+	struct walked_operand walked = { insn, operand, !is_simple_address(insn, &operand) };
+	emit_walked_address(unit->out, &walked);
+	emit_with_byte(code, OP_ROTATE_RIGHT, GPR_R10, 32);
+	emit_registers(code, OP_ZERO_EXTEND16, GPR_R11, GPR_R10);
+	emit_with_byte(code, OP_SHIFT_RIGHT, GPR_R10, 32 + __builtin_ctz(PROBE_UNIT));
+	emit_memory(code, OP_ADD, GPR_R10, via_gs(indexed(GPR_NONE, GPR_R11, 8, SHADOW_DIRECTORY)));
+	uint8_t *no_bitmap = emit_short_jump(code, IF_NOT_NEGATIVE);
+	emit_memory(code, OP_LOAD, GPR_R11, indexed(GPR_R10, GPR_R10, 1, 0));
+	emit_low_address(unit->out, &walked, GPR_R10);
+	emit_with_byte(code, OP_AND32_SMALL, GPR_R10, PROBE_UNIT - 1);
 	if (size == SIZE_IN_RDX)
 		emit_registers(code, OP_ADD32, GPR_R10, GPR_RDX);
 	emit_memory(code, OP_TEST, GPR_R11,
@@ -127,62 +127,146 @@ static void emit_routine_tests(struct unit *unit, const struct routine *routine,
 		emit_test(unit, &plain, based(GPR_RSI, 0), SIZE_IN_RDX, exit);
 }
 
-// No stretch of poison beside a block is short enough to lie between the ends of a vector.
+// Of a wider operand, the two ends are tested.
 static void emit_operand_tests(struct unit *unit, const struct insn *insn,
 			       struct memory_operand operand, struct check_exit *exit)
 {
 	emit_test(unit, insn, operand, CLAMP(operand.width, 1, PROBE_REACH), exit);
-	operand.displacement += operand.width - 8;
+	operand.displacement += operand.width - PROBE_REACH;
 	if (operand.width > PROBE_REACH && operand.displacement <= INT32_MAX)
-		emit_test(unit, insn, operand, 8, exit);
+		emit_test(unit, insn, operand, PROBE_REACH, exit);
 }
 
-static void choose_operands(const struct unit *unit, const struct insn *insn,
+static void choose_operands(const struct unit *unit, const struct insn *insn, unsigned off_heap,
 			    struct check_exit *exit)
 {
 	if (insn->special != SPECIAL_NONE && insn->special != SPECIAL_LOAD)
 		return;
-	for (unsigned i = 0; i < insn->memory_count; i++) {
-		if (is_checked(unit, insn, &insn->memory[i]) && note_mask(insn, exit))
-			exit->checked.memory[exit->checked.memory_count++] = insn->memory[i];
+	for (const struct memory_operand *operand = insn->memory;
+	     operand < insn->memory + insn->memory_count; operand++) {
+		if ((!(off_heap >> operand->base & 1) || has_pointer_index(insn, operand)) &&
+		    is_checked(unit, insn, operand) && note_mask(insn, exit))
+			exit->checked.memory[exit->checked.memory_count++] = *operand;
 	}
 }
 
-static void emit_tests(struct unit *unit, const struct node *node, GArray **exits)
+// It may say so of an instruction that does not.
+static bool moves_stack(const struct insn *insn)
 {
-	const struct code_checks *checks = unit->region->checks;
+	enum { FIRST_PUSH = 0x50, FIRST_MOVE = 0xb0, LAST_MOVE = 0xbf };
+	uint8_t modrm = insn->bytes[insn->modrm_offset];
+	if (insn->modrm_offset && modrm < 0xc0)
+		return may_use_stack_pointer(insn);
+	if (insn->modrm_offset)
+		return (modrm & 7) == GPR_RSP || (modrm >> 3 & 7) == GPR_RSP;
+	const uint8_t *opcode = insn->bytes + insn->prefix_length;
+	opcode += (*opcode & 0xf0) == 0x40;
+	return *opcode >= FIRST_PUSH && (*opcode < FIRST_MOVE || *opcode > LAST_MOVE);
+}
+
+static bool can_share_probe(const struct insn *insn, const struct check_exit *exit)
+{
+	return insn->memory_count == 1 && exit->checked.memory_count == 1 &&
+	       !exit->checked.masked_width && is_simple_address(insn, &insn->memory[0]) &&
+	       ABS(insn->memory[0].displacement) < MAX_DISPLACEMENT;
+}
+
+// Adds the later operands of the basic block that lie near the first, and returns one that spans
+// them all. They are judged in advance, so their stack must be the same.
+static struct memory_operand add_neighbours(const struct unit *unit, struct check_exit *exit,
+					    uint32_t *covered)
+{
+	struct checked_insn *checked = &exit->checked;
+	struct memory_operand span = checked->memory[0];
+	const struct node *node = exit->node;
+	int64_t moved = 0;
+	for (unsigned i = 1; i < CHECK_WINDOW && checked->memory_count < MAX_CHECKED_OPERANDS;
+	     i++) {
+		unsigned written = node->insn.high_written | node->insn.low_written;
+		int64_t factor =
+			(written >> span.base & 1) + (written >> span.index & 1) * span.scale;
+		int32_t step = factor ? constant_step(&node->insn) : 0;
+		moved += factor * step;
+		if ((factor && !step) || moves_stack(&node->insn) ||
+		    !(node = next_in_block(unit, node)))
+			break;
+		struct memory_operand next = node->insn.memory[0];
+		if (!node->insn.memory_count || next.base != span.base ||
+		    next.index != span.index || next.scale != span.scale || *covered >> i & 1)
+			continue;
+		struct check_exit own = { 0 };
+		choose_operands(unit, &node->insn, 0, &own);
+		next.displacement += moved;
+		int64_t low = MIN(span.displacement, next.displacement);
+		int64_t high = MAX(span.displacement + span.width, next.displacement + next.width);
+		if (!can_share_probe(&node->insn, &own) || high - low > PROBE_REACH)
+			continue;
+		span.displacement = low;
+		span.width = high - low;
+		checked->distances[checked->memory_count] = node->insn.address - checked->pc;
+		checked->memory[checked->memory_count++] = next;
+		*covered |= 1U << i;
+	}
+	return span;
+}
+
+static void emit_tests(struct unit *unit, const struct node *node, struct unit_checks *checks)
+{
+	const struct code_checks *code = unit->region->checks;
 	const struct insn *insn = &node->insn;
-	const uint64_t *routine = map_find(&checks->routines, insn->address - unit->region->bias);
-	if (unit->held_registers || (!routine && !insn->memory_count))
+	const uint64_t *routine =
+		node->is_label ? map_find(&code->routines, insn->address - unit->region->bias)
+			       : NULL;
+	if (!routine && (!insn->memory_count || checks->covered & 1))
 		return;
 	struct check_exit exit = { node, .checked = { .pc = insn->address,
 						      .routine_plus_one = routine ? *routine : 0,
 						      .address32 = insn->address32,
-						      .is_in_libc = checks->is_libc } };
+						      .is_in_libc = code->is_libc } };
 	if (!routine)
-		choose_operands(unit, insn, &exit);
+		choose_operands(unit, insn, checks->off_heap, &exit);
 	if (!routine && !exit.checked.memory_count)
 		return;
 	exit.spilled = !routine && flags_are_live(unit, node);
 	if (exit.spilled)
 		spill_flags(unit->out);
-	if (routine)
+	if (routine) {
 		emit_routine_tests(unit, &routines[*routine - 1], &exit);
-	for (unsigned i = 0; i < exit.checked.memory_count; i++)
-		emit_operand_tests(unit, insn, exit.checked.memory[i], &exit);
+	} else if (can_share_probe(insn, &exit)) {
+		emit_operand_tests(unit, insn, add_neighbours(unit, &exit, &checks->covered),
+				   &exit);
+	} else {
+		for (unsigned i = 0; i < exit.checked.memory_count; i++)
+			emit_operand_tests(unit, insn, exit.checked.memory[i], &exit);
+	}
 	if (exit.spilled)
 		restore_flags(unit->out);
 	exit.checked.continuation = output_offset(unit->out);
-	if (!*exits)
-		*exits = g_array_sized_new(false, false, sizeof(exit), 64);
-	g_array_append_val(*exits, exit);
+	if (!checks->exits)
+		checks->exits = g_array_sized_new(false, false, sizeof(exit), 64);
+	g_array_append_val(checks->exits, exit);
+}
+
+static void step_over(const struct unit *unit, const struct node *node, struct unit_checks *checks)
+{
+	const struct insn *insn = &node->insn;
+	const struct memory_operand *source = &insn->memory[0];
+	checks->off_heap &= ~(insn->low_written | insn->high_written);
+	if (insn->special == SPECIAL_LEA && insn->reg_width == 8 && source->index == GPR_NONE &&
+	    (source->base == GPR_RIP_RELATIVE || source->base == GPR_RSP))
+		checks->off_heap |= 1U << insn->reg;
+	checks->covered >>= 1;
+	checks->next = next_in_block(unit, node);
 }
 
 // Only the agent can check a string instruction or a gather, once it has run.
-bool emit_checks(struct unit *unit, const struct node *node, GArray **exits)
+bool emit_checks(struct unit *unit, const struct node *node, struct unit_checks *checks)
 {
 	const struct insn *insn = &node->insn;
-	emit_tests(unit, node, exits);
+	if (node != checks->next)
+		checks->covered = checks->off_heap = 0;
+	emit_tests(unit, node, checks);
+	step_over(unit, node, checks);
 	if ((insn->special != SPECIAL_REPEAT && insn->special != SPECIAL_GATHER) ||
 	    !is_checked(unit, insn, &insn->memory[0]))
 		return false;
@@ -230,8 +314,11 @@ static void emit_exit(struct unit *unit, const struct check_exit *exit)
 	emit_jump(&out->code, ALWAYS, cache_trampoline(cache, TO_COUNT));
 }
 
-void emit_check_exits(struct unit *unit, const GArray *exits)
+void finish_checks(struct unit *unit, struct unit_checks *checks)
 {
-	FOR_EACH_ELEMENT (const struct check_exit, exit, exits)
+	if (!checks->exits)
+		return;
+	FOR_EACH_ELEMENT (const struct check_exit, exit, checks->exits)
 		emit_exit(unit, exit);
+	g_array_unref(checks->exits);
 }

@@ -11,9 +11,16 @@ struct code_checks {
 	bool is_libc;
 };
 
-// Emits, ahead of the instruction, a probe for each operand that can reach the heap. A routine's
+// This holds the checks of one unit. Zeroed, it has none.
+struct unit_checks {
+	GArray *exits;
+	const struct node *next; // The one that continues the basic block, or NULL.
+	uint32_t covered; // From `next` on, a bit for each node that an earlier probe serves.
+	uint16_t off_heap; // These registers point into the stack or into a module.
+};
+
+// Emits, ahead of the instruction, a probe for the operands that can reach the heap. A routine's
 // entry gets one for its arguments. Returns whether it has emitted the instruction too.
-// *exits is NULL at first, and collects the probes of a unit.
-bool emit_checks(struct unit *unit, const struct node *node, GArray **exits);
+bool emit_checks(struct unit *unit, const struct node *node, struct unit_checks *checks);
 // Call once all nodes are emitted. Emits the ways from their probes to the agent.
-void emit_check_exits(struct unit *unit, const GArray *exits);
+void finish_checks(struct unit *unit, struct unit_checks *checks);

@@ -144,7 +144,7 @@ static void emit_nodes(struct unit *unit)
 	g_autofree struct node **nodes = g_new(struct node *, unit->node_count);
 	size_t count = sort_nodes(unit, nodes), checked_until = 0;
 	const struct node *previous = NULL;
-	g_autoptr(GArray) check_exits = NULL;
+	struct unit_checks checks = { 0 };
 	for (size_t i = 0; i < count; previous = nodes[i++]) {
 		struct node *node = nodes[i];
 		if (!follows(previous, node))
@@ -163,7 +163,7 @@ static void emit_nodes(struct unit *unit)
 			checked_until = i + emit_check(unit, nodes + i, count - i);
 		bool is_checked = unit->region->checks && node->kind == NODE_INSTRUCTION &&
 				  in_program(node->tagged_pc);
-		if (!is_checked || !emit_checks(unit, node, &check_exits))
+		if (!is_checked || !emit_checks(unit, node, &checks))
 			emit_node(unit, node);
 		// If it sets the trap flag, the first trap comes here, before anything is done.
 		if (node->kind == NODE_INSTRUCTION && pops_flags(&node->insn)) {
@@ -172,8 +172,7 @@ static void emit_nodes(struct unit *unit)
 		}
 	}
 	leave_node(unit, previous);
-	if (check_exits)
-		emit_check_exits(unit, check_exits);
+	finish_checks(unit, &checks);
 }
 
 static uint32_t translate_unit(struct unit *unit, const struct node *root)
