@@ -2,6 +2,7 @@
 // the block that was. The difference is where the structure lies.
 #include "tracer/command/fields/placements.h"
 
+#include "tracer/base/for_each.h"
 #include "tracer/base/map.h"
 #include "tracer/base/order.h"
 #include "tracer/command/heap/runtime.h"
@@ -100,8 +101,7 @@ static void add_evidence(struct placement_search *search, const struct field *fi
 
 static void add_fields(struct placement_search *search, const GArray *fields, uint32_t period)
 {
-	for (guint i = 0; i < fields->len; i++) {
-		const struct field *field = &g_array_index(fields, struct field, i);
+	FOR_EACH_ELEMENT (const struct field, field, fields) {
 		for (enum access_role role = 0; role < ACCESS_ROLE_COUNT; role++) {
 			if (field->frames[role] != NO_ID)
 				add_evidence(search, field, field->frames[role], period);
@@ -138,8 +138,7 @@ bool placement_tiles(const struct placement *placement, const struct site_rows *
 	    placement->remainder > MAX_ARRAY_HEADER || rows->period % size)
 		return placement->is_distant;
 	size_t inside = 0, outside = 0;
-	for (guint i = 0; i < rows->exact->len; i++) {
-		const struct field *field = &g_array_index(rows->exact, struct field, i);
+	FOR_EACH_ELEMENT (const struct field, field, rows->exact) {
 		if (field->frames[BY_LOAD] == NO_ID && field->frames[BY_STORE] == NO_ID)
 			continue;
 		bool is_inside = field->offset < placement->remainder ||

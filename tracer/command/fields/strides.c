@@ -2,6 +2,7 @@
 // multiples of the stride. The stride is the largest that a fair share of the accesses agree on.
 #include "tracer/command/fields/strides.h"
 
+#include "tracer/base/for_each.h"
 #include "tracer/base/map.h"
 #include "tracer/base/order.h"
 
@@ -25,8 +26,7 @@ static size_t add_offsets(GArray *progressions, struct map *indexes, const GArra
 			  enum access_role role)
 {
 	size_t added = 0;
-	for (guint i = 0; i < fields->len; i++) {
-		const struct field *field = &g_array_index(fields, struct field, i);
+	FOR_EACH_ELEMENT (const struct field, field, fields) {
 		if (field->frames[role] == NO_ID)
 			continue;
 		uint64_t *index = map_insert(indexes, field->frames[role]);

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "tracer/base/error.h"
+#include "tracer/base/for_each.h"
 #include "tracer/base/text.h"
 #include "unwind/returned_string.h"
 
@@ -202,8 +203,7 @@ const char *catalog_module_suppressions(struct catalog *catalog, uint32_t id)
 
 void catalog_renew_names(struct catalog *catalog, bool is_hurried)
 {
-	for (guint i = 0; i < catalog->provisional->len; i++) {
-		struct frame_info *frame = catalog->provisional->pdata[i];
+	FOR_EACH (struct frame_info *, frame, catalog->provisional) {
 		g_free((void *)g_steal_pointer(&frame->locations));
 		frame->location_count = 0;
 	}

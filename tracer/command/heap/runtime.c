@@ -2,6 +2,7 @@
 #include "tracer/command/heap/runtime.h"
 
 #include "tracer/allocators/libraries.h"
+#include "tracer/base/for_each.h"
 #include "tracer/base/range.h"
 
 // In a static program, the runtime's frames are known only by these names.
@@ -89,9 +90,7 @@ static enum site_role role_by_function(struct runtime_sites *sites, const struct
 		module_each_function(file, true, note_function, functions);
 		g_hash_table_insert(sites->functions, file, functions);
 	}
-	for (guint i = 0; i < functions->len; i++) {
-		const struct runtime_function *function =
-			&g_array_index(functions, struct runtime_function, i);
+	FOR_EACH_ELEMENT (const struct runtime_function, function, functions) {
 		if (frame->offset > function->offsets.start &&
 		    frame->offset <= function->offsets.end)
 			return function->role;

@@ -3,6 +3,7 @@
 
 #include <link.h>
 
+#include "tracer/base/for_each.h"
 #include "tracer/base/ranges.h"
 #include "unwind/range_index.h"
 
@@ -132,9 +133,7 @@ void variables_free(struct variables *variables)
 void variables_add_copies(const struct variables *variables, const struct loaded_image *image,
 			  struct range offsets, GArray *set)
 {
-	for (guint i = 0; i < variables->storage->len; i++) {
-		const struct indexed_range *copy =
-			&g_array_index(variables->storage, struct indexed_range, i);
+	FOR_EACH_ELEMENT (const struct indexed_range, copy, variables->storage) {
 		if (((const struct thread_block *)copy->value)->image == image)
 			ranges_add(set, copy->start + offsets.start,
 				   MIN(copy->start + offsets.end, copy->end));
