@@ -112,24 +112,31 @@ struct field_place place_block(struct agent_thread *thread, uint32_t site, uint6
 	return placement;
 }
 
+// Returns the base with which the address `start` has the field `first`.
+static uint32_t base_for(uint32_t first, uint64_t start)
+{
+	return field_at(first, -start);
+}
+
 uint32_t field_base(const struct field_place *placement, uint64_t page)
 {
 	int64_t offset = (int64_t)(page - placement->start);
+	uint32_t spare = base_for(agent.spare_fields, page);
 	if (placement->is_mapping)
-		return agent.spare_fields | BASE_OF_MAPPING;
+		return spare | BASE_OF_MAPPING;
 	if (placement->is_folded && offset > HEAD_SIZE - HEAP_PAGE_SIZE)
 		return placement->rest.first
-			       ? placement->rest.first + offset % placement->rest.period
-			       : agent.spare_fields;
-	return placement->head.first ? placement->head.first + offset : agent.spare_fields;
+			       ? base_for(placement->rest.first + offset % placement->rest.period,
+					  page)
+			       : spare;
+	return placement->head.first ? base_for(placement->head.first, placement->start) : spare;
 }
 
 void count_fields(struct agent_thread *thread, const struct logged_access *access, uint64_t count)
 {
 	struct field_counter *counters = pointer_to(gs_base(thread));
 	union access_kind kind = access->kind;
-	uint32_t field = access->base + access->address % HEAP_PAGE_SIZE,
-		 width = kind.last_byte + 1;
+	uint32_t field = field_at(access->base, access->address), width = kind.last_byte + 1;
 	struct field_counter *first = &counters[field_cell(field)];
 	if (count == 1) {
 		*(kind.store ? &first->stores : &first->loads) += 1;

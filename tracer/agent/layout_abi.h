@@ -5,9 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-// Each shadow value has two companions: the block's field base and its serial number. The base plus
-// an address's offset in its page is the number of a field counter. A stale base therefore stays
-// near some table, whatever the address.
+// Each shadow value has two companions: the block's field base and its serial number. The base and
+// an address give the number of a field counter; see field_at().
 enum {
 	SHADOW_PAGE_TABLE_SIZE = 8 << 20,
 	BASE_DISTANCE = 2048, // From a value for 8 bytes.
@@ -28,7 +27,8 @@ struct field_counter {
 	uint32_t load_accessor;
 	uint32_t store_accessor;
 	uint32_t wide_accessor;
-	uint16_t load_widths; // The bitwise or of width_bit().
+	uint16_t load_widths; // The bitwise or of width_bit(), but probes leave out that of one
+			      // byte.
 	uint16_t store_widths;
 };
 
@@ -41,6 +41,12 @@ struct run_marks {
 static inline uint16_t width_bit(unsigned width)
 {
 	return width <= 1 ? 1 : 2 << (31 - __builtin_clz(width - 1));
+}
+
+// The sum is one of 16 bits, so even a stale base stays within its area, whatever the address.
+static inline uint32_t field_at(uint32_t base, uint64_t address)
+{
+	return (base & -FIELDS_PER_AREA) | (uint16_t)(base + address);
 }
 
 // The low three bits go on top, so that the counters of aligned words lie side by side.

@@ -10,7 +10,7 @@ enum { FIRST_USE_CAPACITY = 1 << 9, MAX_USE_CAPACITY = 1 << 22 };
 // Two indexes follow the uses. The first is a hash table with twice as many slots. A slot has a
 // position plus one, and above that some bits of the hash, which spare most looks at a wrong use.
 // The second has the position of a recent use, by the low bits of an address.
-enum { POSITION_MASK = 2 * MAX_USE_CAPACITY - 1, RECENT_USES = 1 << 11, RECENT_GRAIN = 16 };
+enum { POSITION_MASK = 2 * MAX_USE_CAPACITY - 1, RECENT_USES = 1 << 12, RECENT_GRAIN = 32 };
 // Marks keep the sums of freed blocks, so they are limited. The last are kept for the busiest.
 enum { MANY_MARKS = 1 << 15, MAX_MARKS = 1 << 17, VERY_BUSY_ACCESSES = 1 << 16 };
 enum { LINES_PER_PAGE = HEAP_PAGE_SIZE / LINE_SIZE };
@@ -41,10 +41,14 @@ HOT uint32_t *index_slot(const struct line_tracker *lines, uint64_t hash)
 	return (uint32_t *)(uses_of(lines) + lines->capacity) + (hash & (2 * lines->capacity - 1));
 }
 
-HOT uint32_t *recent_slot(const struct line_tracker *lines, uint64_t address)
+HOT uint32_t *recent_uses(const struct line_tracker *lines)
 {
-	return index_slot(lines, 0) + 2 * (uint64_t)lines->capacity +
-	       address / RECENT_GRAIN % RECENT_USES;
+	return index_slot(lines, 0) + 2 * (uint64_t)lines->capacity;
+}
+
+HOT uint64_t recent_place(uint64_t address)
+{
+	return address / RECENT_GRAIN % RECENT_USES;
 }
 
 HOT uint64_t hash_of(const struct logged_access *access, uint32_t thread)
@@ -218,17 +222,6 @@ HOT void add_and_claim(struct agent_thread *thread, struct line_use *use,
 		claim_line(thread, use);
 }
 
-// Returns false unless the access's use is a recent one.
-HOT bool add_to_recent(struct agent_thread *thread, const struct line_tracker *lines,
-		       const struct logged_access *access)
-{
-	struct line_use *use = &uses_of(lines)[*recent_slot(lines, access->address)];
-	if (!is_use_of(use, access, lines->thread))
-		return false;
-	add_and_claim(thread, use, access, 1);
-	return true;
-}
-
 HOT void add_access(struct agent_thread *thread, const struct logged_access *access, uint64_t count,
 		    uint64_t now)
 {
@@ -244,7 +237,7 @@ HOT void add_access(struct agent_thread *thread, const struct logged_access *acc
 		*slot = tag_of(hash_of(access, lines->thread)) | lines->count;
 	}
 	uint32_t position = (*slot & POSITION_MASK) - 1;
-	*recent_slot(lines, access->address) = position;
+	recent_uses(lines)[recent_place(access->address)] = position;
 	add_and_claim(thread, &uses_of(lines)[position], access, count);
 }
 
@@ -259,23 +252,28 @@ static void forget_parent(struct line_tracker *lines)
 
 // Adds the accesses of recent uses, and moves the others to the front of the log. Returns how many
 // those are.
-static uint64_t sum_recent(struct agent_thread *thread, uint64_t count)
+static __attribute__((noinline)) uint64_t sum_recent(struct agent_thread *thread, uint64_t count)
 {
 	struct line_tracker *lines = &thread->lines;
-	uint64_t left = 0;
-	for (const struct logged_access *access = lines->log; access < lines->log + count;
+	struct line_use *uses = uses_of(lines);
+	const uint32_t *recent = recent_uses(lines), id = lines->thread;
+	struct logged_access *left = lines->log;
+	for (const struct logged_access *access = lines->log, *end = access + count; access < end;
 	     access++) {
-		if (access->base & BASE_OF_MAPPING || add_to_recent(thread, lines, access))
-			continue;
-		__builtin_prefetch(index_slot(lines, hash_of(access, lines->thread)));
-		lines->log[left++] = *access;
+		struct line_use *use = &uses[recent[recent_place(access->address)]];
+		if (__builtin_expect(is_use_of(use, access, id), true))
+			add_and_claim(thread, use, access, 1);
+		else if (!(access->base & BASE_OF_MAPPING))
+			*left++ = *access;
 	}
-	return left;
+	return left - lines->log;
 }
 
 // In a table that outgrows the caches, the log's misses can all be under way at once.
 static void prefetch_uses(const struct line_tracker *lines, uint64_t count)
 {
+	for (uint64_t i = 0; i < count; i++)
+		__builtin_prefetch(index_slot(lines, hash_of(&lines->log[i], lines->thread)));
 	for (uint64_t i = 0; i < count; i++) {
 		uint64_t hash = hash_of(&lines->log[i], lines->thread);
 		uint32_t position = *next_candidate(lines, &hash, tag_of(hash)) & POSITION_MASK;

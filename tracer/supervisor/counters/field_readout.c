@@ -120,8 +120,8 @@ static struct site_fields read_table(struct space *space, const struct field_are
 		if (!counter.loads && !counter.stores)
 			continue;
 		struct field field = { offset,
-				       widest(counter.load_widths),
-				       widest(counter.store_widths),
+				       widest(counter.load_widths | (counter.loads != 0)),
+				       widest(counter.store_widths | (counter.stores != 0)),
 				       { frame_of_accessor(space, counter.load_accessor),
 					 frame_of_accessor(space, counter.store_accessor),
 					 frame_of_accessor(space, counter.wide_accessor) },

@@ -117,7 +117,7 @@ static void add_user(struct space *space, const struct field_readout *fields,
 		     const struct line_use *use, GArray *users)
 {
 	uint32_t offset = 0;
-	uint32_t site = site_of_field(fields, use->base + use->address % HEAP_PAGE_SIZE, &offset);
+	uint32_t site = site_of_field(fields, field_at(use->base, use->address), &offset);
 	int32_t line_offset = site == NO_ID ? 0 : (int32_t)(offset - use->address % LINE_SIZE);
 	struct line_user *user = (void *)users->data, *end = user + users->len;
 	while (user < end && !(user->thread == use->thread && user->site == site &&

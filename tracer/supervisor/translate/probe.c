@@ -143,6 +143,7 @@ void emit_count(struct unit *unit, struct probe *probe)
 // With --layout, r10 ends pointing to the place of the value's companions.
 //
 //	lea	operand, %r10
+//	(with threads and --layout, its store to the log's next entry)
 //	(the directory's step)
 //	jns	2f
 //	(the page's step)
@@ -155,6 +156,10 @@ void emit_probe(struct unit *unit, struct probe *probe, const struct walked_oper
 {
 	struct code *code = &unit->out->code;
 	emit_walked_address(unit->out, walked);
+	if (probe->tracks_lines) {
+		emit_memory(code, OP_LOAD, GPR_R11, thread_field(THREAD_FIELD(lines.log_used)));
+		emit_memory(code, OP_STORE, GPR_R10, LOGGED(address));
+	}
 	emit_directory_step(code);
 	uint8_t *no_chunk = emit_short_jump(code, IF_NOT_NEGATIVE);
 	emit_page_step(code);
@@ -180,8 +185,8 @@ static void emit_with_constant(struct code *code, enum opcode opcode, struct mem
 	emit_integer(code, constant, sizeof(constant));
 }
 
-// Fills the log's next entry, which counts only once `log_used` has passed it. Leaves the field
-// base in r10.
+// Fills the rest of the log's next entry, which counts only once `log_used` has passed it. Leaves
+// the field base in r10.
 static void emit_log_entry(struct code *code, const struct probe *probe, uint32_t accessor)
 {
 	union access_kind kind = {
@@ -194,29 +199,23 @@ static void emit_log_entry(struct code *code, const struct probe *probe, uint32_
 	emit_memory(code, OP_LOAD, GPR_R11, thread_field(THREAD_FIELD(lines.log_used)));
 	emit_memory(code, OP_STORE, GPR_R10, LOGGED(base));
 	emit_with_constant(code, OP_STORE32_LARGE, LOGGED(kind), kind.word);
-	emit_memory(code, OP_LOAD, GPR_R10, thread_field(THREAD_FIELD(probed_address)));
-	emit_memory(code, OP_STORE, GPR_R10, LOGGED(address));
-	emit_memory(code, OP_LOAD32, GPR_R10, LOGGED(base));
 }
 
-// Follows a probe whose cell has been saved.
+// Follows a probe. Only the log's entry needs r11, and then the cell has been saved.
 //
 //	cmp	$LOWEST_SHADOW_VALUE, %r11d
 //	jb	done
 //	mov	BASE_DISTANCE(%r10), %r10d
-//	lea	operand, %r11d
-//	and	$4095, %r11d
-//	add	%r11d, %r10d
+//	(the address is added to r10w)
 //	ror	$3, %r10w
 //	shl	$5, %r10d
 //	mov	%r10d, %gs:probed_cells+4	# Unless r10 lasts until the instruction.
 //	incq	%gs:loads(%r10)
 //	movl	$accessor+1, %gs:load_accessor(%r10)
-//	orl	$width, %gs:load_widths(%r10)
+//	orl	$width, %gs:load_widths(%r10)	# Unless that is one byte.
 static void emit_field_probe(struct unit *unit, struct probe *probe,
 			     const struct walked_operand *walked)
 {
-	enum { OPERAND_SIZE_PREFIX = 0x66 };
 	struct code *code = &unit->out->code;
 	uint32_t accessor = unit->translator->cache->probes->len - 1,
 		 width = width_bit(probe->width);
@@ -228,10 +227,7 @@ static void emit_field_probe(struct unit *unit, struct probe *probe,
 		emit_log_entry(code, probe, accessor);
 	else
 		emit_memory(code, OP_LOAD32, GPR_R10, based(GPR_R10, BASE_DISTANCE));
-	emit_low_address(unit->out, walked, GPR_R11);
-	emit_registers(code, OP_AND32_LARGE, NO_REGISTER, GPR_R11);
-	emit_integer(code, HEAP_PAGE_SIZE - 1, sizeof(uint32_t));
-	emit_registers(code, OP_ADD32, GPR_R10, GPR_R11);
+	emit_add_low_address(code, walked);
 	emit_integer(code, OPERAND_SIZE_PREFIX, 1);
 	emit_with_byte(code, OP_ROTATE_RIGHT32, GPR_R10, 3);
 	emit_with_byte(code, OP_SHIFT_LEFT32, GPR_R10, __builtin_ctz(sizeof(struct field_counter)));
@@ -243,8 +239,10 @@ static void emit_field_probe(struct unit *unit, struct probe *probe,
 			 : probe->store			 ? FIELD_PART(store_accessor)
 							 : FIELD_PART(load_accessor);
 	emit_with_constant(code, OP_STORE32_LARGE, via_gs(based(GPR_R10, latest)), accessor + 1);
-	emit_with_constant(code, OP_OR32_LARGE, via_gs(based(GPR_R10, FIELD_PART(load_widths))),
-			   (probe->load ? width : 0) | (probe->store ? width << 16 : 0));
+	if (width > 1)
+		emit_with_constant(code, OP_OR32_LARGE,
+				   via_gs(based(GPR_R10, FIELD_PART(load_widths))),
+				   (probe->load ? width : 0) | (probe->store ? width << 16 : 0));
 	if (probe->tracks_lines)
 		aim(code, no_cell, code_address(code));
 	else
@@ -300,20 +298,22 @@ void emit_probes(struct unit *unit, const struct node *node, bool r11_is_needed)
 		needs_log_check = false;
 		if (emit_group(unit, node))
 			break;
+		struct probe *probe = add_probe(unit, insn, i);
 		struct walked_operand walked = {
 			insn, insn->memory[i],
-			unit->translator->tracks_lines || !is_simple_address(insn, &insn->memory[i])
+			probe->counts_fields ? !is_scratchless_address(insn, &insn->memory[i])
+					     : !is_simple_address(insn, &insn->memory[i])
 		};
-		struct probe *probe = add_probe(unit, insn, i);
 		emit_probe(unit, probe, &walked);
-		if (r11_is_needed || insn->memory_count > 1 || probe->counts_fields) {
+		probe->leaves_field_in_r10 = !r11_is_needed && !spilled &&
+					     insn->memory_count == 1 && insn->flow == FLOW_NEXT &&
+					     !(insn->high_used & R10_BIT);
+		if (r11_is_needed || insn->memory_count > 1 || probe->tracks_lines ||
+		    (probe->counts_fields && !probe->leaves_field_in_r10)) {
 			emit_memory(&out->code, OP_STORE, GPR_R11,
 				    thread_field(THREAD_FIELD(probed_cells) + 8 * (int32_t)i));
 			probe->saved_at = output_offset(out) - probe->updates_at;
 		}
-		probe->leaves_field_in_r10 = !r11_is_needed && !spilled &&
-					     insn->memory_count == 1 && insn->flow == FLOW_NEXT &&
-					     !(insn->high_used & R10_BIT);
 		if (probe->counts_fields)
 			emit_field_probe(unit, probe, &walked);
 	}

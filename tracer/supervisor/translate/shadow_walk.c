@@ -88,6 +88,32 @@ void emit_low_address(struct output *out, const struct walked_operand *walked, e
 		emit_simple_address(&out->code, OP_LEA32, walked->operand, to);
 }
 
+bool is_scratchless_address(const struct insn *insn, const struct memory_operand *operand)
+{
+	return is_simple_address(insn, operand) && !scratch_registers_of(operand);
+}
+
+static void emit_on_r10w(struct code *code, enum opcode opcode, struct memory_operand operand)
+{
+	emit_integer(code, OPERAND_SIZE_PREFIX, 1);
+	emit_memory(code, opcode, GPR_R10, operand);
+}
+
+//	lea	displacement(base,%r10), %r10w
+//	lea	(%r10,index,scale), %r10w	# Only if there is an index.
+void emit_add_low_address(struct code *code, const struct walked_operand *walked)
+{
+	const struct memory_operand *operand = &walked->operand;
+	if (walked->is_saved) {
+		emit_on_r10w(code, OP_ADD32, thread_field(THREAD_FIELD(probed_address)));
+		return;
+	}
+	emit_on_r10w(code, OP_LEA32,
+		     indexed(operand->base, GPR_R10, 1, (int32_t)operand->displacement));
+	if (operand->index != GPR_NONE)
+		emit_on_r10w(code, OP_LEA32, indexed(GPR_R10, operand->index, operand->scale, 0));
+}
+
 //	ror	$32, %r10
 //	movzwl	%r10w, %r11d
 //	shr	$44, %r10

@@ -19,6 +19,13 @@ void emit_walked_address(struct output *out, const struct walked_operand *walked
 // Leaves the address's low half in `to`, and changes nothing else.
 void emit_low_address(struct output *out, const struct walked_operand *walked, enum gpr to);
 
+enum { OPERAND_SIZE_PREFIX = 0x66 };
+
+// Returns whether the address needs neither r10 nor r11 to be worked out.
+bool is_scratchless_address(const struct insn *insn, const struct memory_operand *operand);
+// Adds the address to the low 16 bits of r10, and keeps r11. It must be scratchless, or saved.
+void emit_add_low_address(struct code *code, const struct walked_operand *walked);
+
 // Turns the address in r10 into an eighth of the address of its page's entry. If the result is not
 // negative, there is no entry, and r11 is below LOWEST_SHADOW_VALUE.
 void emit_directory_step(struct code *code);
