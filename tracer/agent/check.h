@@ -28,7 +28,8 @@ bool find_nearest_block(const struct agent_thread *thread, uint64_t address,
 
 // quarantine.c
 
-// Poisons a live block, and keeps it for the function at `free`. NULL if memory has run out.
+// Poisons a live block, and keeps it for the function at `free`. Returns NULL if memory has run
+// out.
 struct freed_block *quarantine(struct agent_thread *thread, const struct freed_block *block,
 			       uint64_t free);
 // Returns a block that is due to be freed, or 0. A thread asks until it gets none.

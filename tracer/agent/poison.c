@@ -202,7 +202,7 @@ void begin_block(struct agent_thread *thread, uint64_t address, uint64_t size, u
 	*at = 0xff << size % 8;
 }
 
-// NULL unless a block begins at `address`.
+// Returns NULL unless a block begins at `address`.
 HOT union shadow_record *record_at(const struct agent_thread *thread, uint64_t address)
 {
 	uint8_t *bitmap = address < USER_SPACE_END ? bitmap_of(thread, address) : NULL;

@@ -74,7 +74,8 @@ static void announce_restriction(struct agent_thread *thread)
 		ask(thread, REQUEST_UNDUMPABLE, 0, 0);
 }
 
-// Only while all code runs from the cache. Returns true if the call is not to reach the kernel.
+// It is called only while all code runs from the cache. Returns true if the call is not to reach
+// the kernel.
 static bool intercept(struct agent_thread *thread, long *ret_result)
 {
 	uint64_t *registers = thread->registers, first = registers[GPR_RDI];

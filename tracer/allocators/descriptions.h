@@ -75,7 +75,7 @@ extern const struct allocator_description standard_description, glibc_descriptio
 	mimalloc_description, tbb_description, glib_description, redis_description,
 	partition_alloc_description;
 
-// All of them, and then NULL.
+// This lists all descriptions, and then NULL.
 extern const struct allocator_description *const allocator_descriptions[];
 
 #define FOR_EACH_DESCRIPTION(each)                                                          \

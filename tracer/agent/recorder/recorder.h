@@ -168,7 +168,7 @@ struct site host_site(struct recorder *recorder, uint32_t allocator, const struc
 bool host_wait_for_reader(struct recorder *recorder);
 void host_alert_reader(struct recorder *recorder);
 bool host_is_threaded(const struct recorder *recorder);
-// 0 if the address cannot be read.
+// Returns 0 if the address cannot be read.
 uint64_t host_peek(struct recorder *recorder, uint64_t address);
 // Lends at most a page of the target's words, which are 0 where they cannot be read. Changes take
 // effect once the words are returned, at the latest.

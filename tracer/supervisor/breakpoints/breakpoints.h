@@ -78,7 +78,7 @@ void breakpoints_arm_each(struct space *space, void (*arm)(struct space *, struc
 // Puts every byte back. Returns false if a breakpoint remains, and so all that it leads to must
 // stay.
 bool breakpoints_restore(struct space *space);
-// After that, once no thread can be on them. `worker` is in a PTRACE_EVENT_STOP.
+// Call it after that, once no thread can be on the islands. `worker` is in a PTRACE_EVENT_STOP.
 void breakpoints_unmap_islands(struct thread *worker);
 
 size_t breakpoints_read_original(const struct space *space, uint64_t address, void *buffer,

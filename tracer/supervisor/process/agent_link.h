@@ -17,7 +17,7 @@ struct agent_link {
 	struct regions *regions;
 	struct range forget; // These two go with the next answer; see struct mailbox.
 	bool forget_jumps;
-	struct range latest_mappings[4]; // A ring of what agent_map() has added.
+	struct range latest_mappings[4]; // What agent_map() added last; the oldest makes way.
 	unsigned mapping_count;
 	uint32_t forks; // These two are as in struct access_checks.
 	uint32_t unloads;
@@ -43,7 +43,7 @@ struct agent_link {
 
 // Sets space->agent and space->channel_file. On failure the process is as it was.
 bool agent_install(struct thread *thread, GError **error);
-// For a forked child, which has the parent's mappings already.
+// The forked child has the parent's mappings already.
 void agent_inherit(struct space *child, const struct space *parent);
 // Makes the inherited agent record for the child.
 void agent_adopt(struct space *child);

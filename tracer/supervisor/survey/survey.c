@@ -22,7 +22,7 @@ struct surveyor {
 	const struct allocator_description *allocator;
 };
 
-// Without a C++ function's parameters.
+// Returns the name without a C++ function's parameters.
 static char *plain_name(const char *symbol)
 {
 	char *name = demangle(symbol);

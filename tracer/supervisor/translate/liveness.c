@@ -13,7 +13,7 @@ struct outlook {
 	uint64_t return_site;
 };
 
-// Reads it into *spare if need be. NULL if it cannot be known.
+// Reads it into *spare if need be. Returns NULL if it cannot be known.
 static const struct node *node_ahead(const struct unit *unit, uint64_t tagged_pc,
 				     struct node *spare)
 {
@@ -61,7 +61,8 @@ static struct outlook look_from_pc(const struct unit *unit, uint64_t tagged_pc)
 	return look_from(unit, node_ahead(unit, tagged_pc, &spare));
 }
 
-// Whether the flags are read once the calls that come next, or else this function, have returned.
+// Returns whether the flags are read once the calls that come next, or else this function, have
+// returned.
 static bool is_read_after_return(const struct unit *unit, struct outlook outlook)
 {
 	for (int i = 0; i < CALLS_PASSED && outlook.fate == CALLED_WITH; i++)
@@ -70,7 +71,7 @@ static bool is_read_after_return(const struct unit *unit, struct outlook outlook
 	return outlook.fate == READ || (leaves && unit->returns_flags);
 }
 
-// Whether it reads the flags that it is called with, or hands them straight back.
+// Returns whether it reads the flags that it is called with, or hands them straight back.
 static bool is_kept_by_callee(const struct unit *unit, struct outlook outlook)
 {
 	enum fate fate = outlook.callee ? look_from_pc(unit, outlook.callee).fate : UNKNOWN;

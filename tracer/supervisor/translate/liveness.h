@@ -9,8 +9,8 @@
 // Call once the unit is discovered.
 void find_flag_returners(struct unit *unit);
 
-// Whether the flags may still be needed as `node` begins.
+// Returns whether the flags may still be needed as `node` begins.
 bool flags_are_live(const struct unit *unit, const struct node *node);
-// Whether an indirect jump, call or return must leave them alone. This is stricter, since it is
-// asked of all code: a return keeps them unless they are certain to be meaningless.
+// Returns whether an indirect jump, call or return must leave them alone. This is stricter, since
+// it is asked of all code: a return keeps them unless they are certain to be meaningless.
 bool transfer_keeps_flags(const struct unit *unit, const struct node *node);

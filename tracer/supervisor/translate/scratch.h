@@ -9,7 +9,7 @@ enum { R10_BIT = 1 << GPR_R10, R11_BIT = 1 << GPR_R11 };
 void load_program_registers(struct output *out, unsigned registers);
 // From here on their values are in the registers only.
 void record_live_registers(struct output *out, unsigned registers);
-// After an instruction that wrote them.
+// Emit it after an instruction that wrote them.
 void store_program_registers(struct output *out, unsigned registers, uint64_t next_tagged);
 
 // Both change r10.

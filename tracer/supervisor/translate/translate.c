@@ -138,7 +138,7 @@ static size_t emit_check(struct unit *unit, struct node **nodes, size_t count)
 	return checked;
 }
 
-// In the order of the original, so that what fell through there does so here.
+// The nodes keep the order of the original, so that what fell through there does so here.
 static void emit_nodes(struct unit *unit)
 {
 	g_autofree struct node **nodes = g_new(struct node *, unit->node_count);
