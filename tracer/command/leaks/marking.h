@@ -14,6 +14,7 @@ struct block_marks {
 	bool internal : 1;
 	bool opaque : 1; // Its pointers are not followed.
 	bool nested : 1;
+	bool opens_component : 1; // Of the lost blocks; see lost_structures.c.
 };
 
 // What the stages of a leak check share.
