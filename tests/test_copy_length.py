@@ -21,11 +21,10 @@ BY_DEFAULT = {
     "switch_jump": 11,
 }
 WITH_LAYOUT = BY_DEFAULT | {
-    "small_load": 31,
-    "large_load": 27,
-    "stack_load": 10,
-    "load_between_flags": 44,
-    "four_loads": 124,
+    "small_load": 26,
+    "large_load": 22,
+    "load_between_flags": 42,
+    "four_loads": 104,
 }
 
 

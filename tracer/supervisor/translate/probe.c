@@ -124,20 +124,49 @@ static void emit_updates(struct unit *unit, struct probe *probe, bool of_layout)
 	}
 }
 
-//	and	$~SHADOW_FLAGS, %r11d
-//	jz	1f
-//	(the updates)
-// 1:
-void emit_count(struct unit *unit, struct probe *probe)
+// The jumps that a probe takes when the address has no cell. Those of --layout lead further.
+struct misses {
+	bool are_far;
+	uint8_t *displacements[2];
+	unsigned count;
+};
+
+static void emit_miss(struct code *code, struct misses *misses, enum condition condition)
 {
-	struct code *code = &unit->out->code;
-	emit_with_byte(code, OP_AND32_SMALL, GPR_R11, ~SHADOW_FLAGS);
-	uint8_t *no_cell = emit_short_jump(code, IF_ZERO);
+	misses->displacements[misses->count++] =
+		misses->are_far ? emit_jump(code, condition, code_address(code))
+				: emit_short_jump(code, condition);
+}
+
+static void aim_misses(struct code *code, struct misses *misses)
+{
+	while (misses->count) {
+		uint8_t *displacement = misses->displacements[--misses->count];
+		if (misses->are_far)
+			aim(code, displacement, code_address(code));
+		else
+			aim_short(code, displacement);
+	}
+}
+
+//	and	$~SHADOW_FLAGS, %r11d
+//	jz	miss
+//	(the updates)
+static void emit_count_or_miss(struct unit *unit, struct probe *probe, struct misses *misses)
+{
+	emit_with_byte(&unit->out->code, OP_AND32_SMALL, GPR_R11, ~SHADOW_FLAGS);
+	emit_miss(&unit->out->code, misses, IF_ZERO);
 	probe->updates_at = output_offset(unit->out);
 	if (!probe->member_count && !probe->member_number)
 		record_flags(unit->out, RECOVERY_COUNTED, 0);
 	emit_updates(unit, probe, false);
-	aim_short(code, no_cell);
+}
+
+void emit_count(struct unit *unit, struct probe *probe)
+{
+	struct misses misses = { 0 };
+	emit_count_or_miss(unit, probe, &misses);
+	aim_misses(&unit->out->code, &misses);
 }
 
 // With --layout, r10 ends pointing to the place of the value's companions.
@@ -145,14 +174,14 @@ void emit_count(struct unit *unit, struct probe *probe)
 //	lea	operand, %r10
 //	(with threads and --layout, its store to the log's next entry)
 //	(the directory's step)
-//	jns	2f
+//	jns	miss
 //	(the page's step)
 //	jle	1f
 //	(the detail's step)
 //	mov	(%r11,%r10,4), %r11d
 // 1:	(the count)
-// 2:
-void emit_probe(struct unit *unit, struct probe *probe, const struct walked_operand *walked)
+static void emit_probe_or_miss(struct unit *unit, struct probe *probe,
+			       const struct walked_operand *walked, struct misses *misses)
 {
 	struct code *code = &unit->out->code;
 	emit_walked_address(unit->out, walked);
@@ -161,7 +190,7 @@ void emit_probe(struct unit *unit, struct probe *probe, const struct walked_oper
 		emit_memory(code, OP_STORE, GPR_R10, LOGGED(address));
 	}
 	emit_directory_step(code);
-	uint8_t *no_chunk = emit_short_jump(code, IF_NOT_NEGATIVE);
+	emit_miss(code, misses, IF_NOT_NEGATIVE);
 	emit_page_step(code);
 	if (probe->counts_fields)
 		emit_memory(code, OP_LEA, GPR_R10, indexed(GPR_NONE, GPR_R10, 8, PAGE_COMPANIONS));
@@ -174,8 +203,14 @@ void emit_probe(struct unit *unit, struct probe *probe, const struct walked_oper
 	}
 	emit_memory(code, OP_LOAD32, GPR_R11, value);
 	aim_short(code, no_detail);
-	emit_count(unit, probe);
-	aim_short(code, no_chunk);
+	emit_count_or_miss(unit, probe, misses);
+}
+
+void emit_probe(struct unit *unit, struct probe *probe, const struct walked_operand *walked)
+{
+	struct misses misses = { 0 };
+	emit_probe_or_miss(unit, probe, walked, &misses);
+	aim_misses(&unit->out->code, &misses);
 }
 
 static void emit_with_constant(struct code *code, enum opcode opcode, struct memory_operand to,
@@ -201,10 +236,9 @@ static void emit_log_entry(struct code *code, const struct probe *probe, uint32_
 	emit_with_constant(code, OP_STORE32_LARGE, LOGGED(kind), kind.word);
 }
 
-// Follows a probe. Only the log's entry needs r11, and then the cell has been saved.
+// Follows a probe that has found a cell. Only the log's entry needs r11, and then the cell has been
+// saved.
 //
-//	cmp	$LOWEST_SHADOW_VALUE, %r11d
-//	jb	done
 //	mov	BASE_DISTANCE(%r10), %r10d
 //	(the address is added to r10w)
 //	ror	$3, %r10w
@@ -219,10 +253,6 @@ static void emit_field_probe(struct unit *unit, struct probe *probe,
 	struct code *code = &unit->out->code;
 	uint32_t accessor = unit->translator->cache->probes->len - 1,
 		 width = width_bit(probe->width);
-	emit_registers(code, OP_COMPARE32_LARGE, NO_REGISTER, GPR_R11);
-	emit_integer(code, LOWEST_SHADOW_VALUE, sizeof(uint32_t));
-	uint8_t *no_cell = probe->tracks_lines ? emit_jump(code, IF_BELOW, code_address(code))
-					       : emit_short_jump(code, IF_BELOW);
 	if (probe->tracks_lines)
 		emit_log_entry(code, probe, accessor);
 	else
@@ -243,10 +273,6 @@ static void emit_field_probe(struct unit *unit, struct probe *probe,
 		emit_with_constant(code, OP_OR32_LARGE,
 				   via_gs(based(GPR_R10, FIELD_PART(load_widths))),
 				   (probe->load ? width : 0) | (probe->store ? width << 16 : 0));
-	if (probe->tracks_lines)
-		aim(code, no_cell, code_address(code));
-	else
-		aim_short(code, no_cell);
 }
 
 // If the log is full, has the agent sum it and start the instruction again at `restart`.
@@ -278,6 +304,42 @@ bool needs_count_after(const struct unit *unit, const struct insn *insn)
 	       insn->memory[0].segment == SEGMENT_NONE && is_counted(unit, insn, 0);
 }
 
+// If the cell is saved, a miss must pass that way too, and is then told apart again:
+//
+//	mov	%r11, %gs:probed_cells
+//	cmp	$LOWEST_SHADOW_VALUE, %r11d	# These two only with --layout.
+//	jb	miss
+static void emit_lone_probe(struct unit *unit, const struct insn *insn, unsigned index,
+			    bool r11_is_needed, bool spilled)
+{
+	struct code *code = &unit->out->code;
+	struct probe *probe = add_probe(unit, insn, index);
+	const struct memory_operand *operand = &insn->memory[index];
+	struct walked_operand walked = { insn, *operand,
+					 probe->counts_fields
+						 ? !is_scratchless_address(insn, operand)
+						 : !is_simple_address(insn, operand) };
+	struct misses misses = { .are_far = probe->counts_fields };
+	emit_probe_or_miss(unit, probe, &walked, &misses);
+	probe->leaves_field_in_r10 = !r11_is_needed && !spilled && insn->memory_count == 1 &&
+				     insn->flow == FLOW_NEXT && !(insn->high_used & R10_BIT);
+	if (r11_is_needed || insn->memory_count > 1 || probe->tracks_lines ||
+	    (probe->counts_fields && !probe->leaves_field_in_r10)) {
+		aim_misses(code, &misses);
+		emit_memory(code, OP_STORE, GPR_R11,
+			    thread_field(THREAD_FIELD(probed_cells) + 8 * (int32_t)index));
+		probe->saved_at = output_offset(unit->out) - probe->updates_at;
+	}
+	if (probe->counts_fields && probe->saved_at) {
+		emit_registers(code, OP_COMPARE32_LARGE, NO_REGISTER, GPR_R11);
+		emit_integer(code, LOWEST_SHADOW_VALUE, sizeof(uint32_t));
+		emit_miss(code, &misses, IF_BELOW);
+	}
+	if (probe->counts_fields)
+		emit_field_probe(unit, probe, &walked);
+	aim_misses(code, &misses);
+}
+
 void emit_probes(struct unit *unit, const struct node *node, bool r11_is_needed)
 {
 	const struct insn *insn = &node->insn;
@@ -298,24 +360,7 @@ void emit_probes(struct unit *unit, const struct node *node, bool r11_is_needed)
 		needs_log_check = false;
 		if (emit_group(unit, node))
 			break;
-		struct probe *probe = add_probe(unit, insn, i);
-		struct walked_operand walked = {
-			insn, insn->memory[i],
-			probe->counts_fields ? !is_scratchless_address(insn, &insn->memory[i])
-					     : !is_simple_address(insn, &insn->memory[i])
-		};
-		emit_probe(unit, probe, &walked);
-		probe->leaves_field_in_r10 = !r11_is_needed && !spilled &&
-					     insn->memory_count == 1 && insn->flow == FLOW_NEXT &&
-					     !(insn->high_used & R10_BIT);
-		if (r11_is_needed || insn->memory_count > 1 || probe->tracks_lines ||
-		    (probe->counts_fields && !probe->leaves_field_in_r10)) {
-			emit_memory(&out->code, OP_STORE, GPR_R11,
-				    thread_field(THREAD_FIELD(probed_cells) + 8 * (int32_t)i));
-			probe->saved_at = output_offset(out) - probe->updates_at;
-		}
-		if (probe->counts_fields)
-			emit_field_probe(unit, probe, &walked);
+		emit_lone_probe(unit, insn, i, r11_is_needed, spilled);
 	}
 	if (spilled)
 		restore_flags(out);
