@@ -34,6 +34,12 @@ struct cfi {
 		struct unwind_rule rule;
 		bool from_eh_frame;
 	} last;
+	// The same for cfi_is_plain(), whose answer holds for a whole function.
+	struct {
+		uint64_t start;
+		uint64_t end;
+		bool is_plain;
+	} last_entry;
 };
 
 static bool load_table(struct cfi *cfi)
@@ -224,6 +230,52 @@ static const struct table_row *last_row_up_to(const struct cfi *cfi, uint64_t of
 			high = middle;
 	}
 	return low > 0 ? &cfi->rows[low - 1] : NULL;
+}
+
+// Any byte may be an operand instead, which only costs the long way round.
+static bool may_define_frame_otherwise(const uint8_t *program, size_t size)
+{
+	for (size_t i = 0; i < size; i++) {
+		bool names_register = program[i] == DW_CFA_def_cfa ||
+				      program[i] == DW_CFA_def_cfa_register ||
+				      program[i] == DW_CFA_def_cfa_sf;
+
+		if (program[i] == DW_CFA_def_cfa_expression ||
+		    (names_register && i + 1 < size && program[i + 1] == DWARF_RBP))
+			return true;
+	}
+	return false;
+}
+
+bool cfi_is_plain(struct cfi *cfi, uint64_t offset)
+{
+	if (offset >= cfi->last_entry.start && offset < cfi->last_entry.end)
+		return cfi->last_entry.is_plain;
+
+	const struct table_row *row = last_row_up_to(cfi, offset);
+	struct {
+		uint32_t length;
+		uint32_t common_entry;
+		int32_t code; // It counts from its own place, in the form that compilers use.
+		uint32_t code_size;
+		uint8_t program[496];
+	} entry;
+	const size_t header = offsetof(__typeof__(entry), program),
+		     code = offsetof(__typeof__(entry), code);
+	size_t size = row ? elf_file_read(cfi->module->file, cfi->table_base + row->entry,
+					  sizeof(entry), &entry)
+			  : 0;
+
+	if (size < header || (int64_t)row->entry + (int64_t)code + entry.code != row->code)
+		return false;
+
+	size_t whole = sizeof(entry.length) + entry.length;
+
+	cfi->last_entry.start = cfi->table_base + row->code;
+	cfi->last_entry.end = cfi->last_entry.start + entry.code_size;
+	cfi->last_entry.is_plain = whole >= header && whole <= size &&
+				   !may_define_frame_otherwise(entry.program, whole - header);
+	return offset < cfi->last_entry.end && cfi->last_entry.is_plain;
 }
 
 uint64_t cfi_entry_at(struct cfi *cfi, uint64_t offset)

@@ -16,6 +16,9 @@ void cfi_destroy(struct cfi *cfi);
 // Gives the rule while the instruction at `offset` runs. Returns false if no entry covers it.
 bool cfi_rule(struct cfi *cfi, uint64_t offset, struct unwind_rule *ret);
 
+// Tells from the bytes of an entry in .eh_frame, far faster than cfi_rule(), that it covers
+// `offset` and finds every frame from rsp.
+bool cfi_is_plain(struct cfi *cfi, uint64_t offset);
 // Returns the offset of the entry in .eh_frame that covers `offset`, or 0.
 uint64_t cfi_entry_at(struct cfi *cfi, uint64_t offset);
 

@@ -92,7 +92,8 @@ bool module_has_frame_pointer(struct module *module, uint64_t offset)
 {
 	struct unwind_rule rule;
 
-	return cfi_rule(module_cfi(module), offset, &rule) &&
+	return !cfi_is_plain(module_cfi(module), offset) &&
+	       cfi_rule(module_cfi(module), offset, &rule) &&
 	       (rule.kind == UNWIND_RBP || rule.kind == UNWIND_RBP_INDIRECT);
 }
 
@@ -100,7 +101,8 @@ bool module_has_cfi(struct module *module, uint64_t offset)
 {
 	struct unwind_rule rule;
 
-	return cfi_rule(module_cfi(module), offset, &rule);
+	return cfi_is_plain(module_cfi(module), offset) ||
+	       cfi_rule(module_cfi(module), offset, &rule);
 }
 
 struct function_bounds module_function_bounds(struct module *module, uint64_t offset)

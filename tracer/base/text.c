@@ -45,7 +45,8 @@ const char *text_basename(const char *path)
 bool text_starts_with_any(const char *text, const char *const *prefixes)
 {
 	for (; text && *prefixes; prefixes++) {
-		if (g_str_has_prefix(text, *prefixes))
+		// This runs for every frame, and the first letter mostly decides.
+		if ((*text == **prefixes || !**prefixes) && g_str_has_prefix(text, *prefixes))
 			return true;
 	}
 	return false;

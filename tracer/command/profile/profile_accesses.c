@@ -158,12 +158,15 @@ static int busiest_first(const void *left, const void *right)
 
 static void add_accessors(const struct access_builder *builder)
 {
+	enum { ENTRIES_AHEAD = 16 };
 	const GArray *entries = builder->heap->accessors;
 	struct profile_process *process = builder->process;
 	process->accessors =
 		profile_alloc(builder->profile, entries->len, sizeof(*process->accessors));
 	AUTO_MAP(indexes);
 	FOR_EACH_ELEMENT (const struct accessor, entry, entries) {
+		map_prefetch(&indexes,
+			     entry[MIN(ENTRIES_AHEAD, entries->len - 1 - entry_index)].frame);
 		if (!entry->loads && !entry->stores)
 			continue;
 		uint64_t *index = map_insert(&indexes, entry->frame);

@@ -13,6 +13,8 @@
 // A JIT compiler makes code at new addresses for ever.
 enum { MAX_RETIRED = 1 << 16 };
 
+enum { PROBES_AHEAD = 16 };
+
 struct retired_accessor {
 	struct probe probe;
 	uint64_t count;
@@ -75,6 +77,9 @@ GArray *read_accessors(struct space *space, int pagemap_fd)
 	GArray *accessors = g_array_new(false, false, sizeof(struct accessor));
 	g_autofree uint64_t *counts = read_counts(space, pagemap_fd, probes);
 	for (size_t i = 0; i < probes->len; i++) {
+		const struct probe *ahead = &g_array_index(probes, struct probe,
+							   MIN(i + PROBES_AHEAD, probes->len - 1));
+		prefetch_frame_of_instruction(space, ahead->module, ahead->offset);
 		uint64_t count = count_of(probes, counts, i);
 		if (count)
 			list_accessor(space, accessors, &g_array_index(probes, struct probe, i),

@@ -123,6 +123,14 @@ static uint64_t *entry_by_address(struct space *space, struct frame_info frame)
 	return define_frame(space, map_insert(frames, key_of(&frame)), frame);
 }
 
+void prefetch_frame_of_instruction(const struct space *space, uint32_t module, uint64_t offset)
+{
+	const GArray *by_module = space->supervisor->frames->by_module;
+	if (module < by_module->len)
+		map_prefetch(&g_array_index(by_module, struct map, module),
+			     key_of(&(struct frame_info){ .offset = offset, .exact = true }));
+}
+
 uint32_t frame_of_instruction(struct space *space, uint32_t module, uint64_t offset)
 {
 	return id_of(*entry_by_address(

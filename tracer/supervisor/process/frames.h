@@ -14,6 +14,7 @@ struct known_frame {
 struct known_frame frame_at(struct space *space, uint64_t pc, bool exact);
 // Returns the frame of an instruction that accesses memory. `module` may be NO_ID.
 uint32_t frame_of_instruction(struct space *space, uint32_t module, uint64_t offset);
+void prefetch_frame_of_instruction(const struct space *space, uint32_t module, uint64_t offset);
 // From now on the frame needs libunwind.
 void frame_distrust_rule(struct space *space, uint64_t pc, bool exact);
 

@@ -112,18 +112,20 @@ static void stop_hurrying(struct uplink *uplink)
 
 void uplink_send(struct uplink *uplink, struct message message)
 {
-	enum { USUAL_SIZE = 128 };
+	enum { LARGEST_KEPT = 4096 };
 	message.ticks = ordered_ticks();
 	if (message.type == MESSAGE_SNAPSHOT && message.number & SNAPSHOT_HELD)
 		store_release(&uplink->ends.queue->held_snapshot, message.ticks);
 	if (message.type == MESSAGE_DONE)
 		stop_hurrying(uplink);
-	g_autoptr(GByteArray) bytes = g_byte_array_sized_new(USUAL_SIZE);
+	g_autoptr(GByteArray) bytes = g_steal_pointer(&uplink->spare_bytes) ?: g_byte_array_new();
 	message_code(&(struct wire){ .out = bytes, .on_link = true }, &message);
 	if (message.fd_count)
 		send_fds(uplink, message.fds, message.fd_count);
 	send_bytes(uplink, &(uint32_t){ bytes->len }, sizeof(uint32_t));
 	send_bytes(uplink, bytes->data, bytes->len);
+	if (bytes->len <= LARGEST_KEPT)
+		uplink->spare_bytes = g_byte_array_set_size(g_steal_pointer(&bytes), 0);
 }
 
 void uplink_send_event(struct uplink *uplink, struct event event)

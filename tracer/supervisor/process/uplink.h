@@ -12,6 +12,7 @@ struct uplink {
 	struct link_ends ends;
 	bool closed;
 	GByteArray *orders; // Received, and not yet acted on.
+	GByteArray *spare_bytes; // The next message is put together here, unless this is NULL.
 	struct patience patience;
 	bool stalled; // A wait for room has run out, so tracing must end.
 	// From the first message that found no room then, until MESSAGE_DONE; otherwise NULL.

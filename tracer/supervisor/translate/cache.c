@@ -247,6 +247,12 @@ uint32_t cache_find_entry(const struct cache *cache, uint64_t tagged_pc, uint32_
 	return slot_for(cache, cache->entries, tagged_pc, region)->offset;
 }
 
+void cache_prefetch_entry(const struct cache *cache, uint64_t tagged_pc)
+{
+	__builtin_prefetch(
+		&entries(cache, cache->entries)[entry_home(tagged_pc, log_entries(cache))], 1);
+}
+
 static void grow_entries(struct cache *cache)
 {
 	uint32_t larger = add_table(cache, log_entries(cache) + 1);

@@ -80,6 +80,7 @@ uint32_t cache_add_data(struct cache *cache, const void *data, size_t size);
 
 // 0 if there is none.
 uint32_t cache_find_entry(const struct cache *cache, uint64_t tagged_pc, uint32_t region);
+void cache_prefetch_entry(const struct cache *cache, uint64_t tagged_pc);
 // The code must be complete: threads may enter at once. Replaces an older entry.
 void cache_add_entry(struct cache *cache, struct entry entry);
 // An empty slot of this table has no tagged pc.

@@ -109,6 +109,13 @@ static void publish_label(struct unit *unit, const struct node *node)
 
 void link_unit(struct unit *unit)
 {
+	// Both tables are too large for the processor's caches.
+	for (const struct node *node = unit->nodes; node < unit->nodes + unit->node_count; node++) {
+		if (node->is_label)
+			map_prefetch(&unit->region->pending, node->tagged_pc);
+		if (node->is_entry)
+			cache_prefetch_entry(unit->translator->cache, node->tagged_pc);
+	}
 	struct map stubs = { 0 };
 	for (size_t i = 0; i < unit->edges->len; i++) {
 		const struct jump_edge *edge = &g_array_index(unit->edges, struct jump_edge, i);

@@ -18,6 +18,11 @@ static size_t page_number(const struct region *region, uint64_t address)
 	return (address - region->start) / CODE_CHUNK_SIZE;
 }
 
+static size_t chunk_count(const struct region *region)
+{
+	return MIN(page_number(region, region->end), CHUNKS_KEPT);
+}
+
 struct region *region_create(uint32_t id, uint64_t start, uint64_t end, bool can_change)
 {
 	struct region *region = g_new(struct region, 1);
@@ -26,6 +31,7 @@ struct region *region_create(uint32_t id, uint64_t start, uint64_t end, bool can
 	};
 	region->links = g_array_new(false, false, sizeof(struct link));
 	region->labels = g_new0(struct page_labels *, page_number(region, end));
+	region->chunks = g_new0(struct code_chunk *, chunk_count(region));
 	return region;
 }
 
@@ -68,6 +74,7 @@ void region_unref(struct region *region)
 	map_clear(&region->flag_returners);
 	g_array_unref(region->links);
 	region_forget_bytes(region);
+	g_free(region->chunks);
 	g_clear_pointer(&region->units, g_array_unref);
 	g_clear_pointer(&region->reuse_notes, destroy_reuse_notes);
 	g_free(region);
@@ -93,7 +100,7 @@ static void note_checksum(struct reuse_notes *reuse_notes, size_t page, uint64_t
 const struct code_chunk *region_chunk(struct region *region, uint64_t address,
 				      const struct code_reader *reader)
 {
-	struct code_chunk **slot = &region->chunks[address / CODE_CHUNK_SIZE % CHUNKS_KEPT];
+	struct code_chunk **slot = &region->chunks[page_number(region, address) % CHUNKS_KEPT];
 	// A read may have failed only because that process had died, and its relatives live on.
 	if (*slot && (*slot)->size && address - (*slot)->start < CODE_CHUNK_SIZE)
 		return *slot;
@@ -106,7 +113,7 @@ const struct code_chunk *region_chunk(struct region *region, uint64_t address,
 
 void region_forget_bytes(struct region *region)
 {
-	for (size_t i = 0; i < CHUNKS_KEPT; i++)
+	for (size_t i = 0; i < chunk_count(region); i++)
 		g_clear_pointer(&region->chunks[i], g_free);
 }
 

@@ -9,7 +9,7 @@
 #include "tracer/base/map.h"
 #include "unwind/module.h"
 
-enum { CHUNKS_KEPT = 64 };
+enum { CHUNKS_KEPT = 512 };
 
 // Where a translation has taken the description of a hook from.
 struct used_hook {
@@ -44,7 +44,7 @@ struct region {
 	GArray *links;
 	struct map flag_returners; // Functions whose callers read the flags that they leave.
 	struct page_labels **labels; // For each page, or NULL.
-	struct code_chunk *chunks[CHUNKS_KEPT]; // Bytes that were read lately, by page number.
+	struct code_chunk **chunks; // Bytes that were read lately, by page number.
 	uint64_t emitted; // How many bytes of the cache its translations take.
 	GArray *units; // If it can change: a struct changing_unit for each; see dead_code.h.
 	struct reuse_notes *reuse_notes; // See reuse.h. NULL if the region cannot serve again.

@@ -5,6 +5,9 @@
 
 // Code that can change is translated again each time, so its units are kept small.
 enum { MAX_CHANGING_UNIT_LENGTH = 256 };
+// Compilers put unlikely blocks at the end of a function, and most of those never run. So a unit
+// leaves out what begins more than this many bytes beyond all that it has.
+enum { LONGEST_GAP = 64 };
 
 bool uses_gs(const struct insn *insn)
 {
@@ -89,32 +92,6 @@ struct node *node_at(const struct unit *unit, uint64_t tagged_pc)
 	return number ? &unit->nodes[number - 1] : NULL;
 }
 
-uint64_t tag_from(const struct node *node, uint64_t pc)
-{
-	return tag_pc(pc, in_program(node->tagged_pc) ? CONTEXT_PROGRAM : CONTEXT_ALLOCATOR);
-}
-
-bool falls_through(const struct node *node)
-{
-	if (node->kind != NODE_INSTRUCTION)
-		return false;
-	enum flow flow = node->insn.flow;
-	return flow == FLOW_NEXT || flow == FLOW_BRANCH || flow == FLOW_COUNT_BRANCH ||
-	       flow == FLOW_TRAP || flow == FLOW_HALT;
-}
-
-bool is_call(const struct node *node)
-{
-	return node->kind == NODE_INSTRUCTION &&
-	       (node->insn.flow == FLOW_CALL || node->insn.flow == FLOW_CALL_INDIRECT);
-}
-
-bool continues_run(const struct unit *unit, const struct node *node)
-{
-	return node > unit->nodes && node[-1].kind == NODE_INSTRUCTION &&
-	       insn_end(&node[-1].insn) == pc_of(node->tagged_pc);
-}
-
 struct node *next_in_block(const struct unit *unit, const struct node *node)
 {
 	struct node *next = &unit->nodes[node + 1 - unit->nodes];
@@ -192,9 +169,14 @@ void discover(struct unit *unit, const struct node *root)
 	unit->nodes[0].is_entry = unit->nodes[0].is_label = true;
 	unit->slots[slot_of(unit, root->tagged_pc)] = unit->node_count = 1;
 	extend_run(unit, unit->nodes, targets);
+	uint64_t reach = 0;
 	for (size_t i = 0; i < targets->len; i++) {
 		uint64_t tagged_pc = g_array_index(targets, uint64_t, i);
-		struct node *node = add_node(unit, tagged_pc);
+		reach = MAX(reach,
+			    pc_of(unit->nodes[unit->node_count - 1].tagged_pc) + LONGEST_GAP);
+		bool is_near = pc_of(tagged_pc) <= reach || !in_program(tagged_pc) ||
+			       unit->region->can_change;
+		struct node *node = is_near ? add_node(unit, tagged_pc) : NULL;
 		if (node)
 			extend_run(unit, node, targets);
 		else
@@ -208,6 +190,7 @@ void add_edge(struct unit *unit, enum edge_kind kind, uint64_t tagged_pc)
 {
 	struct jump_edge edge = { tagged_pc, output_offset(unit->out) - 4, kind };
 	g_array_append_val(unit->edges, edge);
+	map_prefetch(&unit->region->pending, tagged_pc);
 }
 
 void emit_edge(struct unit *unit, enum condition condition, uint64_t tagged_pc)

@@ -1,5 +1,5 @@
 // A unit of translation: the code of one function that direct jumps and return sites reach from one
-// address. Translating it at once saves most of the trips to the supervisor.
+// address. Translating much of it at once saves most of the trips to the supervisor.
 #pragma once
 
 #include "tracer/supervisor/translate/cache.h"
@@ -88,14 +88,38 @@ void discover(struct unit *unit, const struct node *root);
 
 // Returns NULL if it is not in this unit.
 struct node *node_at(const struct unit *unit, uint64_t tagged_pc);
+
 // Returns the tagged pc of the instruction at `pc` when control passes there from `node`.
-uint64_t tag_from(const struct node *node, uint64_t pc);
-bool falls_through(const struct node *node);
-bool is_call(const struct node *node);
+static inline uint64_t tag_from(const struct node *node, uint64_t pc)
+{
+	return tag_pc(pc, in_program(node->tagged_pc) ? CONTEXT_PROGRAM : CONTEXT_ALLOCATOR);
+}
+
+static inline bool falls_through(const struct node *node)
+{
+	if (node->kind != NODE_INSTRUCTION)
+		return false;
+	enum flow flow = node->insn.flow;
+	return flow == FLOW_NEXT || flow == FLOW_BRANCH || flow == FLOW_COUNT_BRANCH ||
+	       flow == FLOW_TRAP || flow == FLOW_HALT;
+}
+
+static inline bool is_call(const struct node *node)
+{
+	return node->kind == NODE_INSTRUCTION &&
+	       (node->insn.flow == FLOW_CALL || node->insn.flow == FLOW_CALL_INDIRECT);
+}
+
 // Returns whether it accesses memory through GS.
 bool uses_gs(const struct insn *insn);
+
 // Returns whether the node before it in the unit is the instruction before it.
-bool continues_run(const struct unit *unit, const struct node *node);
+static inline bool continues_run(const struct unit *unit, const struct node *node)
+{
+	return node > unit->nodes && node[-1].kind == NODE_INSTRUCTION &&
+	       insn_end(&node[-1].insn) == pc_of(node->tagged_pc);
+}
+
 // Returns the next instruction if only `node` leads to it and it is no transfer; otherwise NULL.
 struct node *next_in_block(const struct unit *unit, const struct node *node);
 
