@@ -8,6 +8,8 @@
 #include "tracer/supervisor/translate/reuse.h"
 
 enum { MAX_SPARES = 32, MAX_SPARE_BYTES = 128 << 20 };
+// The code of a process's patches is its own, and stays behind as dead weight.
+enum { HARMLESS_BYTES = 256 << 10 };
 
 // A process may have got at its cache's file before that was sealed, so its code must never reach
 // one that may do more.
@@ -50,7 +52,8 @@ static uint64_t total_size(const GArray *spares)
 // The next process copies all of it, so most of it must be of use.
 void spare_cache_offer(struct supervisor *supervisor, const char *key, struct cache *cache)
 {
-	if (cache->references > 1 || 2 * reuse_retire(cache) <= cache_code_size(cache)) {
+	uint64_t reusable = cache->references > 1 ? 0 : reuse_retire(cache);
+	if (!reusable || cache_code_size(cache) > 2 * reusable + HARMLESS_BYTES) {
 		cache_unref(cache);
 		return;
 	}
