@@ -19,7 +19,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from harness import BUILD, MODES, TIMEOUT, TRACER, parse_reports, session_members, start
+from harness import BUILD, ALL_MODES, TIMEOUT, TRACER, parse_reports, session_members, start
 
 PATIENCE = int(os.environ.get("PATIENCE", TIMEOUT))  # Seconds, after which a run counts as hung.
 AGENT_MODES = ["watch", "breakpoint-only"]
@@ -121,7 +121,7 @@ class Run(contextlib.ExitStack):
 
     def start_tracer(self, *arguments):
         plant_old_report(self.report)
-        command = [TRACER, *MODES[self.mode], "-o", self.report, *arguments]
+        command = [TRACER, *ALL_MODES[self.mode], "-o", self.report, *arguments]
         with open(self.errors, "w") as errors:
             streams = {"stdout": self.output, "stderr": errors}
             return self.enter_context(start(command, env=self.subject.env, **streams))

@@ -22,6 +22,8 @@ STRESS_SOURCES = sorted([*TESTS.glob("stress/*.c"), *TESTS.glob("stress/*.cc")])
 BUILD = ROOT / os.environ.get("BUILD", "build")
 TRACER = BUILD / "ptrace-mtrace"
 MODES = {"watch": [], "breakpoint-only": ["--breakpoint-only"], "no-agent": ["--no-agent"]}
+# The mode that checks accesses moves blocks, so most tests leave it out.
+ALL_MODES = {**MODES, "check-accesses": ["--check-accesses"]}
 TIMEOUT = 120  # Seconds. It only ends a hung test; no test measures time.
 THREAD_COUNT = 17  # In stat_fields().
 DISAGREEMENT = "The agent and libunwind disagreed"  # No report in any test may say so.
@@ -236,7 +238,7 @@ def trace(*arguments, mode="watch", **options):
     """As tracer(), in `mode`, with the JSON reports parsed: trace("--depth", 4, program)."""
     with tempfile.TemporaryDirectory() as directory:
         output = Path(directory, "report.json")
-        result = tracer(*MODES[mode], "-o", output, *arguments, **options)
+        result = tracer(*ALL_MODES[mode], "-o", output, *arguments, **options)
         if output.exists():
             result.reports = parse_reports(output.read_text())
     return result

@@ -1,4 +1,4 @@
-"""Debian's programs lose what memcheck says that they lose, and no more."""
+"""Debian's programs lose what memcheck says that they lose, and make no wrong access."""
 
 import re
 import shlex
@@ -92,3 +92,12 @@ def test_losses_are_memchecks(line, directory):
         found = [leaks[kind]["bytes"] for kind in ["lost", "indirect"]]
         print(f"{command[0]}: memcheck {expected}, {mode} {found}")
         assert found == pytest.approx(expected, rel=0.01)
+
+
+@pytest.mark.parametrize("line", COMMANDS, ids=[line.split()[0] for line in COMMANDS])
+def test_no_wrong_access_is_found(line, directory):
+    command, options = shlex.split(line), {"cwd": directory, "env": ENVIRONMENT}
+    result = trace(*command, mode="check-accesses", **options)
+    assert result.status == run(command, **options).status
+    for process in result.report.processes:
+        assert (process["misuses"], process.notes) == ([], [])

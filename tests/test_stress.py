@@ -6,6 +6,9 @@ from disturbances import AGENT_MODES, launched
 from harness import STRESS_SOURCES, TESTS, build, run, trace
 from stress_programs import UNSUPPORTED, StressProgram, build_stress
 
+# What --check-accesses says of the programs that it cannot check.
+UNCHECKABLE = {"allocator_odd_entries": "not checked", "limit_address_space": "no more memory"}
+
 
 @pytest.fixture(params=STRESS_SOURCES, ids=lambda source: source.stem)
 def source(request):
@@ -18,6 +21,17 @@ def source(request):
 
 def test_unharmed(source, mode):
     launched(StressProgram(source), mode)
+
+
+def test_no_wrong_access_is_found(source):
+    program = StressProgram(source)
+    if source.stem not in UNCHECKABLE:
+        launched(program, "check-accesses")
+        return
+    result = trace(*program.argv, env=program.env, mode="check-accesses")
+    program.check_output(result.stdout)
+    process = result.report.processes[0]
+    assert not process["misuses"] and UNCHECKABLE[source.stem] in process.notes[0]
 
 
 @pytest.mark.full

@@ -20,6 +20,7 @@ import harness  # noqa: E402
 import held_out  # noqa: E402
 import overhead  # noqa: E402
 import workloads  # noqa: E402
+from checking import section_check_accesses  # noqa: E402
 from compare import compare  # noqa: E402
 from measure import WORK, Failure, figure, peak_memory, run  # noqa: E402
 from measure import print_row, print_target, report_failure, spread  # noqa: E402
@@ -156,6 +157,7 @@ SECTIONS = {
     "long-one-processor": overhead.section_long_one_processor,
     "large-blocks": overhead.section_large_blocks,
     "layout": overhead.section_layout,
+    "check-accesses": section_check_accesses,
     "startup": growth.section_startup,
     "growth": growth.section_growth,
     "traps": section_traps,

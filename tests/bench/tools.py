@@ -28,13 +28,15 @@ def number_after(pattern, text):
 
 def ours(mode, *options):
     """Timed with the text report; counted in another run, with the JSON report."""
-    command = [harness.TRACER, *harness.MODES[mode]]
+    command = [harness.TRACER, *harness.ALL_MODES[mode]]
 
     def count(workload, _):
         run([*command, "-o", "report.json", *workload.argv], workload.env, workload.client)
         processes = harness.parse_reports((WORK / "report.json").read_text())[-1].processes
         if any(process["mode"] != mode for process in processes):
             raise Failure(f"{workload.name} fell back from the mode {mode}")
+        if any(each["access"] for process in processes for each in process["misuses"]):
+            raise Failure(f"{workload.name} was found to make a wrong access")
         return sum(process["totals"]["allocations"] for process in processes)
 
     return Tool(mode, [*command, *options, "-o", "report.txt"], count)
@@ -59,6 +61,7 @@ def leak_sanitizer(name, *settings, is_slow=False):
 
 
 DHAT = ["valgrind", "--tool=dhat", "--dhat-out-file=dhat.json"]
+MEMCHECK = ["valgrind", "--undef-value-errors=no"]
 HEAPTRACK = 'heaptrack -o heaptrack-data "$@" && heaptrack_print heaptrack-data.* >heaptrack.txt'
 
 TOOLS = {
@@ -69,8 +72,10 @@ TOOLS = {
         ours("watch"),
         replace(ours("watch", "--layout"), name="layout"),
         ours("no-agent"),
+        ours("check-accesses"),
         Tool("heaptrack", ["sh", "-c", HEAPTRACK, "sh"], heaptrack_count, True),
         Tool("dhat", DHAT, dhat_count, True, is_slow=True),
+        Tool("memcheck", MEMCHECK, is_peer=True, is_slow=True),
         leak_sanitizer("lsan"),
         leak_sanitizer("lsan-whole", "fast_unwind_on_malloc=0", is_slow=True),
         Tool("ltrace", ["ltrace", "-e", "malloc+free", "-o", "ltrace.txt"], ltrace_count, True),

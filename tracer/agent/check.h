@@ -61,6 +61,8 @@ void check_instruction(struct agent_thread *thread, const struct checked_insn *i
 
 // check_routines.c
 
+// `at` is aligned. A page that cannot be read ends a search, as it will end the routine.
+bool is_readable(uint64_t at);
 // How many characters a search for `wanted` or `other` reads, if it stops after `limit`.
 uint64_t search_length(uint64_t at, uint64_t limit, unsigned width, uint32_t wanted,
 		       uint32_t other);

@@ -74,7 +74,7 @@ struct freed_block {
 	union stamp release;
 };
 
-// Threads fill and empty batches by themselves, and meet only to pass whole ones on.
+// Its blocks stay in place until they leave, since their records point at them.
 struct freed_batch {
 	struct freed_batch *next;
 	uint64_t free; // The function that takes its blocks.
@@ -93,11 +93,7 @@ struct access_checks {
 	bool has_unpadded_blocks; // So the bytes before a block may be another's.
 	bool stops_padding; // Any block may now end with its arena.
 	uint64_t largest_block;
-	// The quarantine, the oldest batch first.
-	struct freed_batch *oldest __attribute__((aligned(64)));
-	struct freed_batch *newest;
-	struct freed_batch *spare;
-	uint64_t queued_bytes;
+	uint32_t busy_quarantines; // Those of so many threads have passed their least size.
 	uint32_t chunk_count;
 	struct {
 		uint64_t index;
@@ -133,12 +129,22 @@ struct reusable_blocks {
 	uint64_t addresses[CLASS_COUNT][REUSABLE_PER_CLASS];
 };
 
+struct quarantine {
+	struct freed_batch *filling;
+	struct freed_batch *newest; // The full ones are queued from the oldest to this.
+	struct freed_batch *oldest;
+	struct freed_batch *emptying;
+	struct freed_batch *spare;
+	uint64_t queued_bytes;
+	uint64_t limit; // Of those, as of the latest batch.
+	bool is_busy;
+};
+
 struct thread_checks {
 	uint64_t low_bits[64]; // Probes take their masks from here.
 	uint32_t id; // The thread's, in the trace.
 	bool has_joined;
-	struct freed_batch *filling;
-	struct freed_batch *emptying;
+	struct quarantine quarantine;
 	// These wait for the site of the outermost call.
 	uint64_t unstamped_block;
 	struct freed_block *unstamped_release;

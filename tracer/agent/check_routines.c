@@ -32,8 +32,8 @@ HOT uint8_t byte_at(uint64_t at)
 	return peek(at & -8) >> at % 8 * 8;
 }
 
-// A page that cannot be read ends the search, as it will end the routine.
-HOT bool is_readable(uint64_t at)
+// The wait returns at once, and the kernel's answer tells a word of 0 from one that faults.
+bool is_readable(uint64_t at)
 {
 	return peek(at) || kernel_call(SYS_futex, at, FUTEX_WAIT_PRIVATE, 1,
 				       (uintptr_t)(long[2]){ 0 }) != -EFAULT;

@@ -280,6 +280,18 @@ static void take_block(struct agent_thread *thread, const struct cached_hook *ca
 		stamp_block(thread, block, stamp_of_call(thread, &cached->hook));
 }
 
+// jemalloc's rallocx() takes no null pointer. A block with a protected page is left to the
+// allocator too, so that the program's handler gets the fault.
+static bool can_move(const struct hook *hook, const struct freed_block *block)
+{
+	for (uint64_t page = (block->address + HEAP_PAGE_SIZE - 1) & -HEAP_PAGE_SIZE;
+	     page + HEAP_PAGE_SIZE <= block->address + block->size; page += HEAP_PAGE_SIZE) {
+		if (!is_readable(page))
+			return false;
+	}
+	return (hook->form & FORM_MASK) != FORM_ARENA_FLAGS;
+}
+
 // The call is pushed only so that the hooks within it leave it alone.
 static COLD unsigned let_fail(struct agent_thread *thread, const struct cached_hook *cached)
 {
@@ -314,8 +326,7 @@ static unsigned guard_allocation(struct agent_thread *thread, const struct cache
 		return old.is_freed ? answer(thread, 0)
 				    : retire_and_answer(thread, cached, &old.block);
 	pad_request(thread, hook, size);
-	// jemalloc's rallocx() takes no null pointer, but mallocx() is not known here.
-	if (moves && (hook->form & FORM_MASK) == FORM_ARENA_FLAGS) {
+	if (moves && !can_move(hook, &old.block)) {
 		forget_block(thread, pointer);
 		moves = false;
 	}

@@ -1,34 +1,41 @@
 // Keeps freed blocks from the allocator for a while, so that a stale pointer still leads to poison.
 //
-// The queue is the process's, and is bounded in bytes. A fork may cut any change to it short; the
-// child then loses a batch at worst.
+// Each thread has a queue of its own, and the busy ones divide QUARANTINE_BYTES among them. So a
+// thread takes no lock of the allocator's that it would not take untraced. A fork may cut another
+// thread's change short, which costs the child a batch at worst.
 #include "tracer/agent/check.h"
 
-enum { QUARANTINE_BYTES = 16 << 20, BATCH_BYTES = 256 << 10, MAX_EXCESS = 1 << 20 };
+enum { QUARANTINE_BYTES = 16 << 20, LEAST_BYTES = 512 << 10 };
+enum { BATCH_BYTES = 128 << 10, MAX_EXCESS = 512 << 10 };
 enum { MAX_REUSABLE_BYTES = 512 << 10, PREFETCH_DISTANCE = 6 };
 _Static_assert(sizeof(struct freed_batch) == 2048, "the arena aligns a small piece to its size");
 
-static COLD void close_batch(struct agent_thread *thread)
+static COLD void close_batch(struct quarantine *own)
 {
-	struct access_checks *checks = &agent.checks;
-	struct freed_batch *batch = thread->checks.filling;
-	thread->checks.filling = NULL;
-	lock();
-	store_release(checks->oldest ? &checks->newest->next : &checks->oldest, batch);
-	store_release(&checks->newest, batch);
-	checks->queued_bytes += batch->bytes;
-	unlock();
+	struct freed_batch *batch = own->filling;
+	store_release(&own->filling, NULL);
+	store_release(own->oldest ? &own->newest->next : &own->oldest, batch);
+	store_release(&own->newest, batch);
+	own->queued_bytes += batch->bytes;
+	if (!own->is_busy && own->queued_bytes > LEAST_BYTES) {
+		own->is_busy = true;
+		__atomic_add_fetch(&agent.checks.busy_quarantines, 1, __ATOMIC_RELAXED);
+	}
+	uint64_t share = QUARANTINE_BYTES / (agent.checks.busy_quarantines ?: 1);
+	own->limit = share > LEAST_BYTES ? share : LEAST_BYTES;
 }
 
 static COLD struct freed_batch *open_batch(struct agent_thread *thread, uint64_t free)
 {
-	lock();
-	struct freed_batch *batch = agent.checks.spare;
-	if (batch)
-		agent.checks.spare = batch->next;
-	else
+	struct quarantine *own = &thread->checks.quarantine;
+	struct freed_batch *batch = own->spare;
+	if (batch) {
+		store_release(&own->spare, batch->next);
+	} else {
+		lock();
 		batch = pointer_to(arena_take(thread, sizeof(*batch)));
-	unlock();
+		unlock();
+	}
 	if (!batch)
 		return NULL;
 	batch->next = NULL;
@@ -36,7 +43,8 @@ static COLD struct freed_batch *open_batch(struct agent_thread *thread, uint64_t
 	batch->bytes = sizeof(*batch);
 	batch->count = batch->released = 0;
 	batch->unloads = agent.checks.unloads;
-	return thread->checks.filling = batch;
+	store_release(&own->filling, batch);
+	return batch;
 }
 
 // A block that would fill the quarantine by itself gives its pages back, and counts as part of it.
@@ -52,11 +60,12 @@ static uint64_t cost_of(struct agent_thread *thread, const struct freed_block *b
 struct freed_block *quarantine(struct agent_thread *thread, const struct freed_block *block,
 			       uint64_t free)
 {
-	struct freed_batch *batch = thread->checks.filling;
+	struct quarantine *own = &thread->checks.quarantine;
+	struct freed_batch *batch = own->filling;
 	if (batch && (batch->free != free || batch->unloads != agent.checks.unloads ||
 		      block->size >= BATCH_BYTES))
-		close_batch(thread);
-	batch = thread->checks.filling ?: open_batch(thread, free);
+		close_batch(own);
+	batch = own->filling ?: open_batch(thread, free);
 	if (!batch)
 		return NULL;
 	struct freed_block *freed = &batch->blocks[batch->count];
@@ -65,7 +74,7 @@ struct freed_block *quarantine(struct agent_thread *thread, const struct freed_b
 	batch->bytes += cost_of(thread, block);
 	store_release(&batch->count, batch->count + 1);
 	if (batch->count == LENGTH_OF(batch->blocks) || batch->bytes >= BATCH_BYTES)
-		close_batch(thread);
+		close_batch(own);
 	return freed;
 }
 
@@ -82,28 +91,26 @@ HOT void prefetch_freed(const struct agent_thread *thread, const struct freed_ba
 	__builtin_prefetch(block + padded_size(batch->blocks[index].size));
 }
 
-// The newest batch always stays, so that even the largest block is kept until the next free.
-static COLD struct freed_batch *take_oldest(struct agent_thread *thread)
+static __attribute__((noinline)) struct freed_batch *take_oldest(struct agent_thread *thread)
 {
-	struct access_checks *checks = &agent.checks;
-	struct freed_batch *emptied = thread->checks.emptying, *batch = NULL;
-	thread->checks.emptying = NULL;
-	lock();
+	struct quarantine *own = &thread->checks.quarantine;
+	struct freed_batch *emptied = own->emptying, *batch = own->oldest;
+	// The newest batch always stays, so that even the largest block is kept until the next
+	// free.
+	if (own->queued_bytes <= own->limit || batch == own->newest)
+		return NULL;
+	store_release(&own->oldest, batch->next);
+	own->queued_bytes -= batch->bytes;
+	store_release(&own->emptying, batch);
 	if (emptied) {
-		emptied->next = checks->spare;
-		store_release(&checks->spare, emptied);
+		emptied->next = own->spare;
+		store_release(&own->spare, emptied);
 	}
-	if (checks->queued_bytes > QUARANTINE_BYTES && checks->oldest != checks->newest) {
-		batch = checks->oldest;
-		checks->oldest = batch->next;
-		checks->queued_bytes -= batch->bytes;
-	}
-	unlock();
-	for (size_t i = 0; batch && i < sizeof(*batch); i += LINE_SIZE)
-		__builtin_prefetch((const char *)batch + i);
-	for (unsigned i = 0; batch && i < PREFETCH_DISTANCE; i++)
+	for (size_t i = 0; i < sizeof(*batch); i += LINE_SIZE)
+		__builtin_prefetch((const char *)own->oldest + i);
+	for (unsigned i = 0; i < PREFETCH_DISTANCE; i++)
 		prefetch_freed(thread, batch, i);
-	return thread->checks.emptying = batch;
+	return batch;
 }
 
 // Returns false if the block must go back to the allocator instead.
@@ -140,11 +147,11 @@ uint64_t take_reusable_block(struct agent_thread *thread, uint64_t size, uint64_
 // gives more only while large blocks are displacing small ones.
 uint64_t leave_quarantine(struct agent_thread *thread, bool is_first, uint64_t *ret_free)
 {
-	while (is_first || agent.checks.queued_bytes > QUARANTINE_BYTES + MAX_EXCESS) {
-		struct freed_batch *batch = thread->checks.emptying;
+	const struct quarantine *own = &thread->checks.quarantine;
+	while (is_first || own->queued_bytes > own->limit + MAX_EXCESS) {
+		struct freed_batch *batch = own->emptying;
 		if (!batch || batch->released == batch->count)
-			batch = agent.checks.queued_bytes > QUARANTINE_BYTES ? take_oldest(thread)
-									     : NULL;
+			batch = take_oldest(thread);
 		if (!batch)
 			break;
 		if (batch->released == batch->count)
