@@ -106,7 +106,6 @@ def test_heat_has_a_time_axis(show, tmp_path):
 @pytest.mark.full
 def test_fields_have_rows_of_their_own(show):
     page = show("--layout", build("fields.c"))
-    page.click("#finding-tabs button", "Fields")
     rows = page.texts("#finding-table .row")
     assert any("position.y" in row and "35,000" in row for row in rows)
 

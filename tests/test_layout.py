@@ -234,6 +234,12 @@ def test_programs_are_not_disturbed(name):
                 assert counted + site["outside_fields"][kind] == site["totals"][kind]
 
 
+def test_memory_follows_the_live_heap_and_not_the_churn():
+    program = build("threaded_churn.c")
+    short, long = (int(tracer("--layout", program, rounds).stdout) for rounds in (3, 60))
+    assert long < 1.3 * short
+
+
 def test_a_trace_keeps_the_layout(tmp_path):
     recorded = tmp_path / "run.trace"
     live = trace("--layout", "--record", recorded, build("sharing.c"), "packed", 2).process
@@ -260,5 +266,6 @@ def test_the_recipe_finds_both_faults_and_cures_them(tmp_path):
     )
     assert before.stdout == after.stdout != ""
     assert "False sharing" in before.stderr and "contend" not in after.stderr
+    assert "20 threads, bytes 0-23: first, end, done" in before.stderr
     assert "url  (never used)" in before.stderr
     assert "page[], 128 B each" in before.stderr and "page[], 24 B each" in after.stderr

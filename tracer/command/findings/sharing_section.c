@@ -3,6 +3,8 @@
 
 #include "tracer/command/findings/sums.h"
 
+#include "tracer/base/map.h"
+
 enum { USERS_PER_LINE = 8, RANGES_PER_USER = 3, NAMES_PER_USER = 3 };
 
 static void describe_bytes(struct finding *row, uint64_t used)
@@ -34,12 +36,42 @@ static void describe_members(const struct section *section, struct finding *row,
 		finding_add_title(row, ", …");
 }
 
-static void add_user(const struct section *section, struct finding *row,
-		     const struct profile_line_user *user)
+// Threads that use the same bytes of a line, and stand in one row.
+struct user_group {
+	const struct profile_line_user *first;
+	size_t threads;
+	uint64_t loads;
+	uint64_t stores;
+};
+
+// Few users each have a row. Many are mostly the same workers, made anew for each round.
+static GArray *group_users(const struct profile_line *line)
 {
+	GArray *groups = g_array_new(false, true, sizeof(struct user_group));
+	AUTO_MAP(indexes);
+	for (size_t i = 0; i < line->user_count; i++) {
+		const struct profile_line_user *user = &line->users[i];
+		uint64_t key =
+			line->user_count > USERS_PER_LINE ? user->use->used % (UINT64_MAX - 1) : i;
+		struct user_group *group =
+			map_element(&indexes, key, groups, &(struct user_group){ .first = user });
+		group->threads++;
+		group->loads += user->use->loads;
+		group->stores += user->use->stores;
+	}
+	return groups;
+}
+
+static void add_user(const struct section *section, struct finding *row,
+		     const struct user_group *group)
+{
+	const struct profile_line_user *user = group->first;
 	struct finding *line = finding_add_detail(row);
-	finding_add_accesses(section, line, (int64_t)user->use->loads, (int64_t)user->use->stores);
-	finding_add_title(line, "thread %d", user->thread->tid);
+	finding_add_accesses(section, line, (int64_t)group->loads, (int64_t)group->stores);
+	if (group->threads > 1)
+		finding_add_title(line, "%zu threads", group->threads);
+	else
+		finding_add_title(line, "thread %d", user->thread->tid);
 	describe_bytes(line, user->use->used);
 	describe_members(section, line, user);
 	if (typical_line_access(user->use))
@@ -82,12 +114,12 @@ static void add_line(struct section *section, const struct profile_line *line)
 		struct site_info stack = stack_of_site(&section->process->sites[site]);
 		finding_set_stack(section, row, &stack);
 	}
-	size_t shown = MIN(line->user_count, MAX(USERS_PER_LINE, section->limit));
+	g_autoptr(GArray) groups = group_users(line);
+	size_t shown = MIN(groups->len, MAX(USERS_PER_LINE, section->limit));
 	for (size_t i = 0; i < shown; i++)
-		add_user(section, row, &line->users[i]);
-	if (shown < line->user_count)
-		finding_add_remark(finding_add_detail(row), "… and %zu more",
-				   line->user_count - shown);
+		add_user(section, row, &g_array_index(groups, struct user_group, i));
+	if (shown < groups->len)
+		finding_add_remark(finding_add_detail(row), "… and %zu more", groups->len - shown);
 }
 
 static void find_sharing(struct section *section)

@@ -9,7 +9,9 @@ const RUN_ROWS = 3;
 function wordsOf(row) {
   const title = element(row.tone === "neutral" ? "span" : `span.${row.tone}`, row.title);
   const tag = row.isAligned ? "div.words.aligned" : "div.words";
-  return (row.title || row.remark) && element(tag, title, row.remark);
+  // Without a title, the remark begins a line of its own, so its joining mark goes.
+  const remark = row.title ? row.remark : (row.remark || "").replace(/^[:;,] /, "");
+  return (row.title || row.remark) && element(tag, title, remark);
 }
 
 // A detail with figures, such as a field, has a row of its own in the table.
@@ -78,7 +80,9 @@ function showFindings(process) {
   const tabs = sections.filter((section) => !section.alarming);
   byId("findings").hidden = !tabs.length;
   if (!tabs.length) return;
-  const first = tabs.find((tab) => tab.notable && tab.rows[0].tone !== "unsure") || tabs[0];
+  // Only --layout gives these two, so they are what its user came for.
+  const first = tabs.find(({ kind }) => kind === "sharing" || kind === "fields") ||
+    tabs.find((tab) => tab.notable && tab.rows[0].tone !== "unsure") || tabs[0];
   showTabs(byId("finding-tabs"), tabs, first, (tab) => {
     byId("finding-help").textContent = tab.help;
     showSection(byId("finding-table"), tab);
