@@ -203,9 +203,11 @@ static char *rss_growth_alarm(const struct profile_process *process)
 }
 
 // Returns the free part without what the live blocks' headers and rounding take, which nothing can
-// cure.
+// cure. With --check-accesses, the padding and the quarantine hide what there is.
 static int64_t curable_bytes(const struct profile_process *process)
 {
+	if (process->mode == MODE_CHECK_ACCESSES)
+		return 0;
 	int64_t free_bytes = part_of(process, RSS_FREE);
 	uint64_t blocks = MIN(magnitude(process->totals.live_blocks), MAX_RSS);
 	int64_t free_pages = (int64_t)MIN(process->memory.usage->free_page_bytes, MAX_RSS);
