@@ -128,7 +128,8 @@ def test_accesses_that_share_a_probe(arguments):
 
 
 @pytest.mark.parametrize(
-    "scenario", ["contention", "short_lived_threads", "timer_storm", "resumed_faults", "bystanders"]
+    "scenario",
+    "contention short_lived_threads timer_storm resumed_faults bystanders far_branch".split(),
 )
 def test_known_counts(scenario):
     result = trace(build("known_counts.c"), scenario)

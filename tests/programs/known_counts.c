@@ -87,6 +87,21 @@ static long bystanders(void)
 	return 10;
 }
 
+// A branch leads far ahead, between two accesses that would otherwise share a probe.
+static long far_branch(void)
+{
+	long rounds = 100;
+	__asm__ volatile("1: test $1, %0; jnz 3f; jmp 2f\n"
+			 "2: .fill 200, 1, 0x90\n"
+			 "addq $1, (%1)\n"
+			 "3: addq $1, 8(%1)\n"
+			 "sub $1, %0; jnz 1b"
+			 : "+a"(rounds)
+			 : "d"(block)
+			 : "memory");
+	return 100 + 50;
+}
+
 int main(int argc, char **argv)
 {
 	static const struct {
@@ -95,7 +110,7 @@ int main(int argc, char **argv)
 	} scenarios[] = {
 		{ "contention", contention },	{ "short_lived_threads", short_lived_threads },
 		{ "timer_storm", timer_storm }, { "resumed_faults", resumed_faults },
-		{ "bystanders", bystanders },
+		{ "bystanders", bystanders },	{ "far_branch", far_branch },
 	};
 	size_t scenario = 0;
 	while (strcmp(scenarios[scenario].name, argv[1]) != 0)

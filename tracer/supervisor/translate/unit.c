@@ -1,6 +1,7 @@
 // Discovers a unit: decodes from its root along direct jumps, and classifies each instruction.
 #include "tracer/supervisor/translate/unit.h"
 
+#include "tracer/base/for_each.h"
 #include "unwind/unwind_rule.h"
 
 // Code that can change is translated again each time, so its units are kept small.
@@ -179,8 +180,10 @@ void discover(struct unit *unit, const struct node *root)
 		struct node *node = is_near ? add_node(unit, tagged_pc) : NULL;
 		if (node)
 			extend_run(unit, node, targets);
-		else
-			node = node_at(unit, tagged_pc);
+	}
+	// A target that was too far may since have been reached by a straight run.
+	FOR_EACH_ELEMENT (const uint64_t, target, targets) {
+		struct node *node = node_at(unit, *target);
 		if (node)
 			node->is_label = true;
 	}
