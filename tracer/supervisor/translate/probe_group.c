@@ -270,12 +270,8 @@ bool emit_group(struct unit *unit, const struct node *node)
 		return false;
 	struct probe *head = add_probes(unit, &group);
 	emit_head(unit, &group, head);
-	if (group.exit_count) {
-		emit_members(unit, &group, head);
-	} else {
-		for (unsigned i = 1; i <= group.count; i++)
-			head[i].updates_at = output_offset(unit->out);
-	}
+	// Even where nothing leads to it, each member needs its code: see accessor_bytes_for().
+	emit_members(unit, &group, head);
 	head->ends_at = output_offset(unit->out);
 	return true;
 }
