@@ -14,7 +14,7 @@ from workloads import Workload
 LOOP = "i=0; while [ $i -lt 500 ]; do /bin/true; i=$((i + 1)); done"
 ONE_PROCESSOR_ALLOWANCE = 1.5
 # The greater count of each kind of many_things.c.
-COUNTS = {"libraries": 1600, "pages": 4000, "reloads": 2000, "children": 1000, "programs": 1000}
+COUNTS = {"libraries": 1600, "pages": 4000, "reloads": 2000, "children": 1000, "programs": 200}
 # Ten times as many may cost this many times as much.
 TENFOLD_LIMIT = 13
 

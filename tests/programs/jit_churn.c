@@ -38,7 +38,7 @@ static void look_at_cache(void)
 static void compile(uint8_t *code, int32_t value)
 {
 	for (int32_t offset = 0; offset < 8 * WORDS; offset += 8, code += 11) {
-		memcpy(code, "\x48\xc7\x87", 3); // movq $value, offset(%rdi)
+		memcpy(code, (uint8_t[]){ 0x48, 0xc7, 0x87 }, 3); // movq $value, offset(%rdi)
 		memcpy(code + 3, &offset, 4);
 		memcpy(code + 7, &value, 4);
 	}

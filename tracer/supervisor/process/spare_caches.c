@@ -1,8 +1,6 @@
 // Decides which caches are worth keeping, and drops the oldest when they take too much memory.
 #include "tracer/supervisor/process/spare_caches.h"
 
-#include <sys/stat.h>
-
 #include "tracer/base/procfs.h"
 #include "tracer/supervisor/process/thread.h"
 #include "tracer/supervisor/translate/reuse.h"
@@ -17,17 +15,16 @@ char *spare_cache_key(struct thread *thread)
 {
 	static const char *const privileges[] = { "Uid",    "Gid",	  "Groups",
 						  "CapPrm", "NoNewPrivs", "Seccomp_filters" };
-	static const char *const files[] = { "exe", "ns/mnt", "ns/user" };
+	static const char *const links[] = { "exe", "ns/mnt", "ns/user" };
 	GString *key = g_string_new(NULL);
 	for (size_t i = 0; i < G_N_ELEMENTS(privileges); i++) {
 		const char *line = status_line(thread_status(thread), privileges[i]) ?: "";
 		g_string_append_printf(key, "%.*s;", (int)strcspn(line, "\n"), line);
 	}
-	for (size_t i = 0; i < G_N_ELEMENTS(files); i++) {
-		g_autofree char *path = g_strdup_printf("/proc/%d/%s", thread->tid, files[i]);
-		struct stat file = { 0 };
-		stat(path, &file);
-		g_string_append_printf(key, "%lu:%lu;", file.st_dev, file.st_ino);
+	for (size_t i = 0; i < G_N_ELEMENTS(links); i++) {
+		g_autofree char *path = g_strdup_printf("/proc/%d/%s", thread->tid, links[i]);
+		g_autofree char *target = g_file_read_link(path, NULL);
+		g_string_append_printf(key, "%s;", target ?: "");
 	}
 	return g_string_free(key, false);
 }
