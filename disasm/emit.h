@@ -54,7 +54,6 @@ enum opcode {
 	// ...and four bytes follow these.
 	OP_ADD_LARGE = OP_WIDE | 0x81,
 	OP_OR32_LARGE = 1 << OP_EXTENSION_SHIFT | 0x81,
-	OP_AND32_LARGE = 4 << OP_EXTENSION_SHIFT | 0x81,
 	OP_COMPARE32_LARGE = 7 << OP_EXTENSION_SHIFT | 0x81,
 	OP_STORE32_LARGE = 0xc7,
 	OP_TEST32_LARGE = 0xf7,

@@ -23,7 +23,7 @@ struct probe {
 	uint8_t member_number; // A member is this far after its head.
 	uint8_t update_ends[MAX_UPDATES]; // From `updates_at`;
 	uint8_t saved_at; // From `updates_at`: from here on the cell is in `probed_cells`; or 0.
-	uint8_t cell_slot; // A head or a member saves it elsewhere; see saved_cell_offset().
+	uint8_t cell_place; // A head or a member saves it elsewhere; see saved_cell_offset().
 	uint8_t operand : 1;
 	bool load : 1;
 	bool store : 1;

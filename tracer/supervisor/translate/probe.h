@@ -11,7 +11,7 @@ bool operand_can_reach_heap(const struct unit *unit, const struct insn *insn,
 // its cell in r11, so that the count can be taken back; `r11_is_needed` puts it in memory too.
 void emit_probes(struct unit *unit, const struct node *node, bool r11_is_needed);
 
-// Whether only the agent can count its accesses.
+// Returns whether only the agent can count its accesses.
 bool needs_count_after(const struct unit *unit, const struct insn *insn);
 // Emits such an instruction, and the call of the agent.
 void emit_counted_after(struct unit *unit, const struct node *node);
@@ -36,6 +36,6 @@ struct counter_update {
 	int32_t amount;
 };
 
-// What the probe of `accessor` adds to which counters, in order. Returns how many there are.
+// Lists what the probe of `accessor` adds to which counters, in order. Returns how many there are.
 size_t probe_updates(const struct probe *probe, uint32_t accessor,
 		     struct counter_update ret[MAX_UPDATES]);

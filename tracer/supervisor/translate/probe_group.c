@@ -237,8 +237,8 @@ static void emit_members(struct unit *unit, const struct probe_group *group, str
 	aim(code, done, code_address(code));
 }
 
-// A slot is not used again until a whole window later, when no group needs it any more.
-static uint8_t slot_of(const struct unit *unit, const struct node *node)
+// A place is not used again until a whole window later, when no group needs it any more.
+static uint8_t place_of(const struct unit *unit, const struct node *node)
 {
 	return (node - unit->nodes) % GROUP_WINDOW;
 }
@@ -248,14 +248,14 @@ static struct probe *add_probes(struct unit *unit, const struct probe_group *gro
 {
 	GArray *probes = unit->translator->cache->probes;
 	struct probe head = { .member_count = group->count,
-			      .cell_slot = GROUP_WINDOW + slot_of(unit, group->members[0].node) };
+			      .cell_place = GROUP_WINDOW + place_of(unit, group->members[0].node) };
 	g_array_append_val(probes, head);
 	for (unsigned i = 0; i < group->count; i++) {
 		struct node *node = group->members[i].node;
 		node->member = probes->len;
 		struct probe *probe = add_probe(unit, &node->insn, 0);
 		probe->member_number = i + 1;
-		probe->cell_slot = slot_of(unit, node);
+		probe->cell_place = place_of(unit, node);
 	}
 	return &g_array_index(probes, struct probe, probes->len - group->count - 1);
 }

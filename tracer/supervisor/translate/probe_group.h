@@ -17,7 +17,7 @@ enum { GROUP_WINDOW = 64 };
 // Returns where a head or a member saves its cell, from the GS base. No cell's counters lie so low.
 static inline int32_t saved_cell_offset(const struct probe *probe)
 {
-	return (int32_t)sizeof(uint32_t) * probe->cell_slot;
+	return (int32_t)sizeof(uint32_t) * probe->cell_place;
 }
 
 // Emits a group that begins at `node`, if it can. The flags must be free.
