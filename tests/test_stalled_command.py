@@ -122,7 +122,8 @@ def check_let_go(final):
 @pytest.mark.parametrize("variant", ["plain", "busy"])
 def test_process_is_let_go_when_its_ring_is_full(program, mode, stall, variant):
     with attached(program, mode, variant=variant) as session:
-        session.ask("l")
+        # The root of the cache makes the leak check look for the debug file.
+        session.ask("lg")
         with stall(session):
             session.ask("c")
             wait_until(lambda: not tracers_of(session.service.pid))
