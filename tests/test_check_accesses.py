@@ -148,6 +148,7 @@ def test_finding_has_three_stacks_and_threads(tmp_path):
     text = tracer("--read", recorded, env={"COLUMNS": "200"}).stdout
     assert "Use after free: read of 1 B, 12 B into a block of 40 B, 1,000 times" in text
     assert f"freed by free in thread lifetimes ({freer})" in text
+    assert "a block was used after its free" in text
     assert "not stacks, globals or uninitialised reads" in text
     assert "Use after free" in tracer("--read", recorded, "--format", "html").stdout
 

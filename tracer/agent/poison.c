@@ -253,7 +253,9 @@ INLINED_IN_AGENT bool find_block(const struct agent_thread *thread, uint64_t add
 				 struct known_block *ret)
 {
 	const union shadow_record *at = record_at(thread, address);
-	union shadow_record record = { at ? load_acquire(&at->word) : 0 };
+	if (!at)
+		return false;
+	union shadow_record record = { load_acquire(&at->word) };
 	if (record.state == NO_BLOCK)
 		return false;
 	ret->is_freed = record.state == FREED_BLOCK;

@@ -56,7 +56,7 @@ CASE(bounded_routines_need_no_terminator)
 		*room = '\0';
 		CHECK(strlen(strncat(room, bytes, size)) == size && strncpy(same, bytes, size));
 		CHECK(snprintf(room, size + 1, "%.*s", (int)size, bytes) == size);
-		CHECK(strcmp(bytes, "y") && memcpy(bytes + size, same + size, HIDE(0)));
+		CHECK(strcmp(bytes, "y") != 0 && memcpy(bytes + size, same + size, HIDE(0)));
 		free(bytes), free(same), free(room);
 	}
 }

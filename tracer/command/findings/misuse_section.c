@@ -141,6 +141,13 @@ static void find_misuses(struct section *section)
 
 static char *misuse_alarm(const struct profile_process *process)
 {
+	for (size_t i = 0; i < process->misuse_count; i++) {
+		enum misuse_kind kind = process->misuses[i].kind;
+		if (misuse_is_access(&process->misuses[i]))
+			return g_strdup(kind == MISUSE_USE_AFTER_FREE
+						? "a block was used after its free"
+						: "a block was accessed out of bounds");
+	}
 	return process->misuse_count ? g_strdup("the heap was misused") : NULL;
 }
 
