@@ -98,7 +98,7 @@ static uint32_t accessor_of(const struct unit *unit, const struct probe *probe)
 
 // Emits the updates that follow the accessor's, or else those up to it.
 //
-//	addq	$4, %gs:offset(%r11)		# One to four of these; see weighted count_of_one().
+//	addq	$4, %gs:offset(%r11)		# One to four of these; see weigh_one().
 //	incq	%gs:accessor
 static void emit_updates(struct unit *unit, struct probe *probe, bool of_layout)
 {
