@@ -16,6 +16,7 @@ struct ring {
 	struct channel *channel;
 	uint64_t shared_mask;
 	struct spill spill;
+	uint64_t paced_tail; // Where `tail` was when the spill last took records.
 	// Records are read from here: from the spill while there is one, and else from the channel.
 	const uint64_t *words;
 	uint64_t mask;
@@ -155,12 +156,23 @@ static void spill_up_to(struct ring *ring, uint64_t head)
 	spill_extend(&ring->spill, shared_words(ring), ring->shared_mask, ring->tail, head);
 	ring->words = ring->spill.words;
 	ring->mask = ring->spill.mask;
+	ring->paced_tail = ring->tail;
 }
 
-// A spill that is being worked off takes no more records. A writer that is faster than we are would
-// otherwise make it grow for ever.
+// A spill that is being worked off takes new records at half the pace at which it is read. A slow
+// writer then never waits for the backlog, and a fast one cannot make it grow for ever.
+static void top_up_spill(struct ring *ring)
+{
+	uint64_t head = load_acquire(&ring->channel->head);
+	uint64_t allowed = (ring->tail - ring->paced_tail) / 2;
+	if (is_possible_head(ring, head))
+		spill_up_to(ring, ring->spill.head + MIN(head - ring->spill.head, allowed));
+}
+
 static void give_room(struct ring *ring)
 {
+	if (ring->spill.words && ring->tail != ring->spill.head)
+		top_up_spill(ring);
 	uint64_t tail = shared_tail(ring);
 	__atomic_store_n(&ring->channel->tail, tail, __ATOMIC_SEQ_CST);
 	// A writer that is woken for a little room would soon wait again.
