@@ -73,6 +73,18 @@ static bool is_free_link(const struct link_reader *reader, uint32_t place, uint6
 	       starts_piece(reader->map, target);
 }
 
+// The end of a string may overwrite half of a stale pointer, which then leads anywhere.
+static bool is_in_python_leaf(const struct link_reader *reader, uint32_t first,
+			      const uint64_t *words, uint32_t index)
+{
+	for (uint32_t start = index; start-- > index - MIN(index, GROUP_WORDS);) {
+		if (starts_piece(reader->map, first + start))
+			return !starts_piece(reader->map, first + index) &&
+			       python_is_leaf_type(reader->check->python, words[start + 1]);
+	}
+	return false;
+}
+
 // `first` is the number of the first word, or NO_ID if the words are a block's.
 static inline void add_links(struct link_reader *reader, uint32_t first, const uint64_t *words,
 			     size_t count)
@@ -90,7 +102,9 @@ static inline void add_links(struct link_reader *reader, uint32_t first, const u
 			continue;
 		if (check->python && python_is_collector_link(check->python, words, count, i))
 			continue;
-		if (check->python && first != NO_ID && is_free_link(reader, first + i, words[i]))
+		if (check->python && first != NO_ID &&
+		    (words[i] % WORD || is_free_link(reader, first + i, words[i]) ||
+		     is_in_python_leaf(reader, first, words, i)))
 			continue;
 		reader->graph->links[reader->link_count++] = link;
 		if (first == NO_ID)

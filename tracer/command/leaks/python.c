@@ -23,6 +23,10 @@ struct python *python_new(const struct target *target)
 	struct python *python = g_new0(struct python, 1);
 	python->target = target;
 	python->type_type = target_exported_variable(target, "PyType_Type");
+	static const char *const leaves[] = { "PyUnicode_Type", "PyBytes_Type", "PyLong_Type",
+					      "PyFloat_Type" };
+	for (size_t i = 0; i < G_N_ELEMENTS(leaves); i++)
+		python->leaf_types[i] = target_exported_variable(target, leaves[i]);
 	python->version =
 		(uint32_t)target_word(target, target_exported_variable(target, "Py_Version"));
 	return python;
@@ -60,6 +64,15 @@ void python_divide_pools(const struct python *python, struct word_map *map)
 		while (at < range->end)
 			at += divide_pool(python, map, at) ?: HEAP_PAGE_SIZE;
 	}
+}
+
+bool python_is_leaf_type(const struct python *python, uint64_t type)
+{
+	for (size_t i = 0; type && i < G_N_ELEMENTS(python->leaf_types); i++) {
+		if (type == python->leaf_types[i])
+			return true;
+	}
+	return false;
 }
 
 static bool is_collected_type(const struct python *python, uint64_t type)

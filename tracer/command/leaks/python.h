@@ -10,6 +10,7 @@ enum { PYTHON_LARGE_POOL = 4 * HEAP_PAGE_SIZE }; // Before 3.10 a pool is one pa
 struct python {
 	const struct target *target;
 	uint64_t type_type;
+	uint64_t leaf_types[4]; // Of strings, bytes, integers and floats.
 	uint32_t version; // PY_VERSION_HEX, or 0 before 3.11.
 	struct map collected_types; // From an address to 1 if it is no such type, or else 2.
 };
@@ -21,6 +22,9 @@ void python_free(struct python *python);
 
 // Gives the map the bounds of the objects in the pools of Python's own allocator.
 void python_divide_pools(const struct python *python, struct word_map *map);
+
+// Returns whether the objects of a type hold no others, so that what looks like a pointer is none.
+bool python_is_leaf_type(const struct python *python, uint64_t type);
 
 // The cycle collector chains all containers by two words before each, which hold nothing.
 bool python_is_collector_link(struct python *python, const uint64_t *words, size_t count,
