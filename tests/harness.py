@@ -23,7 +23,7 @@ BUILD = ROOT / os.environ.get("BUILD", "build")
 TRACER = BUILD / "ptrace-mtrace"
 MODES = {"watch": [], "breakpoint-only": ["--breakpoint-only"], "no-agent": ["--no-agent"]}
 # The mode that checks accesses moves blocks, so most tests leave it out.
-ALL_MODES = {**MODES, "check-accesses": ["--check-accesses"]}
+ALL_MODES = {**MODES, "layout": ["--layout"], "check-accesses": ["--check-accesses"]}
 TIMEOUT = 120  # Seconds. It only ends a hung test; no test measures time.
 THREAD_COUNT = 17  # In stat_fields().
 DISAGREEMENT = "The agent and libunwind disagreed"  # No report in any test may say so.

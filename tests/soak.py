@@ -29,7 +29,7 @@ def choose(name):
     seed = random.randrange(1 << 32)
     if name == "kills":
         subject = GeneratedProgram(seed, STEPS_UNDER_KILLS)
-        return subject, random.choice(KILLS), random.choice(AGENT_MODES)
+        return subject, random.choice(KILLS), random.choice([*AGENT_MODES, "layout"])
     # Most races are at the births and deaths of threads and processes, so short runs find as many.
     steps = random.choice([6, 12, 24])
     subject = GeneratedProgram(seed, steps) if name == "generated" else StressProgram(name)
