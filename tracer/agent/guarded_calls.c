@@ -193,7 +193,6 @@ static unsigned guard_free(struct agent_thread *thread, const struct cached_hook
 {
 	uint64_t pointer = *argument(thread, &cached->hook, 0);
 	struct known_block known;
-	prefetch_block(thread, pointer);
 	if (find_block(thread, pointer, &known))
 		return known.is_freed ? answer(thread, 0)
 				      : retire_and_answer(thread, cached, &known.block);

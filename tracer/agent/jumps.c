@@ -184,6 +184,10 @@ unsigned on_hook(struct agent_thread *thread, uint64_t offset)
 		ask(thread, REQUEST_LOADED, 0, 0);
 		return on_inner_return(thread, peek(thread->registers[GPR_RSP]));
 	}
+	// The record of an old block is seldom in the cache, and the recorder's work hides the
+	// wait.
+	if (agent.settings.checks_accesses && cached->hook.kind == KIND_FREE)
+		prefetch_block(thread, thread->registers[GPR_RDI]);
 	record_entry(&thread->recorder, &cached->hook, thread->registers);
 	// That leaves `hook_jumps` empty, so no entry takes the quick way.
 	if (agent.settings.checks_accesses)
