@@ -131,7 +131,7 @@ static void add_pages(const struct access_builder *builder)
 	struct profile_process *process = builder->process;
 	AUTO_MAP(places);
 	size_t total = place_pages(builder->heap, &places);
-	g_autofree struct page_share *shares = g_new(struct page_share, total + 1);
+	g_autofree struct page_share *shares = g_new0(struct page_share, total + 1);
 	g_autofree struct page_share **latest =
 		g_new0(struct page_share *, process->site_count + 1);
 	deal_shares(builder, &places, shares);
