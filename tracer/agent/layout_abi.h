@@ -147,8 +147,9 @@ static inline uint64_t line_key(uint64_t address, uint32_t serial)
 static inline bool is_use_of(const struct line_use *use, const struct logged_access *access,
 			     uint32_t thread)
 {
-	return (use->address ^ access->address) < LINE_SIZE && use->base == access->base &&
-	       use->serial == access->serial && use->thread == thread;
+	return (use->address ^ access->address) < LINE_SIZE && use->thread == thread &&
+	       (use->base | (uint64_t)use->serial << 32) ==
+		       (access->base | (uint64_t)access->serial << 32);
 }
 
 // Returns whether the count has passed a power of two. Its accessor is sampled then.
@@ -162,15 +163,24 @@ static inline bool add_to_count(struct line_use *use, bool store, uint64_t count
 	return true;
 }
 
+// Returns the mask of the bytes that `count` adjacent accesses use.
+static inline uint64_t mark_bytes(struct line_use *use, const struct logged_access *access,
+				  uint64_t count)
+{
+	uint64_t start = UINT64_C(1) << access->address % LINE_SIZE,
+		 width = access->kind.last_byte + 1;
+	uint64_t bytes = (start << (count * width - 1) << 1) - start;
+	use->used |= bytes;
+	use->offsets |= count == 1 ? start : bytes & UINT64_MAX / ((1U << width) - 1) * start;
+	return bytes;
+}
+
 // Adds `count` adjacent accesses, made after `time`. Returns whether a count passed a power of two.
 static inline bool add_to_use(struct line_use *use, const struct logged_access *access,
 			      uint64_t count, uint64_t time)
 {
 	union access_kind kind = access->kind;
-	uint64_t start = UINT64_C(1) << access->address % LINE_SIZE, width = kind.last_byte + 1;
-	uint64_t bytes = (start << (count * width - 1) << 1) - start;
-	use->used |= bytes;
-	use->offsets |= count == 1 ? start : bytes & UINT64_MAX / ((1U << width) - 1) * start;
+	uint64_t bytes = mark_bytes(use, access, count);
 	bool doubled = kind.load && add_to_count(use, false, count, kind.accessor);
 	if (!kind.store)
 		return doubled;

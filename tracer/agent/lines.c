@@ -250,6 +250,18 @@ static void forget_parent(struct line_tracker *lines)
 	store_release(&lines->seed, agent.generation.seed);
 }
 
+// Returns false unless the access is a load after which nothing is to be sampled or claimed.
+HOT bool add_quiet_load(struct line_use *use, const struct logged_access *access)
+{
+	uint64_t loads = use->counts[false] + 1;
+	if (access->kind.store || !(loads & (loads - 1)) ||
+	    loads + use->counts[true] == BUSY_ACCESSES)
+		return false;
+	use->counts[false] = loads;
+	mark_bytes(use, access, 1);
+	return true;
+}
+
 // Adds the accesses of recent uses, and moves the others to the front of the log. Returns how many
 // those are.
 static __attribute__((noinline)) uint64_t sum_recent(struct agent_thread *thread, uint64_t count)
@@ -261,10 +273,12 @@ static __attribute__((noinline)) uint64_t sum_recent(struct agent_thread *thread
 	for (const struct logged_access *access = lines->log, *end = access + count; access < end;
 	     access++) {
 		struct line_use *use = &uses[recent[recent_place(access->address)]];
-		if (__builtin_expect(is_use_of(use, access, id), true))
+		if (__builtin_expect(!is_use_of(use, access, id), false)) {
+			if (!(access->base & BASE_OF_MAPPING))
+				*left++ = *access;
+		} else if (!add_quiet_load(use, access)) {
 			add_and_claim(thread, use, access, 1);
-		else if (!(access->base & BASE_OF_MAPPING))
-			*left++ = *access;
+		}
 	}
 	return left - lines->log;
 }

@@ -2,6 +2,8 @@
 // anything there, so every table is checked.
 #include "tracer/supervisor/counters/field_readout.h"
 
+#include <string.h>
+
 #include "tracer/base/bisect.h"
 #include "tracer/base/order.h"
 #include "tracer/supervisor/counters/readout.h"
@@ -75,6 +77,7 @@ static void add_to_area(void *context, int64_t gs_offset, const uint64_t *words,
 // The runs that are under way as a table is walked: by kind, element size and offset in that.
 struct open_runs {
 	uint32_t counts[2][4][8];
+	uint32_t open_count; // So many of those are not 0.
 	uint32_t accessor;
 };
 
@@ -82,11 +85,15 @@ static void add_runs(struct open_runs *runs, const struct run_marks *marks, uint
 		     struct field_counter *counter)
 {
 	runs->accessor = counter->wide_accessor ?: runs->accessor;
+	if (!runs->open_count && !memcmp(marks, &(struct run_marks){ 0 }, sizeof(*marks)))
+		return;
 	for (int store = 0; store < 2; store++) {
 		for (size_t size = 0; size < G_N_ELEMENTS(*marks->by_width); size++) {
 			uint32_t *open = &runs->counts[store][size][offset & ((1U << size) - 1)];
-			// NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): it begins as 0.
+			// NOLINTNEXTLINE(clang-analyzer-core.*): it begins as 0.
+			runs->open_count -= *open != 0;
 			*open += marks->by_width[store][size];
+			runs->open_count += *open != 0;
 			if (!*open)
 				continue;
 			*(store ? &counter->stores : &counter->loads) += *open;
