@@ -66,7 +66,7 @@ static void run_at(struct group *group, char *start, size_t offset)
 	}
 	group->run(start + offset);
 	for (int i = 0; i < group->count; i++) {
-		int site = sites[(offset + group->distances[i]) / 8];
+		int site = (unsigned char)sites[(offset + group->distances[i]) / 8];
 		loads[site]++;
 		stores[site] += i == group->updating_member;
 		group->hits[i] += site != 0;

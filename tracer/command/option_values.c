@@ -85,7 +85,7 @@ bool parse_allocator(char *text, struct custom_allocator *ret, GError **error)
 static bool parse_condition(const char *text, struct fail_on *fail_on, GError **error)
 {
 	if (g_str_has_prefix(text, "peak=")) {
-		uint64_t limit;
+		uint64_t limit = 0;
 		if (!parse_size(text + strlen("peak="), &limit, error))
 			return false;
 		if (!fail_on->chosen[FAIL_ON_PEAK] || limit < fail_on->peak_limit)

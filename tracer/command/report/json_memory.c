@@ -3,7 +3,8 @@
 
 static void put_parts(struct json_writer *json, const char *key, const uint64_t *parts)
 {
-	if (!json_open_if(json, key, '{', parts))
+	json_open_if(json, key, '{', parts);
+	if (!parts)
 		return;
 	int64_t total = 0;
 	for (enum rss_part part = 0; part < RSS_PART_COUNT; part++)
