@@ -221,3 +221,14 @@ def test_a_random_graph_against_a_plain_search(seed, tmp_path):
     cycles = {frozenset(m for m in below[n] & lost if n in below[m]) for n in tops}
     expected = sum(len(cycle) > 1 for cycle in cycles)
     assert sum(site["lost_cycles"] for site in result.process.sites) == expected
+
+
+@pytest.mark.parametrize("has_entry", [True, False])
+def test_a_large_tangle_of_lost_blocks(has_entry):
+    arguments = [] if has_entry else ["alone"]
+    process = trace(build("leaks/tangle.c"), *arguments, mode="breakpoint-only").process
+    leaks = process["leaks"]
+    assert (leaks["lost"]["blocks"], leaks["indirect"]["blocks"]) == (1, 100_999 + has_entry)
+    leader = process.site("make_entry" if has_entry else "make_member")
+    assert leader["leaks"]["lost"]["blocks"] == 1
+    assert sum(site["lost_cycles"] for site in process.sites) == (not has_entry)

@@ -6,22 +6,13 @@
 #include <xxhash.h>
 
 #include "tracer/base/table.h"
+#include "tracer/command/leaks/tangle.h"
 
 // A search for a member gives up after this many steps, and the set is then larger than it need be.
 enum { SEARCH_STEPS = 64 };
 
 // The number of a block whose component is known, or that is not lost.
 #define PLACED UINT32_MAX
-
-static bool is_lost(const struct check *check, uint32_t block)
-{
-	return check->marks[block].kind <= LEAK_INDIRECT;
-}
-
-static bool leads_to_lost(const struct check *check, struct edge edge)
-{
-	return edge.offset != EDGE_VOID && is_lost(check, edge.target);
-}
 
 struct visit {
 	uint32_t block;
@@ -112,6 +103,30 @@ static void search_from(struct components *all, uint32_t first)
 			place_component(all, visit->block);
 		leave(all);
 	}
+}
+
+// The tangle is searched first and as if it were one block, so it heads its component.
+static void search_from_tangle(struct components *all, const uint64_t *tangle)
+{
+	const struct check *check = all->check;
+	uint32_t count = check->index.count;
+	all->visited++;
+	for (uint32_t block = 0; block < count; block++) {
+		if (bit_is_set(tangle, block)) {
+			all->numbers[block] = all->visited;
+			check->queue[--all->stack_top] = block;
+		}
+	}
+	for (uint32_t block = 0; block < count; block++) {
+		struct edges edges = followed_edges(check, block);
+		for (size_t i = 0; bit_is_set(tangle, block) && i < edges.count; i++) {
+			uint32_t target = edges.all[i].target;
+			if (edges.all[i].offset != EDGE_VOID && !bit_is_set(tangle, target) &&
+			    !all->numbers[target])
+				search_from(all, target);
+		}
+	}
+	place_component(all, check->queue[count - 1]);
 }
 
 // What a block has from those that point to it.
@@ -286,6 +301,7 @@ static void group_component(struct grouper *grouper, const uint32_t *blocks, uin
 		prefetch_block(check, blocks + i, count - i);
 		prefetch_edges(check, blocks + i, count - i, grouper->legacies,
 			       sizeof(*grouper->legacies));
+		prefetch_edges(check, blocks + i, count - i, marks, sizeof(*marks));
 		count_block(grouper, blocks[i], shared, is_cycle);
 		pass_on(grouper, blocks[i], shared);
 	}
@@ -304,6 +320,9 @@ static uint32_t find_components(const struct check *check)
 	struct components all = { check, numbers, .path = path, .stack_top = count };
 	for (uint32_t i = 0; i < count; i++)
 		numbers[i] = is_lost(check, i) ? 0 : PLACED;
+	g_autofree uint64_t *tangle = find_tangle(check, first);
+	if (tangle)
+		search_from_tangle(&all, tangle);
 	for (uint32_t i = first; i < count; i++) {
 		if (!numbers[i] && reported_kind(check, i) == LEAK_LOST)
 			search_from(&all, i);

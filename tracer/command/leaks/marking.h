@@ -53,6 +53,16 @@ static inline enum leak_kind reported_kind(const struct check *check, uint32_t b
 	return check->marks[block].internal ? LEAK_REACHABLE : check->marks[block].kind;
 }
 
+static inline bool is_lost(const struct check *check, uint32_t block)
+{
+	return check->marks[block].kind <= LEAK_INDIRECT;
+}
+
+static inline bool leads_to_lost(const struct check *check, struct edge edge)
+{
+	return edge.offset != EDGE_VOID && is_lost(check, edge.target);
+}
+
 static inline const struct block_owner *owner_of(const struct check *check, uint32_t block)
 {
 	return owner_at(&check->owners, check->index.blocks[block].owner);
