@@ -148,3 +148,12 @@ def test_a_suppression_covers_what_hangs_from_its_blocks(function, lost, indirec
     options = f"suppressions={path}:use_stacks=0:use_registers=0"
     log = harness.run([sanitized], env={"LSAN_OPTIONS": options}).stderr
     assert f"SUMMARY: LeakSanitizer: {lost + indirect} byte(s)" in log
+
+
+@pytest.mark.full
+def test_threads_that_are_killed_at_a_breakpoint_lose_nothing():
+    """About one child in a hundred dies so, which takes several runs to meet."""
+    for _ in range(4):
+        report = trace(build("leaks/killed_in_malloc.c"), mode="no-agent").report
+        assert len(report.processes) == 151
+        assert not any(process["leaks"]["lost"]["blocks"] for process in report.processes)

@@ -212,6 +212,12 @@ void on_death(struct supervisor *supervisor, struct thread *thread, int status)
 	// A leader's death is reported last, or not at all if it had ended before the attach.
 	bool ends_process = space && thread->tgid == space->pid &&
 			    (thread->tid == space->pid || space->threads->len == 1);
+	// A kill moves a stopped thread on to its exit stop, and resuming it from the first stop
+	// then ends the second unseen. The registers of the first may hold the only pointer to a
+	// block.
+	if (space && thread->channel && thread->tgid == space->pid &&
+	    thread->state != THREAD_EXITING && !thread_is_on_agent_stack(thread))
+		snapshot_note_exit(thread, false);
 	remove_thread(supervisor, thread);
 	if (!space)
 		return;
