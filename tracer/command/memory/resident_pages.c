@@ -4,8 +4,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "tracer/base/bisect.h"
 #include "tracer/base/pagemap.h"
 #include "tracer/base/procfs.h"
+#include "tracer/base/ranges.h"
 #include "tracer/base/text.h"
 
 // A page that is only read is the kernel's page of zeros, which RSS leaves out. The page map shows
@@ -27,6 +29,8 @@ static struct resident_page *table_for(struct resident_pages *pages, uint64_t ad
 	if (!*number) {
 		g_ptr_array_add(pages->tables, g_new0(struct resident_page, PAGES_PER_TABLE));
 		*number = pages->tables->len;
+		ranges_add(pages->spans, address & -(uint64_t)TABLE_SPAN,
+			   (address | (TABLE_SPAN - 1)) + 1);
 	}
 	return pages->tables->pdata[*number - 1];
 }
@@ -93,7 +97,8 @@ static void drop_zero_pages(struct reader *reader, const struct mapping *mapping
 
 bool resident_pages_read(struct resident_pages *pages, const struct snapshot *snapshot)
 {
-	*pages = (struct resident_pages){ .tables = g_ptr_array_new_with_free_func(g_free) };
+	*pages = (struct resident_pages){ .tables = g_ptr_array_new_with_free_func(g_free),
+					  .spans = ranges_new() };
 	g_autoptr(GArray) doubtful = g_array_new(false, false, sizeof(uint64_t));
 	struct reader reader = { pages, snapshot, .doubtful = doubtful };
 	bool is_alive = true;
@@ -110,6 +115,7 @@ bool resident_pages_read(struct resident_pages *pages, const struct snapshot *sn
 		drop_zero_pages(&reader, mapping);
 	}
 	g_free(reader.smaps);
+	ranges_normalize(pages->spans);
 	return is_alive;
 }
 
@@ -117,6 +123,19 @@ void resident_pages_clear(struct resident_pages *pages)
 {
 	map_clear(&pages->table_numbers);
 	g_ptr_array_unref(pages->tables);
+	g_array_unref(pages->spans);
+}
+
+// A range may be vast, if the program has overwritten its record, so a gap is crossed in one step.
+static uint64_t end_of_gap(const struct resident_pages *pages, uint64_t address)
+{
+	const GArray *spans = pages->spans;
+	if (!spans->len)
+		return UINT64_MAX;
+	size_t next = address < range_at(spans, 0).start
+			      ? 0
+			      : LAST_UP_TO(spans, struct range, start, address) + 1;
+	return next < spans->len ? range_at(spans, next).start - 1 : UINT64_MAX;
 }
 
 bool resident_pages_next(const struct resident_pages *pages, struct page_walk *walk)
@@ -125,7 +144,7 @@ bool resident_pages_next(const struct resident_pages *pages, struct page_walk *w
 		uint64_t at = rest->start;
 		walk->page = resident_page_at(pages, at);
 		bool has_table = walk->page || map_find(&pages->table_numbers, at / TABLE_SPAN);
-		uint64_t last = at | ((has_table ? HEAP_PAGE_SIZE : TABLE_SPAN) - 1);
+		uint64_t last = has_table ? at | (HEAP_PAGE_SIZE - 1) : end_of_gap(pages, at);
 		rest->start = MIN(last, rest->end - 1) + 1;
 		walk->part = (struct range){ at, rest->start };
 		if (walk->page)

@@ -30,6 +30,7 @@ enum { PAGES_PER_TABLE = 512, TABLE_SPAN = PAGES_PER_TABLE * HEAP_PAGE_SIZE };
 struct resident_pages {
 	struct map table_numbers; // From address / TABLE_SPAN to an index in `tables`, plus one.
 	GPtrArray *tables;
+	GArray *spans; // The addresses that they cover, as a set of ranges.
 };
 
 // All resident pages begin as PAGE_UNKNOWN. Returns false if the process is gone.
