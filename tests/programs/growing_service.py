@@ -11,12 +11,14 @@ class Session:
 
 recent = {}
 sessions = []
-newest = None
+newest = bookmark = None
 print("ready", flush=True)
 for line in sys.stdin:
     for number in range(100_000):
         if line == "chain\n":
             newest = Session(number, newest)
+            if number == 50_000 and not bookmark:
+                bookmark = newest  # It is nearer than `newest` to what came before.
         else:
             recent[number % 100] = Session(number)
             sessions.append(Session(number))

@@ -27,6 +27,7 @@ struct holder_search {
 			     // searched.
 	bool some_shared;
 	bool follows_only_links; // The edges between blocks include those of Python's collector.
+	bool takes_only_own_variables;
 };
 
 static enum root_kind rank_of(enum root_kind kind)
@@ -128,7 +129,7 @@ __attribute__((always_inline)) static inline void empty_queue(struct holder_sear
 
 // Spreads the paths from the nodes that the rank's roots point to. All that a shared node leads to
 // is shared too.
-static void finish_rank(struct holder_search *search)
+static void spread_paths(struct holder_search *search)
 {
 	empty_queue(search, visit);
 	for (uint32_t i = 0; search->some_shared && i < search->node_count; i++) {
@@ -137,6 +138,11 @@ static void finish_rank(struct holder_search *search)
 	}
 	empty_queue(search, share);
 	search->some_shared = false;
+}
+
+static void finish_rank(struct holder_search *search)
+{
+	spread_paths(search);
 	search->first_path = path_count(search->tree);
 }
 
@@ -155,14 +161,14 @@ static unsigned visit_from_roots(struct holder_search *search, const struct edge
 		uint32_t root = root_at(search->names, edges->places[i], site);
 		enum root_kind its_rank = rank_of(root_kind_of(search->names, root));
 		ranks |= 1U << its_rank;
-		if (its_rank == rank)
+		if (its_rank == rank && (!search->takes_only_own_variables ||
+					 root_is_own_variable(search->names, root)))
 			visit(search, root, NO_ID, edges->all[i]);
 	}
 	return ranks;
 }
 
-// Returns the ranks that are still worth a search.
-static unsigned search_rank(struct holder_search *search, enum root_kind rank)
+static unsigned visit_from_all_roots(struct holder_search *search, enum root_kind rank)
 {
 	const struct pointer_graph *graph = &search->check->graph;
 	unsigned ranks = 0;
@@ -170,8 +176,61 @@ static unsigned search_rank(struct holder_search *search, enum root_kind rank)
 		ranks |= visit_from_roots(search, &graph->parts[part], rank);
 	if (search->pieces)
 		ranks |= visit_from_roots(search, &search->pieces->from_roots, rank);
+	return ranks;
+}
+
+// Returns the ranks that are still worth a search. A guessed path may be shorter than the true one,
+// so there what several roots lead to goes to one that the user knows by name.
+static unsigned search_rank(struct holder_search *search, enum root_kind rank)
+{
+	if (rank == ROOT_GLOBAL && search->pieces && search->pieces->is_guessed) {
+		search->takes_only_own_variables = true;
+		visit_from_all_roots(search, rank);
+		search->takes_only_own_variables = false;
+		empty_queue(search, visit);
+	}
+	unsigned ranks = visit_from_all_roots(search, rank);
 	finish_rank(search);
 	return ranks;
+}
+
+// Returns the root that alone leads to a good part of what this rank has visited, or NO_ID.
+static uint32_t dominant_root(const struct holder_search *search)
+{
+	enum { LEAST_SHARE = 16 };
+	g_autofree uint32_t *owned = g_new0(uint32_t, root_count(search->names) + 1);
+	uint32_t best = 0, visited = 0;
+	for (uint32_t i = 0; i < search->node_count; i++) {
+		visited += is_of_this_rank(search, search->labels[i] & ~SHARED);
+		if (!is_of_this_rank(search, search->labels[i]))
+			continue;
+		uint32_t root = path_at(search->tree, search->labels[i])->root;
+		best = ++owned[root] > owned[best] ? root : best;
+	}
+	return owned[best] > visited / LEAST_SHARE ? best : NO_ID;
+}
+
+static void forget_rank(struct holder_search *search)
+{
+	for (uint32_t i = 0; i < search->node_count; i++) {
+		uint32_t path = search->labels[i] & ~SHARED;
+		if (is_of_this_rank(search, path))
+			search->labels[i] = UNVISITED | path_at(search->tree, path)->site;
+	}
+}
+
+// With NO_ID for `only`, it takes them all.
+static void visit_from_variables(struct holder_search *search, const GArray *variables,
+				 uint32_t only)
+{
+	FOR_EACH_ELEMENT (const struct python_variable, variable, variables) {
+		uint32_t node = node_holding(search->check, variable->object);
+		if (node == NO_ID)
+			continue;
+		uint32_t root = named_root(search->names, ROOT_GLOBAL, variable->name);
+		if (only == NO_ID || root == only)
+			visit(search, root, NO_ID, (struct edge){ node, 0 });
+	}
 }
 
 // Every function leads to its module's table, and so to all the variables. The tables are therefore
@@ -187,13 +246,17 @@ static void search_python_variables(struct holder_search *search)
 		*map_insert(&closed, node) = search->labels[node];
 		search->labels[node] = NOT_REACHABLE;
 	}
-	FOR_EACH_ELEMENT (const struct python_variable, variable, variables.all) {
-		uint32_t node = node_holding(search->check, variable->object);
-		if (node != NO_ID)
-			visit(search, named_root(search->names, ROOT_GLOBAL, variable->name), NO_ID,
-			      (struct edge){ node, 0 });
-	}
 	search->follows_only_links = true;
+	visit_from_variables(search, variables.all, NO_ID);
+	spread_paths(search);
+	// A stale pointer into the middle of a long chain is the shortest way to the rest of it.
+	uint32_t dominant = dominant_root(search);
+	if (dominant != NO_ID) {
+		forget_rank(search);
+		visit_from_variables(search, variables.all, dominant);
+		empty_queue(search, visit);
+		visit_from_variables(search, variables.all, NO_ID);
+	}
 	finish_rank(search);
 	search->follows_only_links = false;
 	for (struct map_cursor table = { 0 }; map_next(&closed, &table);)

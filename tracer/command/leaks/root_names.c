@@ -250,6 +250,12 @@ uint32_t root_count(const struct root_names *names)
 	return names->identities->len;
 }
 
+bool root_is_own_variable(const struct root_names *names, uint32_t root)
+{
+	const struct root_identity *identity = names->identities->pdata[root];
+	return identity->text && identity->image && !identity->image->is_system;
+}
+
 enum root_kind root_kind_of(const struct root_names *names, uint32_t root)
 {
 	return ((const struct root_identity *)names->identities->pdata[root])->kind;

@@ -19,5 +19,7 @@ uint32_t runtime_root(struct root_names *names);
 
 uint32_t root_count(const struct root_names *names);
 enum root_kind root_kind_of(const struct root_names *names, uint32_t root);
+// Returns whether it is a variable that has a symbol, and is not the system's.
+bool root_is_own_variable(const struct root_names *names, uint32_t root);
 // This is the costly part. The name lives as long as the catalog.
 const char *root_name(struct root_names *names, uint32_t number);
