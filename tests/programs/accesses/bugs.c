@@ -161,7 +161,7 @@ BUG(walk_a_freed_list, use - after - free, read, 0, 16)
 	void **list = NULL;
 	for (int i = 0; i < 5; i++)
 		list = memcpy(filled(16), &list, sizeof(list));
-	for (; list; list = AT(void **, list, 0))
+	for (; list; list = (void **)AT(void *, list, 0))
 		free(HIDE(list));
 }
 
