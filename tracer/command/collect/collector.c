@@ -3,6 +3,8 @@
 
 #include <unistd.h>
 
+#include "tracer/base/procfs.h"
+#include "tracer/base/text.h"
 #include "tracer/command/collect/rings.h"
 
 #define FOR_EACH_PROCESS(process, id, collector)                   \
@@ -21,11 +23,14 @@ static void destroy_process(void *pointer)
 
 // Spills double, so they take at most twice this: the records of five million calls.
 enum { SPILL_BUDGET_WORDS = 16 << 20 };
+// A check takes longer on a larger heap, so the budget has a word more for so many of its bytes.
+enum { HEAP_BYTES_PER_SPILLED_WORD = 32 };
 
 static void spill(void *context)
 {
 	struct collector *collector = context;
-	int64_t budget = SPILL_BUDGET_WORDS;
+	int64_t budget = SPILL_BUDGET_WORDS +
+			 (int64_t)(collector->checked_bytes / HEAP_BYTES_PER_SPILLED_WORD);
 	inbox_spill(collector->inbox);
 	FOR_EACH_PROCESS (process, NULL, collector) {
 		rings_spill(process->rings, &budget);
@@ -196,6 +201,10 @@ static void take_snapshot(struct collector *collector, struct message *message,
 	uint32_t process = message->event.process;
 	struct pause pause = { uses & SNAPSHOT_HELD ? collector->inbox->queue : NULL,
 			       message->ticks };
+	if (uses & SNAPSHOT_OF_COPY) {
+		g_autofree char *status = proc_read(snapshot->tid, "status", NULL);
+		collector->checked_bytes = text_labelled_number(status, "RssAnon:") * 1024;
+	}
 	if (!pause.queue)
 		standby_begin(&collector->standby);
 	if (snapshot->memory_fd >= 0 && uses & SNAPSHOT_MEASURED)

@@ -15,6 +15,7 @@ struct collector {
 	GHashTable *processes; // Those that have not ended, by id.
 	struct channel_views views;
 	struct standby standby;
+	uint64_t checked_bytes; // This is the size of the latest copy that was checked.
 	bool failed; // Some ring cannot be read, so tracing must end.
 };
 

@@ -20,6 +20,7 @@ struct ring {
 	// Records are read from here: from the spill while there is one, and else from the channel.
 	const uint64_t *words;
 	uint64_t mask;
+	uint64_t origin; // This is the position of the first of the words.
 	uint64_t tail;
 	uint64_t head; // As of this drain.
 	uint32_t thread;
@@ -88,6 +89,7 @@ static void read_from_channel(struct ring *ring)
 	spill_clear(&ring->spill);
 	ring->words = shared_words(ring);
 	ring->mask = ring->shared_mask;
+	ring->origin = 0;
 }
 
 bool rings_open(struct rings *rings, const struct thread_info *thread, uint64_t offset,
@@ -132,11 +134,15 @@ uint64_t rings_time(struct rings *rings, uint64_t ticks)
 	return rings->time = MAX(rings->time, time);
 }
 
+static inline const uint64_t *place_of(const struct ring *ring, unsigned index)
+{
+	return &ring->words[(ring->tail - ring->origin + index) & ring->mask];
+}
+
 // Returns the word at `index` of the next record, which has `length` words; 0 past its end.
 static inline uint64_t word_at(const struct ring *ring, unsigned index, unsigned length)
 {
-	uint64_t word =
-		__atomic_load_n(&ring->words[(ring->tail + index) & ring->mask], __ATOMIC_RELAXED);
+	uint64_t word = __atomic_load_n(place_of(ring, index), __ATOMIC_RELAXED);
 	return word & -(uint64_t)(index < length);
 }
 
@@ -156,6 +162,7 @@ static void spill_up_to(struct ring *ring, uint64_t head)
 	spill_extend(&ring->spill, shared_words(ring), ring->shared_mask, ring->tail, head);
 	ring->words = ring->spill.words;
 	ring->mask = ring->spill.mask;
+	ring->origin = ring->spill.origin;
 	ring->paced_tail = ring->tail;
 }
 
@@ -313,7 +320,7 @@ static void read_calls(struct rings *rings, struct ring *shared_ring, uint64_t l
 				       ring->thread,
 				       header.call_type };
 		ring->tail += length;
-		__builtin_prefetch(&ring->words[(ring->tail + PREFETCH_WORDS) & ring->mask]);
+		__builtin_prefetch(place_of(ring, PREFETCH_WORDS));
 	}
 	shared_ring->tail = ring->tail;
 	rings->time = time;

@@ -3,10 +3,12 @@
 
 #include <stdint.h>
 
-// Words keep the positions that they had in the ring. Zeroed is empty.
+// Words keep the positions that they had in the ring, and lie at (position - origin) & mask. Zeroed
+// is empty.
 struct spill {
 	uint64_t *words;
 	uint64_t mask; // One less than the number of words, which is a power of two.
+	uint64_t origin;
 	uint64_t head; // The ring has been copied up to here.
 };
 
