@@ -13,7 +13,6 @@ extern const uint8_t agent_code[];
 
 #define LENGTH_OF(array) (sizeof(array) / sizeof(*(array)))
 #define COLD __attribute__((cold, noinline))
-#define HOT static inline __attribute__((always_inline))
 
 HOT uint64_t agent_base(void)
 {

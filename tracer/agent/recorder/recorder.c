@@ -25,12 +25,12 @@ static __attribute__((noinline)) void pass_checkpoint(struct recorder *recorder)
 	ring->checkpoint = ring->head + stretch;
 }
 
-ALWAYS_INLINE void prefetch_to_write(uint64_t address)
+HOT void prefetch_to_write(uint64_t address)
 {
 	__asm__("prefetchw (%0)" : : "r"(address));
 }
 
-ALWAYS_INLINE uint64_t read_ticks(const struct recorder *recorder)
+HOT uint64_t read_ticks(const struct recorder *recorder)
 {
 	return host_is_threaded(recorder) ? ordered_ticks() : __builtin_ia32_rdtsc();
 }
@@ -52,9 +52,8 @@ __attribute__((noinline)) void record_rarely(struct recorder *recorder, struct r
 }
 
 // Writes a call's record, which has the first `count` of the words that follow.
-ALWAYS_INLINE void write_call(struct recorder *recorder, struct record_header header,
-			      unsigned count, uint64_t first, uint64_t second, uint64_t third,
-			      uint64_t fourth)
+HOT void write_call(struct recorder *recorder, struct record_header header, unsigned count,
+		    uint64_t first, uint64_t second, uint64_t third, uint64_t fourth)
 {
 	struct ring_writer *ring = &recorder->ring;
 	uint64_t head = ring->head, *to = &ring->words[head & ring->mask];
@@ -185,8 +184,8 @@ static bool repeats_outermost(const struct call_stack *stack, const struct activ
 		 call->hook.family != FAMILY_POOL);
 }
 
-ALWAYS_INLINE void write_release(struct recorder *recorder, const struct active_call *call,
-				 enum call_type type, const uint64_t registers[GPR_COUNT])
+HOT void write_release(struct recorder *recorder, const struct active_call *call,
+		       enum call_type type, const uint64_t registers[GPR_COUNT])
 {
 	struct caller caller = { call->return_address, call->stack_pointer + 8, registers };
 	bool full_stack = type == CALL_OUTERMOST && call->pointer &&
@@ -268,8 +267,8 @@ begin_form(struct recorder *recorder, struct active_call *call, const uint64_t r
 		write_arena_change(recorder, call, change, registers);
 }
 
-ALWAYS_INLINE void begin_call(struct recorder *recorder, struct active_call *call,
-			      const struct hook *hook, const uint64_t registers[GPR_COUNT])
+HOT void begin_call(struct recorder *recorder, struct active_call *call, const struct hook *hook,
+		    const uint64_t registers[GPR_COUNT])
 {
 	call->hook = *hook;
 	call->stack_pointer = registers[GPR_RSP];
@@ -303,13 +302,13 @@ static __attribute__((noinline)) void enter_any_call(struct recorder *recorder,
 		stack->depth++;
 }
 
-ALWAYS_INLINE bool is_plain(const struct hook *hook, enum allocator_kind kind)
+HOT bool is_plain(const struct hook *hook, enum allocator_kind kind)
 {
 	return hook->kind == kind && hook->role == ROLE_ALLOCATOR && hook->form == FORM_PLAIN;
 }
 
 // Returns a copy of such a hook, in which the compiler can see the constants.
-ALWAYS_INLINE struct hook plain_hook(const struct hook *hook, enum allocator_kind kind)
+HOT struct hook plain_hook(const struct hook *hook, enum allocator_kind kind)
 {
 	return (struct hook){ .allocator = hook->allocator,
 			      .role = ROLE_ALLOCATOR,
@@ -340,8 +339,8 @@ INLINED_IN_AGENT void record_entry(struct recorder *recorder, const struct hook 
 	recorder->stack.depth = 1;
 }
 
-ALWAYS_INLINE void finish_outermost(struct recorder *recorder, const struct active_call *call,
-				    uint64_t result, const struct caller *caller, bool full_stack)
+HOT void finish_outermost(struct recorder *recorder, const struct active_call *call,
+			  uint64_t result, const struct caller *caller, bool full_stack)
 {
 	bool pooled = call->hook.family == FAMILY_POOL;
 	struct site site = host_site(recorder, call->hook.allocator, caller, full_stack);
@@ -385,8 +384,7 @@ static __attribute__((cold, noinline)) bool finish_form(struct recorder *recorde
 
 // The first block that is cut from a chunk may begin where the chunk does. A mere wrapper can be
 // named as a pool too, and may round sizes up.
-ALWAYS_INLINE bool passes_on(const struct call_stack *stack, const struct active_call *call,
-			     uint64_t result)
+HOT bool passes_on(const struct call_stack *stack, const struct active_call *call, uint64_t result)
 {
 	if (result != stack->inner_block)
 		return false;
@@ -396,9 +394,9 @@ ALWAYS_INLINE bool passes_on(const struct call_stack *stack, const struct active
 }
 
 // The call has been taken off the stack, which leaves `depth` others.
-ALWAYS_INLINE void finish_allocation(struct recorder *recorder, const struct active_call *call,
-				     uint32_t depth, uint64_t result,
-				     const uint64_t registers[GPR_COUNT], bool returned)
+HOT void finish_allocation(struct recorder *recorder, const struct active_call *call,
+			   uint32_t depth, uint64_t result, const uint64_t registers[GPR_COUNT],
+			   bool returned)
 {
 	struct call_stack *stack = &recorder->stack;
 	prefetch_to_write(result + call->size - 1);
@@ -450,8 +448,8 @@ __attribute__((noinline)) void record_transfer(struct recorder *recorder, uint64
 }
 
 // Returns false unless a plain malloc, inside `depth` other calls, has just returned a block.
-ALWAYS_INLINE bool finish_plain_malloc(struct recorder *recorder, uint32_t depth, uint64_t pc,
-				       const uint64_t registers[GPR_COUNT])
+HOT bool finish_plain_malloc(struct recorder *recorder, uint32_t depth, uint64_t pc,
+			     const uint64_t registers[GPR_COUNT])
 {
 	const struct active_call *call = &recorder->stack.calls[depth];
 	if (pc != call->return_address || registers[GPR_RSP] != call->stack_pointer + 8 ||

@@ -17,7 +17,7 @@
 
 #define USER_SPACE_END (UINT64_C(1) << 47)
 
-#define ALWAYS_INLINE static inline __attribute__((always_inline))
+#define HOT static inline __attribute__((always_inline))
 // The agent is one translation unit, so there a function of another file can be inlined too.
 #if __STDC_HOSTED__
 #define INLINED_IN_AGENT

@@ -36,7 +36,7 @@ static inline uint64_t load_word(const uint64_t *word)
 }
 
 // Returns whether it cleared the word.
-ALWAYS_INLINE bool clear_if_pointer(uint64_t *place, uint64_t block)
+HOT bool clear_if_pointer(uint64_t *place, uint64_t block)
 {
 	uint64_t word = load_word(place);
 	if (__builtin_expect(word - LOWEST_HEAP >= HIGH_HEAP_END - LOWEST_HEAP, true) ||
@@ -46,7 +46,7 @@ ALWAYS_INLINE bool clear_if_pointer(uint64_t *place, uint64_t block)
 	return true;
 }
 
-ALWAYS_INLINE void clear_short_range(struct recorder *recorder, uint64_t start, uint64_t size)
+HOT void clear_short_range(struct recorder *recorder, uint64_t start, uint64_t size)
 {
 	uint64_t *words = host_borrow_words(recorder, start, size / 8);
 	bool has_cleared = false;
@@ -56,7 +56,7 @@ ALWAYS_INLINE void clear_short_range(struct recorder *recorder, uint64_t start, 
 		host_return_words(recorder, start, size / 8);
 }
 
-ALWAYS_INLINE uint64_t *skip_zeros(uint64_t *word, const uint64_t *end)
+HOT uint64_t *skip_zeros(uint64_t *word, const uint64_t *end)
 {
 	for (; end - word >= SCAN_GROUP; word += SCAN_GROUP) {
 		uint64_t bits = 0;
@@ -72,7 +72,7 @@ ALWAYS_INLINE uint64_t *skip_zeros(uint64_t *word, const uint64_t *end)
 }
 
 // Returns the last word that it cleared, or NULL.
-ALWAYS_INLINE uint64_t *clear_words(uint64_t *word, const uint64_t *end, uint64_t block)
+HOT uint64_t *clear_words(uint64_t *word, const uint64_t *end, uint64_t block)
 {
 	uint64_t *last = NULL;
 	for (; end - word >= SCAN_GROUP; word += SCAN_GROUP) {
@@ -150,8 +150,8 @@ static inline bool gives_undefined_bytes(const struct hook *hook)
 			1U << KIND_MEMALIGN | 1U << KIND_POSIX_MEMALIGN | 1U << KIND_ALIGNED_NEW);
 }
 
-ALWAYS_INLINE void clear_stale_pointers(struct recorder *recorder, const struct active_call *call,
-					uint64_t block)
+HOT void clear_stale_pointers(struct recorder *recorder, const struct active_call *call,
+			      uint64_t block)
 {
 	if (call->hook.contents == CONTENTS_UNKNOWN || !gives_undefined_bytes(&call->hook) ||
 	    block % 8)
